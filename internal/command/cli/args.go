@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const takesNextWord = "takes-next-word"
+
+// OptionalValue lets a flag stand alone, when it means value, or take a value that
+// is attached to it: -z, -z3, --compression-level=3.
+func OptionalValue(cmd *cobra.Command, name, value string) {
+	cmd.Flags().Lookup(name).NoOptDefVal = value
+}
+
+// OptionalWord is OptionalValue for a flag that also takes the next word, unless
+// that starts with a dash: -g, -g folded.
+func OptionalWord(cmd *cobra.Command, name, value string) {
+	OptionalValue(cmd, name, value)
+	cmd.Flags().Lookup(name).Annotations = map[string][]string{takesNextWord: nil}
+}
+
+// NoArgs refuses arguments that are not flags.
+func NoArgs(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return Usagef("unexpected argument %q", args[0])
+	}
+	return nil
+}
+
+// rewrite turns perf's syntax into pflag's: abbreviated and negated long flags,
+// optional values, and flags that end at the first other word.
+func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, error) {
+	cmd, path := root, 0
+	for ; path < len(args); path++ {
+		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == args[path] || c.HasAlias(args[path]) })
+		if i < 0 {
+			break
+		}
+		cmd = cmd.Commands()[i]
+	}
+	if cmd == root {
+		return cmd, args, refuseCommand(args)
+	}
+	cmd.InitDefaultHelpFlag()
+	p := parser{cmd: cmd, rest: args[path:], out: slices.Clone(args[:path])}
+	for len(p.rest) > 0 {
+		arg := p.rest[0]
+		if arg == "-" || arg == "--" || !strings.HasPrefix(arg, "-") {
+			break
+		}
+		p.rest = p.rest[1:]
+		var err error
+		if name, long := strings.CutPrefix(arg, "--"); long {
+			err = p.long(name)
+		} else {
+			err = p.short(arg[1:])
+		}
+		if err != nil {
+			return cmd, nil, err
+		}
+	}
+	if len(p.rest) > 0 && p.rest[0] != "--" {
+		p.out = append(p.out, "--")
+	}
+	return cmd, append(p.out, p.rest...), nil
+}
+
+type parser struct {
+	cmd       *cobra.Command
+	rest, out []string
+}
+
+func isSwitch(f *pflag.Flag) bool { return f.Value.Type() == "bool" || f.Value.Type() == "count" }
+
+func (p *parser) short(letters string) error {
+	for letters != "" {
+		letter := letters[:1]
+		letters = letters[1:]
+		f := p.cmd.Flags().ShorthandLookup(letter)
+		switch {
+		case f == nil:
+			return p.refuseShort(letter)
+		case !isSwitch(f):
+			return p.value(f, "-"+letter, letters, letters != "")
+		}
+		p.out = append(p.out, "--"+f.Name)
+	}
+	return nil
+}
+
+func (p *parser) long(arg string) error {
+	typed, value, hasValue := strings.Cut(arg, "=")
+	name, negated, err := p.resolve(typed)
+	if err != nil {
+		return err
+	}
+	f := p.cmd.Flags().Lookup(name)
+	switch {
+	case f == nil:
+		return p.lacks("--" + name)
+	case hasValue && (negated || isSwitch(f)):
+		return Usagef("--%s takes no value", typed)
+	case negated && f.Value.Type() == "bool":
+		p.out = append(p.out, "--"+name+"=false")
+	case negated && isSwitch(f):
+		p.out = append(p.out, "--"+name+"=0")
+	case negated:
+		return Usagef("--%s cannot be negated: leave it out", name)
+	case isSwitch(f):
+		p.out = append(p.out, "--"+name)
+	default:
+		return p.value(f, "--"+name, value, hasValue)
+	}
+	return nil
+}
+
+func (p *parser) value(f *pflag.Flag, typed, value string, attached bool) error {
+	_, takesWord := f.Annotations[takesNextWord]
+	switch {
+	case attached:
+	case len(p.rest) > 0 && (f.NoOptDefVal == "" || takesWord && !strings.HasPrefix(p.rest[0], "-")):
+		value, p.rest = p.rest[0], p.rest[1:]
+	case f.NoOptDefVal != "":
+		value = f.NoOptDefVal
+	default:
+		return Usagef("%s needs a value", typed)
+	}
+	p.out = append(p.out, "--"+f.Name+"="+value)
+	return nil
+}
+
+// resolve finds the flag that typed names, abbreviates or negates. Only perf's own
+// flags can be abbreviated, and those that we lack count too, so an abbreviation
+// keeps its meaning when a later release adds a flag.
+func (p *parser) resolve(typed string) (name string, negated bool, err error) {
+	opposite := func(name string) string {
+		if plain, ok := strings.CutPrefix(name, "no-"); ok {
+			return plain
+		}
+		return "no-" + name
+	}
+	for i, name := range []string{typed, opposite(typed)} {
+		if p.cmd.Flags().Lookup(name) != nil {
+			return name, i == 1, nil
+		}
+	}
+	var matches []string
+	for _, f := range PerfFlags(p.cmd) {
+		if f.Long == "" {
+			continue
+		}
+		if f.Long == typed || opposite(f.Long) == typed {
+			return f.Long, f.Long != typed, nil
+		}
+		if strings.HasPrefix(f.Long, typed) {
+			matches = append(matches, f.Long)
+		} else if strings.HasPrefix(opposite(f.Long), typed) && !strings.HasPrefix("no-", typed) {
+			matches = append(matches, opposite(f.Long))
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return "", false, Usagef("unknown flag --%s", typed)
+	case 1:
+		return p.resolve(matches[0])
+	}
+	return "", false, Usagef("--%s is ambiguous: it could be --%s", typed, strings.Join(matches, " or --"))
+}
+
+func (p *parser) refuseShort(letter string) error {
+	for _, f := range PerfFlags(p.cmd) {
+		switch {
+		case f.Short != letter:
+		case f.Long == "":
+			return p.lacks("-" + letter)
+		default:
+			return p.lacks("-" + letter + " (--" + f.Long + ")")
+		}
+	}
+	return Usagef("unknown flag -%s", letter)
+}
+
+func (p *parser) lacks(flag string) error {
+	return Usagef("%s is a flag of perf %s that sideband does not have", flag, p.cmd.Name())
+}
+
+func refuseCommand(args []string) error {
+	if len(args) > 0 && slices.Contains(strings.Fields(perfCommands), args[0]) {
+		return Usagef("%s is a command of perf that sideband does not have", args[0])
+	}
+	return nil
+}

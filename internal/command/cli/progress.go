@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+const clearLine = "\r\x1b[K"
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// Progress shows how far long work has come, if standard error is a terminal.
+type Progress struct {
+	done       atomic.Int64
+	stop, over chan struct{}
+}
+
+// StartProgress begins to show progress towards total bytes; 0 means that the
+// total is unknown. Work that ends within a moment shows nothing.
+func StartProgress(cmd *cobra.Command, label string, total int64) *Progress {
+	p := new(Progress)
+	if w := cmd.ErrOrStderr(); isTerminal(w) {
+		p.stop, p.over = make(chan struct{}), make(chan struct{})
+		go p.show(w, safe.Text(label), total)
+	}
+	return p
+}
+
+// Set records how many bytes are done.
+func (p *Progress) Set(done int64) { p.done.Store(done) }
+
+// Stop erases the progress line. Call it once.
+func (p *Progress) Stop() {
+	if p.stop != nil {
+		close(p.stop)
+		<-p.over
+	}
+}
+
+func (p *Progress) show(w io.Writer, label string, total int64) {
+	defer close(p.over)
+	tick := time.NewTicker(250 * time.Millisecond)
+	defer tick.Stop()
+	erase := ""
+	for {
+		select {
+		case <-p.stop:
+			_, _ = io.WriteString(w, erase)
+			return
+		case <-tick.C:
+		}
+		amount := fmt.Sprintf("%d MB", p.done.Load()>>20)
+		if total > 0 {
+			amount = fmt.Sprintf("%d%%", min(100, 100*p.done.Load()/total))
+		}
+		_, _ = fmt.Fprintf(w, "%s%s: %s", clearLine, label, amount)
+		erase = clearLine
+	}
+}

@@ -1,0 +1,42 @@
+package record
+
+// Spec describes an event that is not open yet. Package pmu makes specs from
+// perf's event grammar, and packages perf and bpf open them. Only Attr is required.
+type Spec struct {
+	Name string // as output shows it
+	Attr Attr
+
+	// Member puts the event in the group of the nearest earlier spec that is not
+	// a member: that spec is the leader.
+	Member bool
+	Group  string // the group's name, if it was given one
+	Weak   bool   // open the group's events singly if they do not fit together (:W)
+
+	MaxPrecise bool // take the highest Attr.Precise that the kernel accepts (:P)
+	Shared     bool // count through BPF, sharing the counter with other tools (:b)
+
+	Filter string // a tracepoint filter
+	Cgroup string // count only this cgroup, in place of the target's
+
+	PMU     string // the unit's name in sysfs, if the event was resolved through one
+	CPUs    []int  // the only CPUs that have this unit; nil for all
+	CPUOnly bool   // the unit cannot follow a task: it has a cpumask
+
+	Scale      float64 // multiplies a count to give Unit; 0 means 1
+	Unit       string
+	PerPackage bool // all CPUs of a package report the same count
+	Snapshot   bool // the count is a level, not a running total
+
+	Tool Tool // if set, the event is not the kernel's and Attr is unused
+}
+
+// Tool names a figure that is measured without a kernel event, in nanoseconds.
+type Tool uint8
+
+// The tool events.
+const (
+	ToolNone       Tool = iota
+	ToolDuration        // duration_time
+	ToolUserTime        // user_time
+	ToolSystemTime      // system_time
+)
