@@ -36,10 +36,10 @@ const perfCommands = `annotate archive bench buildid-cache buildid-list c2c chec
 func perfFlagNames(command string) string {
 	switch command {
 	case "annotate":
-		return `asm-raw C:cpu demangle demangle-kernel M:disassembler-style d:dsos D:dump-raw-trace f:force P:full-paths
-			group ignore-vmlinux i:input itrace m:modules objdump percent-limit percent-type prefix prefix-strip
-			l:print-line q:quiet n:show-nr-samples show-total-period skip-missing source stdio stdio-color stdio2
-			s:symbol symfs tui v:verbose k:vmlinux`
+		return `addr2line asm-raw C:cpu data-type demangle demangle-kernel M:disassembler-style d:dsos D:dump-raw-trace
+			f:force P:full-paths group ignore-vmlinux i:input insn-stat itrace m:modules objdump percent-limit
+			percent-type prefix prefix-strip l:print-line q:quiet n:show-nr-samples show-total-period skip-empty
+			skip-missing source stdio stdio-color stdio2 s:symbol symfs tui type-stat v:verbose k:vmlinux`
 	case "buildid-list":
 		return `f:force i:input k:kernel m:kernel-maps v:verbose H:with-hits`
 	case "config":
@@ -51,7 +51,7 @@ func perfFlagNames(command string) string {
 	case "evlist":
 		return `f:force F:freq g:group i:input trace-fields v:verbose`
 	case "list":
-		return `cputype debug deprecated d:desc details v:long-desc`
+		return `cputype debug deprecated d:desc details j:json v:long-desc o:output unit`
 	case "record":
 		return `g: affinity aio all-cgroups a:all-cpus all-kernel all-user aux-sample b:branch-any j:branch-filter
 			buildid-all buildid-mmap call-graph G:cgroup clang-opt clang-path k:clockid code-page-size
@@ -59,23 +59,23 @@ func perfFlagNames(command string) string {
 			exclude-perf filter F:freq group I:intr-regs kcore kernel-callchains max-size mmap-flush m:mmap-pages
 			namespaces no-bpf-event no-buffering B:no-buildid N:no-buildid-cache i:no-inherit n:no-samples
 			num-thread-synthesize off-cpu o:output overwrite per-thread P:period phys-data p:pid proc-map-timeout
-			q:quiet R:raw-samples r:realtime running-time sample-cpu sample-identifier S:snapshot s:stat strict-freq
-			switch-events switch-max-files switch-output switch-output-event synth tail-synthesize threads t:tid
-			T:timestamp timestamp-boundary timestamp-filename transaction u:uid user-callchains user-regs v:verbose
-			vmlinux W:weight`
+			q:quiet R:raw-samples r:realtime running-time sample-cpu sample-identifier setup-filter S:snapshot s:stat
+			strict-freq switch-events switch-max-files switch-output switch-output-event synth tail-synthesize
+			threads t:tid T:timestamp timestamp-boundary timestamp-filename transaction u:uid user-callchains
+			user-regs v:verbose vmlinux W:weight`
 	case "report":
-		return `asm-raw branch-history b:branch-stack g:call-graph children w:column-widths c:comms C:cpu demangle
-			demangle-kernel disable-order M:disassembler-style d:dsos D:dump-raw-trace x:exclude-other
+		return `addr2line asm-raw branch-history b:branch-stack g:call-graph children w:column-widths c:comms C:cpu
+			demangle demangle-kernel disable-order M:disassembler-style d:dsos D:dump-raw-trace x:exclude-other
 			t:field-separator F:fields f:force full-source-path group group-sort-idx header header-only
-			U:hide-unresolved hierarchy ignore-callees ignore-vmlinux inline i:input G:inverted itrace kallsyms
+			U:hide-unresolved H:hierarchy ignore-callees ignore-vmlinux inline i:input G:inverted itrace kallsyms
 			max-stack mem-mode mmaps m:modules ns objdump p:parent percent-limit percent-type percentage pid prefix
 			prefix-strip pretty q:quiet raw-trace samples show-cpu-utilization I:show-info n:show-nr-samples
 			show-on-off-events show-ref-call-graph show-total-period skip-empty socket-filter s:sort source stats
 			stdio stdio-color stitch-lbr switch-off switch-on symbol-filter S:symbols symfs tasks T:threads tid time
 			time-quantum total-cycles tui v:verbose k:vmlinux`
 	case "script":
-		return `L:Latency addr-range a:all-cpus call-ret-trace call-trace c:comms C:cpu d:debug-mode deltatime demangle
-			demangle-kernel dlarg dlfilter dsos D:dump-raw-trace dump-unsorted-raw-trace F:fields f:force
+		return `L:Latency addr-range addr2line a:all-cpus call-ret-trace call-trace c:comms C:cpu d:debug-mode deltatime
+			demangle demangle-kernel dlarg dlfilter dsos D:dump-raw-trace dump-unsorted-raw-trace F:fields f:force
 			full-source-path g:gen-script graph-function guest-code guestkallsyms guestmodules guestmount
 			guestvmlinux header header-only G:hide-call-graph inline i:input insn-trace itrace kallsyms l:list
 			list-dlfilters max-blocks max-stack ns per-event-dump pid reltime s:script show-bpf-events
@@ -83,21 +83,22 @@ func perfFlagNames(command string) string {
 			show-on-off-events show-round-events show-switch-events show-task-events show-text-poke-events stitch-lbr
 			stop-bt switch-off switch-on S:symbols symfs tid time v:verbose k:vmlinux xed`
 	case "stat":
-		return `a:all-cpus all-kernel all-user append B:big-num G:cgroup control C:cpu cputype D:delay d:detailed e:event
-			x:field-separator filter for-each-cgroup g:group hybrid-merge interval-clear interval-count
-			I:interval-print iostat j:json-output log-fd metric-no-group metric-no-merge metric-only M:metrics
-			A:no-aggr no-csv-summary i:no-inherit no-merge n:null o:output per-core per-die per-node per-socket
-			per-thread percore-show-thread p:pid post pre quiet r:repeat scale smi-cost summary S:sync table td-level
-			t:tid timeout topdown T:transaction v:verbose`
+		return `a:all-cpus all-kernel all-user append B:big-num bpf-attr-map bpf-counters b:bpf-prog G:cgroup control
+			C:cpu cputype D:delay d:detailed e:event x:field-separator filter for-each-cgroup g:group hybrid-merge
+			interval-clear interval-count I:interval-print iostat j:json-output log-fd metric-no-group
+			metric-no-merge metric-no-threshold metric-only M:metrics A:no-aggr no-csv-summary i:no-inherit no-merge
+			n:null o:output per-cache per-cluster per-core per-die per-node per-socket per-thread percore-show-thread
+			p:pid post pre quiet record-tpebs r:repeat scale smi-cost summary S:sync table td-level t:tid timeout
+			topdown T:transaction v:verbose`
 	case "top":
-		return `g: all-cgroups a:all-cpus asm-raw b:branch-any j:branch-filter call-graph G:cgroup children
-			w:column-widths comms c:count f:count-filter C:cpu d:delay demangle-kernel M:disassembler-style dsos
-			D:dump-symtab E:entries e:event fields force F:freq group group-sort-idx K:hide_kernel_symbols
-			U:hide_user_symbols hierarchy ignore-callees ignore-vmlinux kallsyms max-stack m:mmap-pages namespaces
-			no-bpf-event i:no-inherit num-thread-synthesize objdump overwrite percent-limit percentage p:pid prefix
-			prefix-strip proc-map-timeout raw-trace r:realtime n:show-nr-samples show-on-off-events show-total-period
-			s:sort source stdio stitch-lbr switch-off switch-on sym-annotate symbols t:tid tui u:uid v:verbose
-			k:vmlinux z:zero`
+		return `g: addr2line all-cgroups a:all-cpus asm-raw b:branch-any j:branch-filter branch-history call-graph
+			G:cgroup children w:column-widths comms c:count f:count-filter C:cpu d:delay demangle-kernel
+			M:disassembler-style dsos D:dump-symtab E:entries e:event fields filter force F:freq group group-sort-idx
+			K:hide_kernel_symbols U:hide_user_symbols H:hierarchy ignore-callees ignore-vmlinux kallsyms max-stack
+			m:mmap-pages namespaces no-bpf-event i:no-inherit num-thread-synthesize objdump overwrite percent-limit
+			percentage p:pid prefix prefix-strip proc-map-timeout raw-trace r:realtime n:show-nr-samples
+			show-on-off-events show-total-period s:sort source stdio stitch-lbr switch-off switch-on sym-annotate
+			symbols t:tid tui u:uid v:verbose k:vmlinux z:zero`
 	case "version":
 		return `build-options`
 	}
