@@ -1,0 +1,198 @@
+// Package machine follows a recording's threads and address spaces, record by
+// record and in time order. It does no I/O.
+package machine
+
+import (
+	"math"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/record"
+)
+
+// KernelName is what perf calls the kernel's own code.
+const KernelName = "[kernel.kallsyms]"
+
+// Thread is one life of a thread: a reused id gets a new Thread.
+type Thread struct {
+	PID, TID int32
+	Comm     string // the latest name
+	Process  *Thread
+	Space    *Space
+}
+
+// Machine is the state of the recorded system at one moment.
+type Machine struct {
+	Kernel Space
+
+	threads map[int32]*Thread
+	recent  *Thread
+	objects map[objectKey]*Object
+	version uint64
+	loads   []uint32 // the ids of BPF programs, in the order they were loaded
+}
+
+type objectKey struct {
+	path, buildID string
+}
+
+// New returns a machine that runs nothing.
+func New() *Machine {
+	m := &Machine{threads: map[int32]*Thread{}, objects: map[objectKey]*Object{}}
+	m.Thread(0, 0).Comm = "swapper"
+	return m
+}
+
+// Thread returns a thread, and makes one up if no record has described it.
+func (m *Machine) Thread(pid, tid int32) *Thread {
+	t := m.recent
+	if t == nil || t.TID != tid {
+		t = m.threads[tid]
+	}
+	if t == nil || t.PID != pid && pid != -1 {
+		t = m.start(pid, tid)
+	}
+	m.recent = t
+	return t
+}
+
+func (m *Machine) start(pid, tid int32) *Thread {
+	t := &Thread{PID: pid, TID: tid, Comm: ":" + strconv.Itoa(int(tid))}
+	if pid == tid || pid == -1 {
+		t.Process, t.Space = t, new(Space)
+	} else {
+		t.Process = m.Thread(pid, pid)
+		t.Space = t.Process.Space
+	}
+	m.threads[tid], m.recent = t, t
+	return t
+}
+
+// Apply brings the machine up to date with a record. It ignores those that change nothing.
+// A thread outlives its exit record, because its last samples can follow that.
+func (m *Machine) Apply(r record.Record) {
+	switch r := r.(type) {
+	case *record.Comm:
+		m.Thread(r.PID, r.TID).Comm = r.Name
+	case *record.Fork:
+		m.fork(r)
+	case *record.Mmap:
+		switch r.Mode {
+		case record.ModeKernel:
+			m.mapKernel(r)
+		case record.ModeUser, record.ModeUnknown:
+			m.mapUser(r)
+		}
+	case *record.Ksymbol:
+		m.ksymbol(r)
+	case *record.BPFEvent:
+		if r.Kind == record.BPFLoad {
+			m.loads = append(m.loads, r.ProgramID)
+		}
+	}
+}
+
+func (m *Machine) fork(r *record.Fork) {
+	if r.Existing {
+		m.Thread(r.PID, r.TID)
+		return
+	}
+	parent := m.Thread(r.ParentPID, r.ParentTID)
+	child := m.start(r.PID, r.TID)
+	if !strings.HasPrefix(parent.Comm, ":") {
+		child.Comm = parent.Comm
+	}
+	if child.Process == child {
+		child.Space = parent.Space.fork()
+	}
+}
+
+func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
+	end := start + length
+	if end < start {
+		end = math.MaxUint64
+	}
+	m.version++
+	s.place(Mapping{Start: start, End: end, Position: position, Object: o}, m.version)
+}
+
+func (m *Machine) mapUser(r *record.Mmap) {
+	o := Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), PID: r.PID}
+	position := r.FileOffset
+	if isAnonymous(r.Path) {
+		pid := strconv.Itoa(int(r.PID))
+		o.Kind, o.Path, o.Name, position = Anonymous, "/tmp/perf-"+pid+".map", "[JIT] tid "+pid, r.Addr
+	} else if r.Path == "[vdso]" {
+		position = 0 // older kernels report the address here
+	}
+	key := objectKey{o.Path, o.BuildID}
+	if m.objects[key] == nil {
+		m.objects[key] = &o
+	}
+	m.place(m.Thread(r.PID, r.TID).Space, r.Addr, r.Len, position, m.objects[key])
+}
+
+func isAnonymous(path string) bool {
+	for _, prefix := range [...]string{"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon:"} {
+		if strings.HasPrefix(path, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Machine) mapKernel(r *record.Mmap) {
+	o := &Object{BuildID: string(r.BuildID), PID: -1}
+	if reference, ok := strings.CutPrefix(r.Path, KernelName); ok {
+		// The offset field holds the address of the reference symbol.
+		o.Kind, o.Path, o.Name, o.Base = Kernel, reference, KernelName, r.FileOffset
+		start, length := r.Addr, r.Len
+		if start == 0 && length == 0 { // the addresses were hidden from the recorder
+			length = math.MaxUint64
+		}
+		m.place(&m.Kernel, start, length, start-o.Base, o)
+		return
+	}
+	if strings.HasPrefix(r.Path, "/") || strings.HasPrefix(r.Path, "[") {
+		o.Kind, o.Path, o.Name = Module, r.Path, moduleName(r.Path)
+		m.place(&m.Kernel, r.Addr, r.Len, 0, o)
+	}
+}
+
+// moduleName turns /lib/modules/6.1/snd-pcm.ko.xz into [snd_pcm].
+func moduleName(file string) string {
+	if strings.HasPrefix(file, "[") {
+		return file
+	}
+	name, _, _ := strings.Cut(path.Base(file), ".ko")
+	return "[" + strings.ReplaceAll(name, "-", "_") + "]"
+}
+
+func (m *Machine) ksymbol(r *record.Ksymbol) {
+	old, position := m.Kernel.Find(r.Addr)
+	known := old != nil && old.Kind == Generated && position == 0
+	if known && old.Name == r.Name && !r.Removed {
+		return // described twice: at the start, and by the kernel
+	}
+	if known {
+		old.died = len(m.loads)
+	}
+	switch {
+	case !r.Removed:
+		o := &Object{
+			Kind: Generated, Path: r.Name, Name: r.Name, PID: -1,
+			Base: r.Addr, Size: uint64(r.Len), born: len(m.loads), died: math.MaxInt,
+		}
+		m.place(&m.Kernel, r.Addr, o.Size, 0, o)
+	case known:
+		m.place(&m.Kernel, r.Addr, old.Size, 0, nil)
+	}
+}
+
+// Programs returns the ids of the BPF programs that were loaded while generated
+// code lived. Its own is the first of them that has a function at its address:
+// the kernel announces a program's functions, and then the program.
+func (m *Machine) Programs(o *Object) []uint32 {
+	return m.loads[o.born:min(o.died, len(m.loads))]
+}
