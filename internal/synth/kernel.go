@@ -1,0 +1,161 @@
+package synth
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// KernelName is what recordings call the kernel's image.
+const KernelName = "[kernel.kallsyms]"
+
+// ErrHidden reports that the kernel does not show its addresses to this user.
+var ErrHidden = errors.New("the kernel hides its addresses")
+
+// Kernel describes the kernel's code, and then each module's.
+func (s *System) Kernel() ([]*record.Mmap, error) {
+	anchor, start, end := s.kernelText()
+	if start == 0 || end <= start {
+		return nil, ErrHidden
+	}
+	image := s.kernelMapping(KernelName+anchor, start, end-start, "sys/kernel/notes")
+	image.FileOffset = start // readers find the relocation by comparing it with the anchor's address
+	return append([]*record.Mmap{image}, s.modules()...), nil
+}
+
+// KernelBuildID returns the running kernel's build id, or nil.
+func (s *System) KernelBuildID() []byte { return s.notedBuildID("sys/kernel/notes") }
+
+func (s *System) kernelMapping(name string, addr, size uint64, notes string) *record.Mmap {
+	m := &record.Mmap{Mode: record.ModeKernel, PID: -1, Addr: addr, Len: size, Path: name, BuildID: s.notedBuildID(notes)}
+	m.Short = m.BuildID == nil
+	return m
+}
+
+// kernelText finds the kernel's code. It starts within the first lines of
+// kallsyms; printing the rest costs the kernel more than all else in a short
+// recording, so the size comes from iomem where that may be read.
+func (s *System) kernelText() (anchor string, start, end uint64) {
+	size := s.codeSize()
+	for addr, name := range s.symbols() {
+		switch string(name) {
+		case "_text":
+			anchor, start = "_text", addr
+		case "_stext":
+			if anchor == "" {
+				anchor, start = "_stext", addr
+			}
+			if addr == 0 {
+				return "", 0, 0
+			}
+			if size != 0 {
+				end = addr + size
+			}
+		case "_etext":
+			return anchor, start, addr
+		default:
+			if end != 0 && addr > start { // past every alias of the first address
+				return anchor, start, end
+			}
+		}
+	}
+	return anchor, start, end
+}
+
+// codeSize returns the size of the kernel's code, or 0.
+func (s *System) codeSize() uint64 {
+	for line := range strings.Lines(text(s.path("proc/iomem"))) {
+		if span, ok := strings.CutSuffix(strings.TrimSpace(line), " : Kernel code"); ok {
+			from, to, _ := strings.Cut(span, "-")
+			first, _ := strconv.ParseUint(from, 16, 64)
+			if last, _ := strconv.ParseUint(to, 16, 64); last > first {
+				return last - first + 1
+			}
+		}
+	}
+	return 0
+}
+
+// symbols yields each address of kallsyms with the rest of its line, after the type.
+func (s *System) symbols() iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		f, err := os.Open(s.path("proc/kallsyms"))
+		if err != nil {
+			return
+		}
+		defer f.Close()
+		for lines := bufio.NewScanner(f); lines.Scan(); {
+			digits, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
+			addr, err := strconv.ParseUint(string(digits), 16, 64)
+			if err == nil && len(rest) > 2 && !yield(addr, rest[2:]) {
+				return
+			}
+		}
+	}
+}
+
+func (s *System) modules() []*record.Mmap {
+	var modules []*record.Mmap
+	for line := range strings.Lines(text(s.path("proc/modules"))) {
+		words := strings.Fields(line) // name, size, users, their names, state, address
+		if len(words) < 6 {
+			continue
+		}
+		size, _ := strconv.ParseUint(words[1], 10, 64)
+		if addr, _ := strconv.ParseUint(words[5], 0, 64); addr != 0 && size != 0 {
+			modules = append(modules, s.kernelMapping("["+words[0]+"]", addr, size, "sys/module/"+words[0]+"/notes/.note.gnu.build-id"))
+		}
+	}
+	// The size counts a module's data too, which need not follow its code.
+	slices.SortFunc(modules, func(a, b *record.Mmap) int { return cmp.Compare(a.Addr, b.Addr) })
+	for i := 1; i < len(modules); i++ {
+		previous := modules[i-1]
+		previous.Len = min(previous.Len, modules[i].Addr-previous.Addr)
+	}
+	return modules
+}
+
+// BPFImages describes the trampolines and dispatchers through which the kernel
+// enters BPF programs. It reads all of kallsyms, which takes tens of milliseconds.
+func (s *System) BPFImages() []*record.Ksymbol {
+	var all []*record.Ksymbol
+	for addr, rest := range s.symbols() {
+		if name, ok := bytes.CutSuffix(rest, []byte("\t[bpf]")); ok && addr != 0 {
+			all = append(all, &record.Ksymbol{Addr: addr, Len: uint32(os.Getpagesize()), Kind: record.KsymbolBPF, Name: string(name)})
+		}
+	}
+	// kallsyms gives no sizes. An image is at most a page, and may share it with programs.
+	slices.SortFunc(all, func(a, b *record.Ksymbol) int { return cmp.Compare(a.Addr, b.Addr) })
+	for i := 1; i < len(all); i++ {
+		previous := all[i-1]
+		previous.Len = uint32(min(uint64(previous.Len), all[i].Addr-previous.Addr))
+	}
+	return slices.DeleteFunc(all, func(k *record.Ksymbol) bool { return strings.HasPrefix(k.Name, "bpf_prog_") })
+}
+
+// notedBuildID finds the build id in a file of bare ELF notes.
+func (s *System) notedBuildID(path string) []byte {
+	if s.options.BuildID == nil {
+		return nil
+	}
+	const gnuBuildID = 3
+	data, _ := os.ReadFile(s.path(path))
+	for in := wire.New(data, wire.IsBig(binary.NativeEndian)); in.Len() > 0 && in.Err() == nil; {
+		nameSize, size, kind := uint64(in.U32()), uint64(in.U32()), in.U32()
+		name, body := in.Bytes((nameSize+3)&^3), in.Bytes((size+3)&^3)
+		if in.Err() == nil && kind == gnuBuildID && string(name) == "GNU\x00" && size > 0 && size <= maxBuildID {
+			return body[:size]
+		}
+	}
+	return nil
+}

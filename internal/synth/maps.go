@@ -1,0 +1,113 @@
+package synth
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/sideband-perf/sideband/record"
+)
+
+const anonymous = "//anon"
+
+type fileKey struct {
+	major, minor uint32
+	inode        uint64
+	path         string
+}
+
+func (s *System) mappings(pid, tid int, maps string, yield func(record.Record, error) bool) bool {
+	for line := range strings.Lines(maps) {
+		m, ok := parseMapping(strings.TrimSuffix(line, "\n"))
+		if !ok || m.Data && !s.options.Data {
+			continue
+		}
+		m.PID, m.TID = int32(pid), int32(tid)
+		m.BuildID = s.BuildID(&m)
+		m.TID = m.PID
+		if !yield(&m, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// BuildID returns the build id of the file behind a mapping that is known by its
+// inode, or nil. Another file that has taken its path is never read.
+func (s *System) BuildID(m *record.Mmap) []byte {
+	if s.options.BuildID == nil || m.Data || m.Inode == 0 {
+		return nil
+	}
+	key := fileKey{m.Major, m.Minor, m.Inode, m.Path}
+	id, known := s.buildIDs[key]
+	if known {
+		return id
+	}
+	for _, path := range []string{
+		s.procPath(int(m.TID), "root") + m.Path,
+		s.procPath(int(m.TID), "map_files", fmt.Sprintf("%x-%x", m.Addr, m.Addr+m.Len)), // deleted files too, with privilege
+		s.procPath(int(m.TID), "exe"),
+		s.options.Root + m.Path, // the process is gone
+	} {
+		// Devices are not compared: overlayfs and btrfs give stat another than the mapping's.
+		var stat syscall.Stat_t
+		if syscall.Stat(path, &stat) == nil && stat.Ino == m.Inode && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
+			id = s.options.BuildID(path)
+			break
+		}
+	}
+	if len(id) > maxBuildID {
+		id = nil
+	}
+	if len(s.buildIDs) >= maxCachedFiles {
+		clear(s.buildIDs)
+	}
+	key.path = strings.Clone(key.path)
+	s.buildIDs[key] = id
+	return id
+}
+
+const (
+	maxBuildID     = 20 // what a record has room for
+	maxCachedFiles = 4096
+)
+
+// parseMapping parses a line of /proc/PID/maps:
+//
+//	start-end rwxp offset major:minor inode path
+func parseMapping(line string) (record.Mmap, bool) {
+	ok := true
+	word := func(end string) string {
+		var w string
+		w, line, _ = strings.Cut(line, end)
+		return w
+	}
+	number := func(end string, base, bits int) uint64 {
+		n, err := strconv.ParseUint(word(end), base, bits)
+		ok = ok && err == nil
+		return n
+	}
+	start, end, access := number("-", 16, 64), number(" ", 16, 64), word(" ")
+	m := record.Mmap{Mode: record.ModeUser, Addr: start, Len: end - start, Flags: syscall.MAP_PRIVATE}
+	m.FileOffset = number(" ", 16, 64)
+	m.Major, m.Minor = uint32(number(":", 16, 32)), uint32(number(" ", 16, 32))
+	m.Inode = number(" ", 10, 64)
+	if !ok || len(access) != 4 || end <= start {
+		return record.Mmap{}, false
+	}
+	for i, bit := range [...]uint32{syscall.PROT_READ, syscall.PROT_WRITE, syscall.PROT_EXEC} {
+		if access[i] != '-' {
+			m.Prot |= bit
+		}
+	}
+	if access[3] == 's' {
+		m.Flags = syscall.MAP_SHARED
+	}
+	m.Data = m.Prot&syscall.PROT_EXEC == 0
+	m.Path = strings.ReplaceAll(strings.TrimLeft(line, " "), `\012`, "\n")
+	if m.Path == "" || strings.HasPrefix(m.Path, "[anon:") || strings.HasPrefix(m.Path, "/anon_hugepage") {
+		m.Path = anonymous
+	}
+	return m, true
+}
