@@ -81,7 +81,7 @@ func NewHistogram(p *Profile, o Options) *Histogram {
 	for _, row := range h.Rows {
 		h.label(row)
 	}
-	slices.SortFunc(h.Rows, heavierFirst)
+	slices.SortFunc(h.Rows, compareRows)
 	return h
 }
 
@@ -96,9 +96,8 @@ func (h *Histogram) label(row *Row) {
 	}
 }
 
-func heavierFirst(a, b *Row) int {
-	byPeriod := func(x, y Weight) int { return cmp.Compare(y.Period, x.Period) }
-	if order := slices.CompareFunc(a.Weights(), b.Weights(), byPeriod); order != 0 {
+func compareRows(a, b *Row) int {
+	if order := slices.CompareFunc(a.Weights(), b.Weights(), HeavierFirst); order != 0 {
 		return order
 	}
 	if a.Children != nil && a.depth != b.depth {

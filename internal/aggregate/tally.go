@@ -3,6 +3,8 @@
 package aggregate
 
 import (
+	"cmp"
+
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/stack"
 )
@@ -16,6 +18,9 @@ func (w *Weight) add(other Weight) {
 	w.Samples += other.Samples
 	w.Period += other.Period
 }
+
+// HeavierFirst orders weights by falling period.
+func HeavierFirst(a, b Weight) int { return cmp.Compare(b.Period, a.Period) }
 
 // Context is all that tells samples apart, other than their stacks. Fields that
 // a report does not need are left zero, so that fewer contexts are distinct.

@@ -97,7 +97,7 @@ func (f *Forest) branch(parent *Node, walks []walk) {
 		}
 		parent.Children, kept = append(parent.Children, f.grow(kept[:n])), kept[n:]
 	}
-	slices.SortStableFunc(parent.Children, func(a, b *Node) int { return cmp.Compare(b.Total.Period, a.Total.Period) })
+	slices.SortStableFunc(parent.Children, func(a, b *Node) int { return HeavierFirst(a.Total, b.Total) })
 }
 
 // grow makes a node of walks that stand on the same frame, as long as they agree.

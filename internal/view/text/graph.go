@@ -1,0 +1,192 @@
+package text
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/stack"
+)
+
+const indent = "            "
+
+// grapher prints the call trees of one goroutine's rows.
+type grapher struct {
+	CallGraph
+	total     uint64 // the period of the whole profile
+	skipFirst bool   // the row's own label already names the first frame
+	forest    *aggregate.Forest
+	names     map[*stack.Frame]string
+	out       []byte
+	printed   int
+}
+
+func newGrapher(h *aggregate.Histogram, settings CallGraph) *grapher {
+	g := &grapher{CallGraph: settings, total: h.Totals[0].Period, skipFirst: h.Keys[0] == aggregate.Symbol, names: map[*stack.Frame]string{}}
+	g.forest = h.Forest(g.least)
+	return g
+}
+
+// whole returns what the shares of a node's children are shares of.
+func (g *grapher) whole(parent *aggregate.Node) uint64 {
+	if g.Style == Fractal {
+		return parent.Beyond().Period
+	}
+	return g.total
+}
+
+func (g *grapher) least(parent *aggregate.Node) uint64 {
+	return uint64(math.Ceil(float64(g.whole(parent)) * g.Threshold / 100))
+}
+
+func (g *grapher) append(out []byte, row *aggregate.Row) []byte {
+	root := g.forest.Tree(row)
+	g.out, g.printed = out, 0
+	switch {
+	case g.Style == Flat || g.Style == Folded:
+		g.stacks(root)
+		return g.out
+	case len(root.Children) == 1 && root.Children[0].Total == root.Total:
+		g.trunk(root.Children[0])
+	case len(root.Children) > 0:
+		g.branches(root, indent)
+	default:
+		return out
+	}
+	return append(g.out, '\n')
+}
+
+func (g *grapher) name(f *stack.Frame) string {
+	name, ok := g.names[f]
+	if !ok {
+		name = safe.Text(f.Name())
+		if g.ByAddress && f.Symbol != "" {
+			name += fmt.Sprintf(" +%#x", f.Address-f.Start)
+		}
+		g.names[f] = name
+	}
+	return name
+}
+
+func (g *grapher) write(parts ...string) {
+	for _, part := range parts {
+		g.out = append(g.out, part...)
+	}
+}
+
+func (g *grapher) value(w aggregate.Weight, whole uint64) {
+	switch g.Value {
+	case Percent:
+		g.out = appendPercent(g.out, w.Period, whole)
+	case Period:
+		g.out = strconv.AppendUint(g.out, w.Period, 10)
+	case Count:
+		g.out = strconv.AppendUint(g.out, w.Samples, 10)
+	}
+}
+
+func (g *grapher) full() bool { return g.Limit > 0 && g.printed >= g.Limit }
+
+// trunk prints a tree's only branch, which needs no share: it has the row's.
+func (g *grapher) trunk(n *aggregate.Node) {
+	frames := n.Frames
+	if g.skipFirst && len(frames) > 0 {
+		frames = frames[1:]
+	}
+	margin := indent
+	for i, f := range frames {
+		if i == 0 {
+			g.write(indent, "|\n", indent, "---", g.name(f), "\n")
+			margin += "   "
+		} else {
+			g.write(margin, g.name(f), "\n")
+		}
+		if g.printed++; g.full() {
+			break
+		}
+	}
+	g.printed = 0
+	g.branches(n, margin)
+}
+
+func (g *grapher) branches(parent *aggregate.Node, margin string) {
+	if len(parent.Children) == 0 {
+		return
+	}
+	var rest aggregate.Weight // of the branches that are too light to show
+	if g.Style == Fractal {
+		rest = parent.Beyond()
+		for _, n := range parent.Children {
+			rest.Samples, rest.Period = rest.Samples-n.Total.Samples, rest.Period-n.Total.Period
+		}
+	}
+	inner := margin + "|          "
+	for i, n := range parent.Children {
+		g.write(margin, "|          \n")
+		if i == len(parent.Children)-1 && rest.Period == 0 {
+			inner = margin + "           "
+		}
+		g.write(inner[:len(margin)+1], "--")
+		g.value(n.Total, g.whole(parent))
+		g.write("--", g.name(n.Frames[0]), "\n")
+		for _, f := range n.Frames[1:] {
+			g.write(inner, g.name(f), "\n")
+		}
+		g.branches(n, inner)
+		if g.Limit > 0 && i+1 == g.Limit {
+			return
+		}
+	}
+	if rest.Period != 0 {
+		g.write(margin, " --")
+		g.value(rest, g.whole(parent))
+		g.write("--[...]\n")
+	}
+}
+
+type wholeStack struct {
+	frames []*stack.Frame
+	weight aggregate.Weight
+}
+
+func (g *grapher) collect(n *aggregate.Node, above []*stack.Frame, into []wholeStack) []wholeStack {
+	above = append(above, n.Frames...)
+	if n.Self.Samples > 0 && n.Self.Period >= g.least(n) {
+		into = append(into, wholeStack{slices.Clone(above), n.Self})
+	}
+	for _, child := range n.Children {
+		into = g.collect(child, above, into)
+	}
+	return into
+}
+
+// stacks prints each distinct stack in full, the heaviest first.
+func (g *grapher) stacks(root *aggregate.Node) {
+	all := g.collect(root, nil, nil)
+	slices.SortStableFunc(all, func(a, b wholeStack) int { return aggregate.HeavierFirst(a.weight, b.weight) })
+	for _, s := range all {
+		if g.Style == Flat {
+			g.write(indent[1:])
+			g.value(s.weight, g.total)
+			for _, f := range s.frames {
+				g.write("\n", indent, "    ", g.name(f))
+			}
+			g.write("\n\n")
+		} else {
+			g.value(s.weight, g.total)
+			separator := " "
+			for _, f := range s.frames {
+				g.write(separator, strings.ReplaceAll(g.name(f), ";", ":"))
+				separator = ";"
+			}
+			g.write("\n")
+		}
+		if g.printed++; g.full() {
+			return
+		}
+	}
+}
