@@ -1,0 +1,223 @@
+package object
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+)
+
+// Symbol is a function or variable, which covers the addresses [Start, End).
+type Symbol struct {
+	Name       string
+	Start, End uint64
+}
+
+// Line is a place in the source. What is unknown is left empty.
+type Line struct {
+	Function, File string
+	Line           int
+	Text           string // the source itself, for BPF programs, which carry it
+}
+
+// contents is what was found for a file. Every part may be missing.
+type contents struct {
+	symbols  table
+	machine  elf.Machine
+	base     uint64    // added to a position, where there are no segments
+	segments []segment // from file offsets to addresses
+	code     func(addr, size uint64) ([]byte, error)
+	lines    func() (lineSource, error)
+	slots    func() map[uint64]string // the names behind the global offset table
+}
+
+// A lineSource returns the frames at an address, innermost first, with mangled names.
+type lineSource func(addr uint64) ([]Line, error)
+
+// File is a binary, a kernel, a module or a BPF program. It is safe for concurrent use.
+type File struct {
+	store *Store
+	path  string
+
+	loaded sync.Once
+	load   func() (contents, error)
+	contents
+	err error
+
+	warned, warnedOfLines sync.Once
+
+	mu    sync.Mutex
+	names map[int]string // by index in symbols
+
+	lining sync.Mutex // line sources fill caches
+	source lineSource
+}
+
+func (s *Store) newFile(path string, load func() (contents, error)) *File {
+	return &File{store: s, path: path, load: load}
+}
+
+// Load reads the symbols now, where the other methods would on first use.
+func (f *File) Load() {
+	f.loaded.Do(func() {
+		f.contents, f.err = guarded(f.load)
+		f.load, f.names = nil, map[int]string{}
+	})
+}
+
+// guarded turns a panic into an error: the standard library's ELF, DWARF and Go
+// table readers are not hardened against damaged files.
+func guarded[T any](read func() (T, error)) (result T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the file is damaged (%v)", p)
+		}
+	}()
+	return read()
+}
+
+// Address turns a position into the address that the other methods take. A position
+// is a file offset for User, an offset from the reference symbol for Kernel, an offset
+// from the module's start for Module, and the run-time address for a BPF program.
+func (f *File) Address(pos uint64) uint64 {
+	f.Load()
+	addr := f.base + pos
+	for _, s := range f.segments {
+		if pos >= s.offset {
+			addr = pos - s.offset + s.addr
+			if pos-s.offset < s.size {
+				break
+			}
+		}
+	}
+	return addr
+}
+
+// ask loads the file for a caller that wants names, and so should hear why there are none.
+func (f *File) ask() {
+	f.Load()
+	if f.err != nil {
+		f.warned.Do(func() { f.store.warnf("no symbols for %s: %v", f.path, f.err) })
+	}
+}
+
+// Symbol returns the symbol that covers addr.
+func (f *File) Symbol(addr uint64) (Symbol, bool) {
+	f.ask()
+	i, ok := f.symbols.find(addr)
+	if !ok {
+		return Symbol{}, false
+	}
+	return f.symbol(i), true
+}
+
+// Symbols returns every symbol, in the order of their addresses.
+func (f *File) Symbols() []Symbol {
+	f.ask()
+	all := make([]Symbol, len(f.symbols.entries))
+	for i := range all {
+		all[i] = f.symbol(i)
+	}
+	return all
+}
+
+func (f *File) symbol(i int) Symbol {
+	e := f.symbols.entries[i]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	name, ok := f.names[i]
+	if !ok {
+		name = f.shown(f.symbols.name(e))
+		f.names[i] = name
+	}
+	return Symbol{name, e.start, e.end}
+}
+
+func (f *File) shown(name string) string {
+	if f.store.options.Mangled {
+		return name
+	}
+	return demangled(name)
+}
+
+// Import returns the name of the symbol whose address the dynamic linker stores at addr.
+func (f *File) Import(addr uint64) (string, bool) {
+	if f.Load(); f.slots == nil {
+		return "", false
+	}
+	name, ok := f.slots()[addr]
+	return f.shown(name), ok
+}
+
+// Lines returns the source lines of the instruction at addr: that of the innermost
+// inlined function first, then those of the calls that lead to it. It returns
+// nothing where the file has no line for addr.
+func (f *File) Lines(addr uint64) []Line {
+	f.ask()
+	lines, err := guarded(func() ([]Line, error) { return f.mangledLines(addr) })
+	if err != nil {
+		f.warnedOfLines.Do(func() { f.store.warnf("source lines are missing for %s: %v", f.path, err) })
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	for i := range lines {
+		lines[i].Function = f.shown(lines[i].Function)
+	}
+	// A function has one name, whichever alias the debug information prefers.
+	if symbol, ok := f.Symbol(addr); ok {
+		lines[len(lines)-1].Function = symbol.Name
+	}
+	return lines
+}
+
+func (f *File) mangledLines(addr uint64) (lines []Line, err error) {
+	f.lining.Lock()
+	defer f.lining.Unlock()
+	if open := f.lines; open != nil {
+		f.lines = nil
+		if f.source, err = open(); err != nil {
+			return nil, err
+		}
+	}
+	if f.source == nil {
+		return nil, nil
+	}
+	return f.source(addr)
+}
+
+// maxCode is the size of the largest function whose code is read.
+const maxCode = 16 << 20
+
+// Code returns a symbol's machine code. The caller must not change it.
+func (f *File) Code(symbol Symbol) ([]byte, error) {
+	f.Load()
+	switch size := symbol.End - symbol.Start; {
+	case f.code == nil:
+		return nil, cmp.Or(f.err, errors.New("no file holds its code"))
+	case size > maxCode:
+		return nil, fmt.Errorf("it is %d bytes long, and the limit is %d", size, maxCode)
+	default:
+		return f.code(symbol.Start, size)
+	}
+}
+
+// Machine returns the architecture of the file's code.
+func (f *File) Machine() elf.Machine {
+	if f.Load(); f.machine != elf.EM_NONE {
+		return f.machine
+	}
+	return machineOf(cmp.Or(f.store.options.Arch, runtime.GOARCH))
+}
+
+func machineOf(arch string) elf.Machine {
+	switch arch {
+	case "x86_64", "amd64":
+		return elf.EM_X86_64
+	case "aarch64", "arm64":
+		return elf.EM_AARCH64
+	}
+	return elf.EM_NONE
+}

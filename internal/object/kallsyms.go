@@ -1,0 +1,164 @@
+package object
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+)
+
+const procKallsyms = "/proc/kallsyms"
+
+// ErrHidden says that the kernel shows this user zeros for its addresses.
+var ErrHidden = errors.New("the kernel hides its addresses from this user (kernel.kptr_restrict, kernel.perf_event_paranoid).\n" +
+	"To see them, run as root with kernel.kptr_restrict below 2, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1")
+
+// kallsyms is a list of the symbols of a kernel and of its modules.
+type kallsyms struct {
+	kernel     table
+	modules    map[string]*table
+	references map[string]uint64 // the symbols that recordings count from
+}
+
+type kallsymsLine struct {
+	addr         uint64
+	kind         byte
+	name, module []byte
+}
+
+// parseKallsymsLine parses "ADDRESS KIND NAME [MODULE]".
+func parseKallsymsLine(text []byte) (line kallsymsLine, ok bool) {
+	text = bytes.TrimSpace(text)
+	digits := 0
+	for ; digits < len(text); digits++ {
+		digit := text[digits] - '0'
+		if digit > 9 {
+			if digit = text[digits] | 0x20 - 'a'; digit > 5 {
+				break
+			}
+			digit += 10
+		}
+		line.addr = line.addr<<4 | uint64(digit)
+	}
+	rest := bytes.TrimSpace(text[digits:])
+	if digits == 0 || digits > 16 || len(rest) < 3 || text[digits] > ' ' || rest[1] > ' ' {
+		return line, false
+	}
+	line.kind, line.name = rest[0], bytes.TrimSpace(rest[1:])
+	if last := len(line.name) - 1; line.name[last] == ']' {
+		if open := bytes.LastIndexByte(line.name, '['); open > 0 {
+			line.name, line.module = bytes.TrimSpace(line.name[:open]), line.name[open+1:last]
+		}
+	}
+	return line, true
+}
+
+func isReference(name []byte) bool { return string(name) == "_text" || string(name) == "_stext" }
+
+// scanKallsyms passes each symbol to visit, until that returns false.
+func scanKallsyms(r io.Reader, buffer int, visit func(kallsymsLine) bool) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, buffer), bufio.MaxScanTokenSize)
+	for lines.Scan() {
+		if line, ok := parseKallsymsLine(lines.Bytes()); ok && !visit(line) {
+			break
+		}
+	}
+	return lines.Err()
+}
+
+// KernelText returns the name and the address of the symbol at which the running
+// kernel's code starts. The error is [ErrHidden] if this user may not know.
+func KernelText() (name string, addr uint64, err error) {
+	file, err := os.Open(procKallsyms)
+	if err != nil {
+		return "", 0, err
+	}
+	defer file.Close()
+	err = scanKallsyms(file, 1024, func(line kallsymsLine) bool {
+		if name != "" && line.addr != addr {
+			return false
+		}
+		if isReference(line.name) {
+			name, addr = string(line.name), line.addr
+		}
+		return name == "" || name != "_text" && addr != 0
+	})
+	switch {
+	case err != nil:
+		return "", 0, err
+	case name == "":
+		return "", 0, errors.New(procKallsyms + " has neither _text nor _stext")
+	case addr == 0:
+		return name, 0, ErrHidden
+	}
+	return name, addr, nil
+}
+
+func readKallsyms(path string) (*kallsyms, error) {
+	file, _, err := OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	k, err := parseKallsyms(file)
+	if errors.Is(err, ErrHidden) && path != procKallsyms {
+		return nil, fmt.Errorf("the addresses in %s are all zero: copy /proc/kallsyms as root", path)
+	}
+	if err != nil && !errors.Is(err, ErrHidden) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return k, err
+}
+
+func parseKallsyms(r io.Reader) (*kallsyms, error) {
+	const pageSize, usualSymbols, usualName = 4096, 1 << 17, 24
+	k := &kallsyms{modules: map[string]*table{}, references: map[string]uint64{}}
+	k.kernel = table{make([]entry, 0, usualSymbols), make([]byte, 0, usualSymbols*usualName)}
+	hidden := false
+	err := scanKallsyms(r, bufio.MaxScanTokenSize, func(line kallsymsLine) bool {
+		if isReference(line.name) && line.module == nil {
+			k.references[string(line.name)], hidden = line.addr, line.addr == 0
+		}
+		if kind := line.kind | 0x20; (kind == 't' || kind == 'w' || kind == 'd' || kind == 'b') && line.name[0] != '$' {
+			t := k.table(line.module)
+			t.entries = append(t.entries, entry{start: line.addr, end: math.MaxUint64, name: uint32(len(t.text)), unsized: true})
+			t.text = append(append(t.text, line.name...), 0)
+		}
+		return !hidden
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case hidden:
+		return nil, ErrHidden
+	case len(k.kernel.entries) == 0:
+		return nil, errors.New("no line has the form of /proc/kallsyms: ADDRESS KIND NAME")
+	}
+	finish := func(t *table) {
+		t.finish()
+		if n := len(t.entries); n > 0 { // nothing follows the last symbol to end it
+			t.entries[n-1].end = (t.entries[n-1].start + 2*pageSize - 1) &^ (pageSize - 1)
+		}
+	}
+	finish(&k.kernel)
+	for _, t := range k.modules {
+		finish(t)
+	}
+	return k, nil
+}
+
+func (k *kallsyms) table(module []byte) *table {
+	if module == nil {
+		return &k.kernel
+	}
+	t := k.modules[string(module)]
+	if t == nil {
+		t = &table{}
+		k.modules[string(module)] = t
+	}
+	return t
+}

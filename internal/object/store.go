@@ -1,0 +1,148 @@
+// Package object gives names, source lines and code to the addresses in a
+// recording, from ELF files, DWARF, Go's tables, kallsyms and BTF.
+//
+// A file whose build id differs from the recording's is never used.
+package object
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// Options says where to look for symbols, and what is known of the recorded machine.
+type Options struct {
+	SymFS    string // a folder that stands for the recorded machine's root
+	Kallsyms string // a copy of the recorded kernel's /proc/kallsyms
+	VMLinux  string // the recorded kernel's ELF image
+	Cache    string // perf's build id cache; ~/.debug if empty
+	Mangled  bool   // leave C++ and Rust names as the linker has them
+
+	// Release is the recorded kernel's uname -r. Where the recording has no build
+	// id for the kernel, a module or the vDSO, it must equal the running kernel's
+	// for that kernel's symbols to be used.
+	Release string
+	// Arch is the recorded machine's uname -m; this machine's if empty.
+	Arch string
+
+	// Warn is told, once for each file, why it has no symbols. Calls do not overlap.
+	Warn func(string)
+}
+
+// Kind says how a file was mapped.
+type Kind uint8
+
+// The kinds of file.
+const (
+	User Kind = iota
+	Kernel
+	Module
+)
+
+// Key identifies a file as a recording describes it.
+type Key struct {
+	Path      string
+	BuildID   string // raw bytes; empty if the recording has none
+	Kind      Kind
+	Reference string // for Kernel, the symbol that positions count from; _text if empty
+}
+
+// Store finds and caches files. It is safe for concurrent use.
+type Store struct {
+	options Options
+
+	running, given func() (*kallsyms, error) // /proc/kallsyms and Options.Kallsyms
+	kcore          func() (*image, error)
+
+	warning sync.Mutex // held across Options.Warn
+
+	mu     sync.Mutex
+	files  map[Key]*File
+	opened []*image
+	closed bool
+}
+
+// NewStore returns an empty store. It does no I/O.
+func NewStore(options Options) *Store {
+	options.Cache = cmp.Or(options.Cache, defaultCache(options.SymFS))
+	s := &Store{options: options, files: map[Key]*File{}}
+	s.running = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(procKallsyms) })
+	s.given = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
+	s.kcore = sync.OnceValues(func() (*image, error) { return s.open("/proc/kcore", "") })
+	return s
+}
+
+func defaultCache(symFS string) string {
+	if symFS != "" {
+		return filepath.Join(symFS, ".debug")
+	}
+	return cmp.Or(os.Getenv("PERF_BUILDID_DIR"), filepath.Join(cmp.Or(os.Getenv("HOME"), "/"), ".debug"))
+}
+
+// File returns the file that key describes. It does no I/O and never returns nil:
+// a file that is missing or wrong has no symbols.
+func (s *Store) File(key Key) *File {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.files[key]
+	if f == nil {
+		f = s.newFile(key.Path, func() (contents, error) {
+			switch key.Kind {
+			case Kernel:
+				return s.loadKernel(key)
+			case Module:
+				return s.loadModule(key)
+			default:
+				return s.loadUser(key)
+			}
+		})
+		s.files[key] = f
+	}
+	return f
+}
+
+// Close closes all files. Symbols that were loaded stay valid.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	for _, m := range s.opened {
+		err = errors.Join(err, m.Close())
+	}
+	s.opened, s.closed = nil, true
+	return err
+}
+
+// open opens an ELF file until Close, if it has the build id. Any will do for an empty id.
+func (s *Store) open(path, id string) (*image, error) {
+	m, err := openImage(path)
+	if err != nil {
+		return nil, err
+	}
+	if id != "" && !sameID(m.id, id) {
+		return nil, errors.Join(&mismatchError{path, m.id}, m.Close())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, errors.Join(os.ErrClosed, m.Close())
+	}
+	s.opened = append(s.opened, m)
+	return m, nil
+}
+
+// rooted returns where a path of the recorded machine lies on this one.
+func (s *Store) rooted(parts ...string) string {
+	return filepath.Join(s.options.SymFS, filepath.Join(parts...))
+}
+
+func (s *Store) warnf(format string, args ...any) {
+	if s.options.Warn != nil {
+		s.warning.Lock()
+		defer s.warning.Unlock()
+		s.options.Warn(fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,114 @@
+package object
+
+import (
+	"debug/elf"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A symtab is an ELF symbol table, decoded in place: debug/elf would make a string of every name.
+type symtab struct {
+	image       *image
+	data, names []byte
+	size        int // of one symbol
+}
+
+func (m *image) symtab(kind elf.SectionType) (symtab, error) {
+	t := symtab{image: m, size: elf.Sym64Size}
+	if m.Class == elf.ELFCLASS32 {
+		t.size = elf.Sym32Size
+	}
+	s := m.SectionByType(kind)
+	if s == nil {
+		return t, nil
+	}
+	if int(s.Link) >= len(m.Sections) {
+		return t, fmt.Errorf("section %s of %s has no names", s.Name, m.path)
+	}
+	var err error
+	if t.names, err = m.data(m.Sections[s.Link]); err == nil {
+		t.data, err = m.data(s)
+	}
+	return t, err
+}
+
+func (t *symtab) len() int { return len(t.data) / t.size }
+
+func (t *symtab) at(i int) elf.Sym64 {
+	b, order := t.data[i*t.size:], t.image.ByteOrder
+	if t.size == elf.Sym32Size {
+		return elf.Sym64{
+			Name: order.Uint32(b), Value: uint64(order.Uint32(b[4:])), Size: uint64(order.Uint32(b[8:])),
+			Info: b[12], Other: b[13], Shndx: order.Uint16(b[14:]),
+		}
+	}
+	return elf.Sym64{
+		Name: order.Uint32(b), Info: b[4], Other: b[5], Shndx: order.Uint16(b[6:]),
+		Value: order.Uint64(b[8:]), Size: order.Uint64(b[16:]),
+	}
+}
+
+// section returns the section of a symbol that can name a sample, or nil.
+func (t *symtab) section(sym elf.Sym64) *elf.Section {
+	sections := t.image.Sections
+	if int(sym.Shndx) >= min(len(sections), int(elf.SHN_LORESERVE)) || sym.Name == 0 || uint64(sym.Name) >= uint64(len(t.names)) {
+		return nil
+	}
+	s := sections[sym.Shndx]
+	if s.Flags&elf.SHF_ALLOC == 0 {
+		return nil
+	}
+	switch elf.ST_TYPE(sym.Info) {
+	case elf.STT_FUNC, elf.STT_GNU_IFUNC, elf.STT_OBJECT:
+		return s
+	case elf.STT_NOTYPE:
+		// A label in assembly, unless it is one of Arm's $x and $d, which tell code from data.
+		visibility := elf.ST_VISIBILITY(sym.Other)
+		if visibility != elf.STV_HIDDEN && visibility != elf.STV_INTERNAL && t.names[sym.Name] != '$' &&
+			(strings.Contains(s.Name, "text") || strings.Contains(s.Name, "data")) {
+			return s
+		}
+	default:
+	}
+	return nil
+}
+
+// addELF adds the functions, variables and labels of one of m's symbol tables.
+func (t *table) addELF(m *image, kind elf.SectionType) error {
+	symbols, err := m.symtab(kind)
+	if err != nil {
+		return err
+	}
+	base := len(t.text)
+	if base+len(symbols.names) > math.MaxInt32 {
+		return fmt.Errorf("the names in %s take over 2 GiB", m.path)
+	}
+	if base == 0 {
+		t.text = symbols.names
+	} else {
+		t.text = append(t.text, symbols.names...)
+	}
+	if len(t.text) > 0 && t.text[len(t.text)-1] != 0 {
+		t.text = append(t.text, 0)
+	}
+	t.entries = slices.Grow(t.entries, symbols.len())
+	for i := range symbols.len() {
+		sym := symbols.at(i)
+		section := symbols.section(sym)
+		if section == nil {
+			continue
+		}
+		if m.Machine == elf.EM_ARM && elf.ST_TYPE(sym.Info) == elf.STT_FUNC {
+			sym.Value &^= 1 // marks Thumb code
+		}
+		e := entry{start: sym.Value, end: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: elf.ST_BIND(sym.Info)}
+		if sym.Size == 0 {
+			// Stopping at the section's end keeps _init from swallowing the PLT.
+			e.unsized, e.end = true, section.Addr+section.Size
+		}
+		t.entries = append(t.entries, e)
+	}
+	return nil
+}
