@@ -17,10 +17,15 @@ const (
 	guestVariable = "SIDEBAND_TEST_GUEST"
 	// binVariable names a folder of programs built beforehand, for a guest has no compiler.
 	binVariable = "SIDEBAND_TEST_BIN"
+	// programCache is the folder, in the user's cache, of the programs that are built on demand.
+	programCache = "sideband-test"
 )
 
+// Guest returns the name of the guest that the tests run in, such as "6.12" or "arm64"; on the host, "".
+func Guest() string { return os.Getenv(guestVariable) }
+
 // InGuest reports whether the tests run in a throwaway virtual machine.
-func InGuest() bool { return os.Getenv(guestVariable) != "" }
+func InGuest() bool { return Guest() != "" }
 
 // NeedGuest skips a test that samples the whole system or changes its settings.
 func NeedGuest(t testing.TB) {
@@ -68,12 +73,15 @@ func moduleRoot(t testing.TB) string {
 	return ""
 }
 
+// NoCorpus is the one reason for which CI lets a test be skipped everywhere.
+const NoCorpus = "needs the corpus"
+
 // Corpus returns the folder of public perf.data files, which lies outside the repository.
 func Corpus(t testing.TB) string {
 	t.Helper()
 	dir := filepath.Join(moduleRoot(t), "..", "shared", "corpus")
 	if _, err := os.Stat(dir); err != nil {
-		t.Skip("needs the corpus")
+		t.Skip(NoCorpus)
 	}
 	return dir
 }
@@ -95,7 +103,7 @@ func Program(t testing.TB, dir string) string {
 	if err != nil {
 		cache = t.TempDir()
 	}
-	path := filepath.Join(cache, "sideband-test", root, runtime.GOARCH, name)
+	path := filepath.Join(cache, programCache, root, runtime.GOARCH, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,27 @@
+export CGO_ENABLED := 0
+
+.PHONY: build test lint test-kernels generate bench
+
+build:
+	go build -trimpath -o sideband ./cmd/sideband
+
+test:
+	go test ./...
+
+lint:
+	GOARCH=amd64 go vet ./...
+	GOARCH=arm64 go vet ./...
+	GOOS=darwin go vet ./record/... ./perfdata/...
+	GOOS=windows go vet ./record/... ./perfdata/...
+	golangci-lint run --allow-parallel-runners ./...
+
+# For example: make test-kernels KERNEL=6.12,arm64 PKG=./bpf RUN=Watcher ARGS=-v
+test-kernels:
+	go run ./internal/guest $(if $(KERNEL),--kernel '$(KERNEL)') $(if $(RUN),--run '$(value RUN)') $(ARGS) $(PKG)
+
+# Needs clang, llvm and libbpf-dev.
+generate:
+	go generate ./...
+
+bench:
+	go run ./bench
