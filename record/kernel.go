@@ -1,5 +1,7 @@
 package record
 
+import "github.com/sideband-perf/sideband/internal/wire"
+
 // Record is a decoded record: a pointer to one of this package's record structs.
 type Record interface {
 	Type() Type
@@ -78,41 +80,41 @@ type Mmap struct {
 const maxBuildID = 20
 
 // Type returns [TypeMmap2] or [TypeMmap].
-func (r *Mmap) Type() Type { return either(r.Short, TypeMmap2, TypeMmap) }
+func (r *Mmap) Type() Type { return either(r != nil && r.Short, TypeMmap2, TypeMmap) }
 
 func (r *Mmap) fields(c *codec) {
 	c.variant(&r.Short, TypeMmap)
 	c.mode(&r.Mode)
 	c.flag(&r.Data, miscBit13)
-	c.i32(&r.PID)
-	c.i32(&r.TID)
-	c.u64(&r.Addr)
-	c.u64(&r.Len)
-	c.u64(&r.FileOffset)
+	c.I32(&r.PID)
+	c.I32(&r.TID)
+	c.U64(&r.Addr)
+	c.U64(&r.Len)
+	c.U64(&r.FileOffset)
 	if !r.Short {
 		r.identity(c)
-		c.u32(&r.Prot)
-		c.u32(&r.Flags)
+		c.U32(&r.Prot)
+		c.U32(&r.Flags)
 	}
-	c.text(&r.Path)
+	c.Text(&r.Path)
 }
 
 func (r *Mmap) identity(c *codec) {
 	hasID := len(r.BuildID) > 0
 	c.flag(&hasID, miscBit14)
 	if !hasID {
-		c.u32(&r.Major)
-		c.u32(&r.Minor)
-		c.u64(&r.Inode)
-		c.u64(&r.InodeGeneration)
+		c.U32(&r.Major)
+		c.U32(&r.Minor)
+		c.U64(&r.Inode)
+		c.U64(&r.InodeGeneration)
 		return
 	}
 	n := uint8(min(len(r.BuildID), 255))
-	c.u8(&n)
-	c.require(n <= maxBuildID, "a build id is longer than 20 bytes")
-	c.reserved(3)
-	c.owned(&r.BuildID, uint64(n))
-	c.reserved(max(0, maxBuildID-int(n)))
+	c.U8(&n)
+	c.Require(n <= maxBuildID, "a build id is longer than 20 bytes")
+	c.Reserved(3)
+	c.Owned(&r.BuildID, uint64(n))
+	c.Reserved(max(0, maxBuildID-int(n)))
 }
 
 // Lost reports records of any event that did not fit in a ring.
@@ -126,8 +128,8 @@ type Lost struct {
 func (*Lost) Type() Type { return TypeLost }
 
 func (r *Lost) fields(c *codec) {
-	c.u64(&r.ID)
-	c.u64(&r.Count)
+	c.U64(&r.ID)
+	c.U64(&r.Count)
 }
 
 // LostSamples reports samples that the hardware dropped. With no time, it is
@@ -143,7 +145,7 @@ func (*LostSamples) Type() Type { return TypeLostSamples }
 
 func (r *LostSamples) fields(c *codec) {
 	c.flag(&r.Filtered, miscBit15)
-	c.u64(&r.Count)
+	c.U64(&r.Count)
 }
 
 // Comm reports a thread's new name.
@@ -159,9 +161,9 @@ func (*Comm) Type() Type { return TypeComm }
 
 func (r *Comm) fields(c *codec) {
 	c.flag(&r.Exec, miscBit13)
-	c.i32(&r.PID)
-	c.i32(&r.TID)
-	c.text(&r.Name)
+	c.I32(&r.PID)
+	c.I32(&r.TID)
+	c.Text(&r.Name)
 }
 
 // Fork reports a new process or thread.
@@ -197,11 +199,11 @@ func (r *Exit) fields(c *codec) {
 }
 
 func taskFields(c *codec, pid, parentPID, tid, parentTID *int32, time *uint64) {
-	c.i32(pid)
-	c.i32(parentPID)
-	c.i32(tid)
-	c.i32(parentTID)
-	c.u64(time)
+	c.I32(pid)
+	c.I32(parentPID)
+	c.I32(tid)
+	c.I32(parentTID)
+	c.U64(time)
 }
 
 // Throttle reports that the kernel stopped an event for sampling too often, or resumed it.
@@ -213,13 +215,13 @@ type Throttle struct {
 }
 
 // Type returns [TypeThrottle] or [TypeUnthrottle].
-func (r *Throttle) Type() Type { return either(r.Resumed, TypeThrottle, TypeUnthrottle) }
+func (r *Throttle) Type() Type { return either(r != nil && r.Resumed, TypeThrottle, TypeUnthrottle) }
 
 func (r *Throttle) fields(c *codec) {
 	c.variant(&r.Resumed, TypeUnthrottle)
-	c.u64(&r.Time)
-	c.u64(&r.ID)
-	c.u64(&r.StreamID)
+	c.U64(&r.Time)
+	c.U64(&r.ID)
+	c.U64(&r.StreamID)
 }
 
 // Read reports an inherited event's count when its task exits.
@@ -233,8 +235,8 @@ type Read struct {
 func (*Read) Type() Type { return TypeRead }
 
 func (r *Read) fields(c *codec) {
-	c.i32(&r.PID)
-	c.i32(&r.TID)
+	c.I32(&r.PID)
+	c.I32(&r.TID)
 	r.Readout.fields(c, c.attr.ReadFormat)
 }
 
@@ -248,9 +250,9 @@ type Aux struct {
 func (*Aux) Type() Type { return TypeAux }
 
 func (r *Aux) fields(c *codec) {
-	c.u64(&r.Offset)
-	c.u64(&r.Size)
-	c.u64(&r.Flags)
+	c.U64(&r.Offset)
+	c.U64(&r.Size)
+	c.U64(&r.Flags)
 }
 
 // AuxOutputHardwareID gives the number by which AUX data refers to an event.
@@ -262,7 +264,7 @@ type AuxOutputHardwareID struct {
 // Type returns [TypeAuxOutputHardwareID].
 func (*AuxOutputHardwareID) Type() Type { return TypeAuxOutputHardwareID }
 
-func (r *AuxOutputHardwareID) fields(c *codec) { c.u64(&r.HardwareID) }
+func (r *AuxOutputHardwareID) fields(c *codec) { c.U64(&r.HardwareID) }
 
 // ItraceStart reports the task for which instruction tracing began.
 type ItraceStart struct {
@@ -274,8 +276,8 @@ type ItraceStart struct {
 func (*ItraceStart) Type() Type { return TypeItraceStart }
 
 func (r *ItraceStart) fields(c *codec) {
-	c.i32(&r.PID)
-	c.i32(&r.TID)
+	c.I32(&r.PID)
+	c.I32(&r.TID)
 }
 
 // Switch reports that the stamp's task came onto a CPU, or left it.
@@ -287,15 +289,15 @@ type Switch struct {
 }
 
 // Type returns [TypeSwitch] or [TypeSwitchCPUWide].
-func (r *Switch) Type() Type { return either(r.CPUWide, TypeSwitch, TypeSwitchCPUWide) }
+func (r *Switch) Type() Type { return either(r != nil && r.CPUWide, TypeSwitch, TypeSwitchCPUWide) }
 
 func (r *Switch) fields(c *codec) {
 	c.variant(&r.CPUWide, TypeSwitchCPUWide)
 	c.flag(&r.Out, miscBit13)
 	c.flag(&r.Preempted, miscBit14)
 	if r.CPUWide {
-		c.i32(&r.OtherPID)
-		c.i32(&r.OtherTID)
+		c.I32(&r.OtherPID)
+		c.I32(&r.OtherTID)
 	}
 }
 
@@ -315,14 +317,14 @@ type Namespace struct {
 func (*Namespaces) Type() Type { return TypeNamespaces }
 
 func (r *Namespaces) fields(c *codec) {
-	c.i32(&r.PID)
-	c.i32(&r.TID)
+	c.I32(&r.PID)
+	c.I32(&r.TID)
 	n := uint64(len(r.Links))
-	c.u64(&n)
-	resize(c, &r.Links, n, 16)
+	c.U64(&n)
+	wire.Resize(&c.Codec, &r.Links, n, 16)
 	for i := range r.Links {
-		c.u64(&r.Links[i].Device)
-		c.u64(&r.Links[i].Inode)
+		c.U64(&r.Links[i].Device)
+		c.U64(&r.Links[i].Inode)
 	}
 }
 
@@ -350,18 +352,18 @@ const (
 func (*Ksymbol) Type() Type { return TypeKsymbol }
 
 func (r *Ksymbol) fields(c *codec) {
-	c.u64(&r.Addr)
-	c.u32(&r.Len)
-	c.u16((*uint16)(&r.Kind))
+	c.U64(&r.Addr)
+	c.U32(&r.Len)
+	c.U16((*uint16)(&r.Kind))
 	var flags uint16
 	if r.Removed {
 		flags = 1
 	}
-	c.u16(&flags)
-	if !c.encoding {
+	c.U16(&flags)
+	if !c.Encoding {
 		r.Removed = flags&1 != 0
 	}
-	c.text(&r.Name)
+	c.Text(&r.Name)
 }
 
 // BPFEvent reports that a BPF program was loaded or unloaded.
@@ -386,10 +388,10 @@ const (
 func (*BPFEvent) Type() Type { return TypeBPFEvent }
 
 func (r *BPFEvent) fields(c *codec) {
-	c.u16((*uint16)(&r.Kind))
-	c.u16(&r.Flags)
-	c.u32(&r.ProgramID)
-	c.array(r.Tag[:])
+	c.U16((*uint16)(&r.Kind))
+	c.U16(&r.Flags)
+	c.U32(&r.ProgramID)
+	c.Array(r.Tag[:])
 }
 
 // Cgroup reports a new cgroup.
@@ -403,8 +405,8 @@ type Cgroup struct {
 func (*Cgroup) Type() Type { return TypeCgroup }
 
 func (r *Cgroup) fields(c *codec) {
-	c.u64(&r.CgroupID)
-	c.text(&r.Path)
+	c.U64(&r.CgroupID)
+	c.Text(&r.Path)
 }
 
 // TextPoke reports that the kernel patched its own code.
@@ -418,12 +420,12 @@ type TextPoke struct {
 func (*TextPoke) Type() Type { return TypeTextPoke }
 
 func (r *TextPoke) fields(c *codec) {
-	c.u64(&r.Addr)
+	c.U64(&r.Addr)
 	oldLen, newLen := uint16(len(r.Old)), uint16(len(r.New))
-	c.u16(&oldLen)
-	c.u16(&newLen)
-	c.owned(&r.Old, uint64(oldLen))
-	c.owned(&r.New, uint64(newLen))
+	c.U16(&oldLen)
+	c.U16(&newLen)
+	c.Owned(&r.Old, uint64(oldLen))
+	c.Owned(&r.New, uint64(newLen))
 }
 
 // DeferredCallchain is the user part of the call chains that end in
@@ -438,6 +440,6 @@ type DeferredCallchain struct {
 func (*DeferredCallchain) Type() Type { return TypeDeferredCallchain }
 
 func (r *DeferredCallchain) fields(c *codec) {
-	c.u64(&r.Cookie)
-	c.countedWords(&r.Callchain)
+	c.U64(&r.Cookie)
+	c.CountedWords(&r.Callchain)
 }

@@ -175,9 +175,9 @@ func (l *Layout) Sample(raw Raw, s *Sample) error {
 	}
 	s.reset()
 	s.Event = event
-	c := codec{in: wire.New(raw.Body, l.big), big: l.big, misc: raw.Misc, attr: &l.attrs[event]}
+	c := codec{Codec: wire.Decoder(raw.Body, l.big), misc: raw.Misc, attr: &l.attrs[event]}
 	s.fields(&c)
-	return raw.wrap(c.in.Err())
+	return raw.wrap(c.Err())
 }
 
 type stamped interface{ stamp() *Stamp }
@@ -206,7 +206,7 @@ func (l *Layout) Decode(raw Raw) (Record, error) {
 		}
 	}
 	r.fields(c)
-	if err := c.in.Err(); err != nil {
+	if err := c.Err(); err != nil {
 		return nil, raw.wrap(err)
 	}
 	return r, nil
@@ -228,9 +228,9 @@ func (l *Layout) splitTrailer(c *codec, raw Raw, s *Stamp) error {
 	if end < 0 {
 		return fmt.Errorf("expected a trailer of %d bytes, found %d", size, len(raw.Body))
 	}
-	c.in = wire.New(raw.Body[end:], l.big)
+	c.In = wire.New(raw.Body[end:], l.big)
 	s.trailer(c)
-	c.in = wire.New(raw.Body[:end], l.big)
+	c.In = wire.New(raw.Body[:end], l.big)
 	return nil
 }
 
@@ -260,13 +260,15 @@ func (l *Layout) Encode(r Record, buf []byte) (Raw, error) {
 	} else {
 		r.fields(c)
 	}
-	c.reserved(c.padding(0))
+	if c.kind != TypeCompressed { // it has no length of its own, so padding would be taken for data
+		c.Reserved(c.Padding(0))
+	}
 	if c.attr != nil && c.kind != TypeSample && c.attr.Flags&FlagSampleIDAll != 0 {
 		stamp.trailer(c)
 	}
-	c.require(HeaderSize+len(c.out) <= maxRecordSize, "longer than the limit of 64 KiB")
-	raw := Raw{Type: c.kind, Misc: c.misc, Body: c.out}
-	if err := c.in.Err(); err != nil {
+	c.Require(HeaderSize+len(c.Out) <= maxRecordSize, "longer than the limit of 64 KiB")
+	raw := Raw{Type: c.kind, Misc: c.misc, Body: c.Out}
+	if err := c.Err(); err != nil {
 		return Raw{}, raw.wrap(err)
 	}
 	return raw, nil

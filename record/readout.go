@@ -1,6 +1,10 @@
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+)
 
 // Readout is what reading an event's descriptor returns, and what samples and
 // [Read] records embed. The event's [ReadFormat] says which fields are set.
@@ -19,13 +23,13 @@ func (r *Readout) Parse(data []byte, format ReadFormat) error {
 	c := decoder(data, binary.NativeEndian.Uint16([]byte{0, 1}) == 1)
 	r.Enabled, r.Running = 0, 0
 	r.fields(c, format)
-	return c.in.Err()
+	return c.Err()
 }
 
 func (r *Readout) fields(c *codec, format ReadFormat) {
 	optional := func(bit ReadFormat, v *uint64) {
 		if format&bit != 0 {
-			c.u64(v)
+			c.U64(v)
 		}
 	}
 	times := func() {
@@ -36,14 +40,14 @@ func (r *Readout) fields(c *codec, format ReadFormat) {
 	n := uint64(1)
 	if group {
 		n = uint64(len(r.Values))
-		c.u64(&n)
+		c.U64(&n)
 		times()
 	}
-	resize(c, &r.Values, n, 8)
-	c.require(uint64(len(r.Values)) == n, "a readout without FormatGroup holds exactly one value")
+	wire.Resize(&c.Codec, &r.Values, n, 8)
+	c.Require(uint64(len(r.Values)) == n, "a readout without FormatGroup holds exactly one value")
 	for i := range r.Values {
 		v := &r.Values[i]
-		c.u64(&v.Count)
+		c.U64(&v.Count)
 		if !group {
 			times()
 		}

@@ -1,6 +1,10 @@
 package record
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+)
 
 // Stamp says which event wrote a record, when, and where. The event's
 // [SampleType] says which fields are present: an absent PID, TID or CPU is -1.
@@ -21,7 +25,7 @@ func (s *Stamp) trailer(c *codec) {
 	s.taskAndTime(c, t)
 	s.idsAndCPU(c, t)
 	if t&SampleIdentifier != 0 {
-		c.u64(&s.ID)
+		c.U64(&s.ID)
 	}
 }
 
@@ -29,24 +33,24 @@ const trailerFields = SampleTID | SampleTime | SampleID | SampleStreamID | Sampl
 
 func (s *Stamp) taskAndTime(c *codec, t SampleType) {
 	if t&SampleTID != 0 {
-		c.i32(&s.PID)
-		c.i32(&s.TID)
+		c.I32(&s.PID)
+		c.I32(&s.TID)
 	}
 	if t&SampleTime != 0 {
-		c.u64(&s.Time)
+		c.U64(&s.Time)
 	}
 }
 
 func (s *Stamp) idsAndCPU(c *codec, t SampleType) {
 	if t&SampleID != 0 {
-		c.u64(&s.ID)
+		c.U64(&s.ID)
 	}
 	if t&SampleStreamID != 0 {
-		c.u64(&s.StreamID)
+		c.U64(&s.StreamID)
 	}
 	if t&SampleCPU != 0 {
-		c.i32(&s.CPU)
-		c.reserved(4)
+		c.I32(&s.CPU)
+		c.Reserved(4)
 	}
 }
 
@@ -113,26 +117,26 @@ func (s *Sample) fields(c *codec) {
 	c.mode(&s.Mode)
 	c.flag(&s.ExactIP, miscBit14)
 	if t&SampleIdentifier != 0 {
-		c.u64(&s.ID)
+		c.U64(&s.ID)
 	}
 	if t&SampleIP != 0 {
-		c.u64(&s.IP)
+		c.U64(&s.IP)
 	}
 	s.taskAndTime(c, t)
 	if t&SampleAddr != 0 {
-		c.u64(&s.Addr)
+		c.U64(&s.Addr)
 	}
 	s.idsAndCPU(c, t)
 	if t&SamplePeriod != 0 {
-		c.u64(&s.Period)
-	} else if !c.encoding {
+		c.U64(&s.Period)
+	} else if !c.Encoding {
 		s.Period = c.attr.SamplePeriod
 	}
 	if t&SampleRead != 0 {
 		s.Readout.fields(c, c.attr.ReadFormat)
 	}
 	if t&SampleCallchain != 0 {
-		c.countedWords(&s.Callchain)
+		c.CountedWords(&s.Callchain)
 	}
 	if t&^(SampleRaw-1)&^SampleIdentifier != 0 {
 		s.rareFields(c, t)
@@ -142,18 +146,18 @@ func (s *Sample) fields(c *codec) {
 func (s *Sample) rareFields(c *codec, t SampleType) {
 	word := func(bit SampleType, v *uint64) {
 		if t&bit != 0 {
-			c.u64(v)
+			c.U64(v)
 		}
 	}
 	if t&SampleRaw != 0 {
 		pad := 0
-		if c.encoding {
-			pad = c.padding(4 + len(s.Raw))
+		if c.Encoding {
+			pad = c.Padding(4 + len(s.Raw))
 		}
 		n := uint32(len(s.Raw) + pad)
-		c.u32(&n)
-		c.borrowed(&s.Raw, uint64(n))
-		c.reserved(pad)
+		c.U32(&n)
+		c.Borrowed(&s.Raw, uint64(n))
+		c.Reserved(pad)
 	}
 	if t&SampleBranchStack != 0 {
 		s.branchStack(c)
@@ -176,27 +180,27 @@ func (s *Sample) rareFields(c *codec, t SampleType) {
 	word(SampleCodePageSize, &s.CodePageSize)
 	if t&SampleAux != 0 {
 		n := uint64(len(s.Aux))
-		c.u64(&n)
-		c.borrowed(&s.Aux, n)
+		c.U64(&n)
+		c.Borrowed(&s.Aux, n)
 	}
 }
 
 func (s *Sample) branchStack(c *codec) {
 	n := uint64(len(s.Branches))
-	c.u64(&n)
+	c.U64(&n)
 	if c.attr.BranchSampleType&BranchHardwareIndex != 0 {
-		c.u64(&s.BranchIndex)
+		c.U64(&s.BranchIndex)
 	}
-	resize(c, &s.Branches, n, 24)
+	wire.Resize(&c.Codec, &s.Branches, n, 24)
 	for i := range s.Branches {
 		b := &s.Branches[i]
-		c.u64(&b.From)
-		c.u64(&b.To)
+		c.U64(&b.From)
+		c.U64(&b.To)
 		c.bitfields(&b.Flags, 1, 1, 1, 1, 16, 4, 2, 4, 3)
 	}
 	if c.attr.BranchSampleType&BranchCounters != 0 {
 		for i := range s.Branches {
-			c.u64(&s.Branches[i].Counters)
+			c.U64(&s.Branches[i].Counters)
 		}
 	}
 }
@@ -204,25 +208,25 @@ func (s *Sample) branchStack(c *codec) {
 func (s *Sample) stackDump(c *codec) {
 	filled := uint64(len(s.UserStack))
 	room := max(s.UserStackSize, (filled+7)&^7)
-	c.u64(&room)
+	c.U64(&room)
 	if room == 0 {
 		return
 	}
-	if c.encoding {
-		c.out = append(c.out, s.UserStack...)
-		c.reserved(int(min(room-filled, maxRecordSize)))
-		c.u64(&filled)
+	if c.Encoding {
+		c.Out = append(c.Out, s.UserStack...)
+		c.Reserved(int(min(room-filled, maxRecordSize)))
+		c.U64(&filled)
 		return
 	}
-	dump := c.in.Bytes(room)
-	filled = c.in.U64()
-	c.require(filled <= room, "a stack dump claims more bytes than it holds")
+	dump := c.In.Bytes(room)
+	filled = c.In.U64()
+	c.Require(filled <= room, "a stack dump claims more bytes than it holds")
 	s.UserStack, s.UserStackSize = dump[:min(filled, uint64(len(dump)))], room
 }
 
 func (r *Registers) fields(c *codec, mask uint64) {
-	c.u64(&r.ABI)
+	c.U64(&r.ABI)
 	if r.ABI != 0 {
-		c.words(&r.Values, uint64(bits.OnesCount64(mask)))
+		c.Words(&r.Values, uint64(bits.OnesCount64(mask)))
 	}
 }
