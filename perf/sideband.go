@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -63,6 +64,10 @@ type SideBandOptions struct {
 	UseClockID bool
 	ClockID    int32
 
+	// Prepare, if set, runs first on the handler's goroutine, before OpenSideBand returns.
+	// It may lock the thread and set its priority or CPU: the waiting is done on that thread.
+	Prepare func() error
+
 	calls sys.Calls // nil for the kernel
 }
 
@@ -117,19 +122,35 @@ func OpenSideBand(target Target, options SideBandOptions, handler func(record.Re
 	if err != nil {
 		return nil, err
 	}
-	layout, err := list.Layout()
-	if err == nil && !options.OnExec {
-		err = list.Enable()
+	s := &SideBand{list: list, types: types, handler: handler, done: make(chan struct{})}
+	started := make(chan struct{})
+	go s.run(options, started)
+	select {
+	case <-started:
+	case <-s.done:
 	}
-	if err != nil {
-		return nil, also(err, list.Close())
+	if s.layout == nil {
+		return nil, cmp.Or(s.err, ErrClosed)
 	}
-	s := &SideBand{list: list, layout: layout, types: types, handler: handler, done: make(chan struct{})}
-	go s.run()
 	return s, nil
 }
 
-func (s *SideBand) run() {
+// start sets the layout only if all goes well.
+func (s *SideBand) start(options SideBandOptions) error {
+	layout, err := s.list.Layout()
+	if err == nil && options.Prepare != nil {
+		err = options.Prepare()
+	}
+	if err == nil && !options.OnExec {
+		err = s.list.Enable()
+	}
+	if err == nil {
+		s.layout = layout
+	}
+	return err
+}
+
+func (s *SideBand) run(options SideBandOptions, started chan<- struct{}) {
 	s.goroutine.Store(sys.Goroutine())
 	defer func() { // also if the handler ends the goroutine
 		s.readLost()
@@ -137,6 +158,10 @@ func (s *SideBand) run() {
 		s.goroutine.Store(0)
 		close(s.done)
 	}()
+	if s.err = s.start(options); s.err != nil {
+		return
+	}
+	close(started)
 	for last := false; !last && s.err == nil; {
 		result, err := s.list.Poll(-1)
 		if last = err != nil || result.HungUp || s.stopping.Load(); last {
