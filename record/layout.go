@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"reflect"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 )
@@ -26,6 +27,21 @@ type Layout struct {
 	attrs []Attr
 	ids   []uint64 // the first of each event, for encoding
 	byID  map[uint64]int
+
+	// The kernel hands out ids in sequence, so most lie just above the first. For
+	// those, near holds the event's index plus 1, which spares each sample a hash.
+	base uint64
+	near []int32
+}
+
+const nearIDs = 1 << 16
+
+// orEmpty lets a nil layout read as the zero one.
+func (l *Layout) orEmpty() *Layout {
+	if l == nil {
+		return new(Layout)
+	}
+	return l
 }
 
 // NewLayout returns a layout with no events.
@@ -35,7 +51,7 @@ func NewLayout(order binary.ByteOrder) *Layout {
 
 // ByteOrder returns the byte order of the records.
 func (l *Layout) ByteOrder() binary.ByteOrder {
-	if l.big {
+	if l != nil && l.big {
 		return binary.BigEndian
 	}
 	return binary.LittleEndian
@@ -44,6 +60,9 @@ func (l *Layout) ByteOrder() binary.ByteOrder {
 // Add adds an event, given the ids of its descriptors. It fails if the event's
 // records could not be told from those of the others.
 func (l *Layout) Add(attr Attr, ids []uint64) error {
+	if l == nil {
+		return errors.New("no layout to add the event to")
+	}
 	if len(l.attrs) > 0 {
 		first := &l.attrs[0]
 		if (attr.Flags^first.Flags)&FlagSampleIDAll != 0 {
@@ -64,18 +83,29 @@ func (l *Layout) Add(attr Attr, ids []uint64) error {
 		if i == 0 {
 			firstID = id
 		}
-		l.byID[id] = len(l.attrs)
+		l.addID(id, len(l.attrs))
 	}
 	l.attrs, l.ids = append(l.attrs, attr), append(l.ids, firstID)
 	return nil
 }
 
+func (l *Layout) addID(id uint64, event int) {
+	if len(l.byID) == 0 {
+		l.base = id
+	}
+	l.byID[id] = event
+	if i := id - l.base; i < nearIDs {
+		l.near = append(l.near, make([]int32, max(0, int(i)+1-len(l.near)))...)
+		l.near[i] = int32(event + 1)
+	}
+}
+
 // Attrs returns the events in the order they were added. The caller must not change it.
-func (l *Layout) Attrs() []Attr { return l.attrs }
+func (l *Layout) Attrs() []Attr { return l.orEmpty().attrs }
 
 // Event returns the index of the event that owns a descriptor's id.
 func (l *Layout) Event(id uint64) (int, bool) {
-	event, ok := l.byID[id]
+	event, ok := l.orEmpty().byID[id]
 	return event, ok
 }
 
@@ -114,11 +144,15 @@ func (l *Layout) word(body []byte, offset int) (uint64, bool) {
 }
 
 // writer returns the index of the event that wrote a kernel record.
-func (l *Layout) writer(raw Raw) (int, error) {
-	if len(l.attrs) == 1 {
+func (l *Layout) writer(raw *Raw) (int, error) {
+	if l != nil && len(l.attrs) == 1 {
 		return 0, nil
 	}
-	if len(l.attrs) == 0 {
+	return l.writerByID(raw)
+}
+
+func (l *Layout) writerByID(raw *Raw) (int, error) {
+	if l == nil || len(l.attrs) == 0 {
 		return 0, fmt.Errorf("%w: no event is described yet", ErrUnknownEvent)
 	}
 	first := &l.attrs[0]
@@ -133,6 +167,9 @@ func (l *Layout) writer(raw Raw) (int, error) {
 	if !ok {
 		return 0, fmt.Errorf("expected an event id, found only %d bytes", len(raw.Body))
 	}
+	if i := id - l.base; i < uint64(len(l.near)) && l.near[i] != 0 {
+		return int(l.near[i] - 1), nil
+	}
 	// Tools give the records that they make up id 0, which means the first event.
 	event, ok := l.byID[id]
 	if !ok && id != 0 {
@@ -146,7 +183,7 @@ func (l *Layout) Time(raw Raw) (uint64, bool) {
 	if raw.Type >= TypeAttr {
 		return 0, false
 	}
-	event, err := l.writer(raw)
+	event, err := l.writer(&raw)
 	if err != nil {
 		return 0, false
 	}
@@ -169,21 +206,24 @@ func (l *Layout) Sample(raw Raw, s *Sample) error {
 	if raw.Type != TypeSample || s == nil {
 		return raw.wrap(errors.New("expected a sample, and a Sample to fill"))
 	}
-	event, err := l.writer(raw)
+	event, err := l.writer(&raw)
 	if err != nil {
 		return raw.wrap(err)
 	}
 	s.reset()
 	s.Event = event
 	c := codec{Codec: wire.Decoder(raw.Body, l.big), misc: raw.Misc, attr: &l.attrs[event]}
-	s.fields(&c)
-	return raw.wrap(c.Err())
+	if s.fields(&c); c.Err() != nil {
+		return raw.wrap(c.Err())
+	}
+	return nil
 }
 
 type stamped interface{ stamp() *Stamp }
 
 // Decode decodes any record. The result shares no memory with raw.
 func (l *Layout) Decode(raw Raw) (Record, error) {
+	l = l.orEmpty()
 	if raw.Type == TypeSample {
 		s := new(Sample)
 		if err := l.Sample(raw.Clone(), s); err != nil {
@@ -214,7 +254,7 @@ func (l *Layout) Decode(raw Raw) (Record, error) {
 
 // splitTrailer decodes a kernel record's stamp, and leaves c on what precedes it.
 func (l *Layout) splitTrailer(c *codec, raw Raw, s *Stamp) error {
-	event, err := l.writer(raw)
+	event, err := l.writer(&raw)
 	if err != nil {
 		return err
 	}
@@ -237,9 +277,10 @@ func (l *Layout) splitTrailer(c *codec, raw Raw, s *Stamp) error {
 // Encode encodes a record as its Stamp.Event would have written it. A Stamp.ID of 0
 // stands for that event's first id. The body is built in buf's storage if it fits.
 func (l *Layout) Encode(r Record, buf []byte) (Raw, error) {
-	if r == nil {
+	if v := reflect.ValueOf(r); r == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Raw{}, errors.New("no record to encode")
 	}
+	l = l.orEmpty()
 	c := encoder(buf[:0], l.big)
 	c.kind = r.Type()
 	var stamp Stamp

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 )
@@ -20,6 +21,9 @@ type Value struct {
 
 // Parse decodes the bytes of a read from this machine's kernel, reusing r.Values.
 func (r *Readout) Parse(data []byte, format ReadFormat) error {
+	if r == nil {
+		return errors.New("no readout to fill")
+	}
 	c := decoder(data, binary.NativeEndian.Uint16([]byte{0, 1}) == 1)
 	r.Enabled, r.Running = 0, 0
 	r.fields(c, format)
