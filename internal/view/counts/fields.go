@@ -1,0 +1,110 @@
+package counts
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+// csvRow writes a row, and under it a line for each further metric.
+func (p *Printer) csvRow(stamp string, row Row) {
+	var place []string
+	if p.Split != Whole {
+		place = append(place, row.Place.label(p.Split))
+	}
+	if p.Split.Pools() {
+		place = append(place, strconv.Itoa(row.CPUs))
+	}
+	count := []string{row.rounded(), row.Unit, row.Event}
+	if p.Cgroups {
+		count = append(count, row.Cgroup)
+	}
+	if p.Repeated {
+		count = append(count, fmt.Sprintf("%.2f%%", row.Noise))
+	}
+	count = append(count, strconv.FormatUint(row.Running, 10), fmt.Sprintf("%.2f", row.percentRunning()))
+	var program []string
+	if row.Program.ID != 0 {
+		program = []string{strconv.FormatUint(uint64(row.Program.ID), 10), row.Program.Name}
+	}
+	if len(row.Metrics) == 0 {
+		p.csvLine(stamp, slices.Concat(place, count, []string{"", ""}, program))
+	}
+	for _, m := range row.Metrics {
+		p.csvLine(stamp, slices.Concat(place, count, []string{figure(m), m.Unit}, program))
+		clear(count)
+	}
+}
+
+// csvLine quotes by itself, because encoding/csv takes only one character as its separator.
+func (p *Printer) csvLine(stamp string, fields []string) {
+	for i, field := range fields {
+		field = safe.Text(field)
+		// A line that starts with # would pass for a comment.
+		if strings.Contains(field, p.Separator) || strings.Contains(field, `"`) || strings.HasPrefix(field, "#") {
+			field = `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
+		}
+		fields[i] = field
+	}
+	if stamp != "" {
+		p.printf("%s%s", stamp, p.Separator)
+	}
+	p.printf("%s\n", strings.Join(fields, p.Separator))
+}
+
+// jsonRow writes a row with perf's spacing and decimals, which scripts match as text.
+func (p *Printer) jsonRow(stamp string, row Row) {
+	p.jsonOpen(stamp, row)
+	p.printf(`"counter-value" : "%s", "unit" : %s, "event" : %s`, row.value(6), quote(row.Unit), quote(row.Event))
+	if p.Cgroups {
+		p.printf(`, "cgroup" : %s`, quote(row.Cgroup))
+	}
+	if p.Repeated {
+		p.printf(`, "variance" : %.2f`, row.Noise)
+	}
+	p.printf(`, "event-runtime" : %d, "pcnt-running" : %.2f, `, row.Running, row.percentRunning())
+	metrics := row.Metrics
+	if len(metrics) == 0 {
+		metrics = []metric.Metric{{}}
+	}
+	for i, m := range metrics {
+		if i > 0 {
+			p.jsonOpen(stamp, row)
+		}
+		p.printf(`"metric-value" : %f, "metric-unit" : %s, "source" : %s`, m.Value, quote(m.Unit), quote(row.Source))
+		if row.Program.ID != 0 {
+			p.printf(`, "bpf-prog-id" : %d, "bpf-prog" : %s`, row.Program.ID, quote(row.Program.Name))
+		}
+		if row.Reason != "" {
+			p.printf(`, "reason" : %s`, quote(row.Reason))
+		}
+		p.printf("}\n")
+	}
+}
+
+func (p *Printer) jsonOpen(stamp string, row Row) {
+	p.printf("{")
+	if stamp != "" {
+		p.printf(`"interval" : %s, `, strings.TrimSpace(stamp))
+	}
+	switch p.Split {
+	case Whole:
+	case PerThread:
+		p.printf(`"thread" : %s, `, quote(row.Place.label(p.Split)))
+	case PerCPU:
+		p.printf(`"cpu" : "%d", `, row.Place.ID)
+	default:
+		key := [...]string{PerCore: "core", PerDie: "die", PerSocket: "socket", PerNode: "node"}[p.Split]
+		p.printf(`"%s" : %s, "aggregate-number" : %d, `, key, quote(row.Place.Name), row.CPUs)
+	}
+}
+
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // a string always encodes
+	return quoted
+}

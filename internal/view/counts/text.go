@@ -1,0 +1,162 @@
+package counts
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+const (
+	metricWidth      = 35
+	headingIntervals = 25 // headings come again after this many
+	clearScreen      = "\x1b[H\x1b[2J"
+)
+
+func (p *Printer) columnHeadings() {
+	if p.Clear {
+		p.printf(clearScreen)
+	} else if p.intervals%headingIntervals != 0 {
+		return
+	}
+	place := [...]string{
+		Whole:     "",
+		PerThread: "             comm-pid     ",
+		PerCPU:    " CPU       ",
+		PerCore:   " core            cpus",
+		PerDie:    " die          cpus",
+		PerSocket: " socket cpus",
+		PerNode:   " node   cpus",
+	}[p.Split]
+	p.printf("#           time%s             counts unit events\n", place)
+}
+
+func (p *Printer) textTotal(total Total) {
+	p.printf("\n Performance counter stats for %s", safe.Text(total.Subject))
+	if len(total.Elapsed) > 1 {
+		p.printf(" (%d runs)", len(total.Elapsed))
+	}
+	p.printf(":\n\n")
+	if len(total.Rows) > 0 {
+		p.textRows("", total.Rows)
+		p.printf("\n")
+	}
+	if len(total.Elapsed) != 1 {
+		p.repeatedTimes(total.Elapsed)
+		return
+	}
+	p.printf(" %17.9f seconds time elapsed\n\n", total.Elapsed[0].Seconds())
+	if usage := total.Usage; usage != nil {
+		p.printf(" %17.9f seconds user\n %17.9f seconds sys\n\n\n", usage.User.Seconds(), usage.System.Seconds())
+	}
+}
+
+func (p *Printer) repeatedTimes(runs []time.Duration) {
+	var seconds metric.Series
+	for _, run := range runs {
+		seconds.Add(run.Seconds())
+	}
+	// Show three digits of the error, and no digit finer than the clock's.
+	mean, spread := seconds.Mean(), seconds.StandardError()
+	decimals := int(max(0, min(9, math.Ceil(-math.Log10(spread))+2)))
+	if p.Table {
+		indent := 16 - decimals
+		p.printf("%*s# Table of individual measurements:\n", indent, "")
+		for _, run := range runs {
+			off := run.Seconds() - mean
+			marks := 1 + int(min(100, math.Abs(20*off)/max(run.Seconds(), 1e-9)))
+			p.printf(" %17.*f (%+.*f) %s\n", decimals, run.Seconds(), decimals, off, strings.Repeat("#", marks))
+		}
+		p.printf("\n%*s# Final result:\n", indent, "")
+	}
+	p.printf(" %17.*f +- %.*f seconds time elapsed", decimals, mean, decimals, spread)
+	p.textNoise(seconds.Noise())
+	p.printf("\n\n")
+}
+
+func (p *Printer) textRows(stamp string, rows []Row) {
+	unitWidth := len("unit")
+	for _, row := range rows {
+		unitWidth = max(unitWidth, len(row.Unit))
+	}
+	for i, row := range rows {
+		if row.Program.ID != 0 && stamp == "" && (i == 0 || rows[i-1].Program != row.Program) {
+			if i > 0 {
+				p.printf("\n")
+			}
+			p.printf(" Program %d, %s:\n", row.Program.ID, safe.Text(row.Program.Name))
+		}
+		p.textRow(stamp, row, unitWidth)
+	}
+}
+
+func (p *Printer) textRow(stamp string, row Row, unitWidth int) {
+	start := p.out.Len()
+	if stamp != "" {
+		p.printf("%s ", stamp)
+	}
+	p.textPlace(row)
+	value, nameWidth := row.rounded(), 32
+	if row.State != Counted {
+		nameWidth = 25
+	} else if p.Thousands {
+		value = groupDigits(value)
+	}
+	p.printf("%18s %-*s %-*s", value, unitWidth, safe.Text(row.Unit), nameWidth, safe.Text(row.Event))
+	if p.Cgroups {
+		p.printf(" %s", safe.Text(row.Cgroup))
+	}
+	if row.Program.ID != 0 && stamp != "" {
+		p.printf(" %s-%d", safe.Text(row.Program.Name), row.Program.ID)
+	}
+	indent := p.out.Len() - start
+	for i, m := range row.Metrics {
+		if i > 0 {
+			p.printf("\n%*s", indent, "")
+		}
+		suffix := map[metric.Style]string{metric.Ratio: " ", metric.Percent: "%"}[m.Style]
+		p.printf(" # %8s %-*s", figure(m)+suffix, metricWidth-12, safe.Text(m.Unit))
+	}
+	if row.Reason != "" {
+		p.printf("        # %s", safe.Text(row.Reason))
+	} else if len(row.Metrics) == 0 {
+		p.printf("%*s", metricWidth, "")
+	}
+	p.textNoise(row.Noise)
+	if row.Running < row.Enabled {
+		p.printf("  (%.2f%%)", row.percentRunning())
+	}
+	p.printf("\n")
+}
+
+func (p *Printer) textPlace(row Row) {
+	switch p.Split {
+	case Whole:
+	case PerThread:
+		p.printf("%16s-%-8d ", safe.Text(row.Place.Name), row.Place.ID)
+	case PerCPU:
+		p.printf("CPU%-7d ", row.Place.ID)
+	case PerCore:
+		p.printf("%-15s %4d ", row.Place.Name, row.CPUs)
+	case PerDie:
+		p.printf("%-12s %4d ", row.Place.Name, row.CPUs)
+	case PerSocket, PerNode:
+		p.printf("%-6s %4d ", row.Place.Name, row.CPUs)
+	}
+}
+
+func (p *Printer) textNoise(percent float64) {
+	if percent != 0 {
+		p.printf("  ( +-%6.2f%% )", percent)
+	}
+}
+
+func groupDigits(number string) string {
+	end := strings.IndexByte(number+".", '.')
+	for end -= 3; end > 0; end -= 3 {
+		number = number[:end] + "," + number[end:]
+	}
+	return number
+}

@@ -1,0 +1,183 @@
+// Package workload runs the command that is being measured.
+package workload
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/perf"
+)
+
+// Workload is a command that is held before its exec, running, or ended.
+type Workload struct {
+	cmd      *exec.Cmd
+	held     *perf.Held
+	released bool
+	done     chan struct{}
+	exit     Exit // set before done is closed
+}
+
+// Exit says how a command ended.
+type Exit struct {
+	Status       int            // as a shell gives it: 128 plus the signal, if one killed it
+	Signal       syscall.Signal // 0 if it exited by itself
+	User, System time.Duration  // of the command, and the children that it waited for
+	At           time.Time
+}
+
+// StartError reports a command that could not be run.
+type StartError struct {
+	Name string
+	Err  error
+}
+
+func (e *StartError) Error() string { return fmt.Sprintf("cannot run %s: %v", e.Name, e.Err) }
+
+func (e *StartError) Unwrap() error { return e.Err }
+
+// Status returns a shell's exit status for the failure: 127 if there is no such command, or else 126.
+func (e *StartError) Status() int {
+	if errors.Is(e.Err, exec.ErrNotFound) || errors.Is(e.Err, fs.ErrNotExist) {
+		return 127
+	}
+	return 126
+}
+
+func startError(name string, err error) error {
+	for errors.Unwrap(err) != nil { // the wrappers only repeat the name
+		err = errors.Unwrap(err)
+	}
+	return &StartError{Name: name, Err: err}
+}
+
+// Hold gives a command its pid, and stops it short of its exec. It has this process's
+// descriptors, but for the standard output that is given. Call Close when done with it.
+func Hold(argv []string, stdout *os.File) (*Workload, error) {
+	if len(argv) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	path, err := exec.LookPath(argv[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell honours "." in PATH
+		return nil, startError(argv[0], err)
+	}
+	cmd := &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: stdout, Stderr: os.Stderr, ExtraFiles: inheritedFiles()}
+	defer func() {
+		for _, copied := range cmd.ExtraFiles {
+			_ = copied.Close() // nothing was written to it, and the gaps are nil
+		}
+	}()
+	if isBareScript(path) {
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
+	}
+	held, err := perf.Hold(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return &Workload{cmd: cmd, held: held, done: make(chan struct{})}, nil
+}
+
+// isBareScript reports whether a file is text without "#!", which execvp hands to the shell.
+func isBareScript(path string) bool {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, 128))
+	return err == nil && !bytes.HasPrefix(head, []byte("#!")) && !bytes.Contains(head, []byte{0})
+}
+
+// inheritedFiles copies the descriptors from 3 up that this process was started with, such
+// as make's job server. Unless they are named, starting a command puts others in their place.
+func inheritedFiles() []*os.File {
+	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, holding the command fails too
+	var files []*os.File
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd < 3 || err != nil || flags&unix.FD_CLOEXEC != 0 {
+			continue
+		}
+		if copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			files = append(files, make([]*os.File, max(0, fd-2-len(files)))...)
+			files[fd-3] = os.NewFile(uintptr(copied), entry.Name())
+		}
+	}
+	return files
+}
+
+// PID returns the command's process id.
+func (w *Workload) PID() int { return w.held.PID() }
+
+// Target returns the command as a target, to be opened with OnExec before Release.
+func (w *Workload) Target() perf.Target { return perf.Target{Threads: perf.NewThreads(w.PID())} }
+
+// Release executes the command. If it cannot be run, the error is a [*StartError].
+func (w *Workload) Release() error {
+	if err := w.held.Release(); err != nil {
+		return startError(w.cmd.Args[0], err)
+	}
+	w.released = true
+	go w.wait()
+	return nil
+}
+
+func (w *Workload) wait() {
+	defer close(w.done)
+	_ = w.cmd.Wait() // the state tells how it ended
+	w.exit = Exit{Status: 1, At: time.Now()}
+	state := w.cmd.ProcessState
+	if state == nil {
+		return
+	}
+	user, system := w.held.Overhead()
+	w.exit.User, w.exit.System = max(0, state.UserTime()-user), max(0, state.SystemTime()-system)
+	w.exit.Status = state.ExitCode()
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		w.exit.Signal, w.exit.Status = status.Signal(), 128+int(status.Signal())
+	}
+}
+
+// Done returns a channel that is closed when the command has ended. For a nil Workload it never is.
+func (w *Workload) Done() <-chan struct{} {
+	if w == nil {
+		return nil
+	}
+	return w.done
+}
+
+// Exit reports how the command ended, or false if it has not.
+func (w *Workload) Exit() (Exit, bool) {
+	select {
+	case <-w.Done():
+		return w.exit, true
+	default:
+		return Exit{}, false
+	}
+}
+
+// Signal sends the command a signal, unless it has ended.
+func (w *Workload) Signal(signal os.Signal) {
+	_ = w.cmd.Process.Signal(signal) // it has ended, or has become another user's
+}
+
+// Close drops a command that is still held, and sends SIGTERM to one that still runs,
+// without waiting for it. It does nothing to a nil Workload.
+func (w *Workload) Close() {
+	switch {
+	case w == nil:
+	case w.released:
+		w.Signal(unix.SIGTERM)
+	default:
+		_ = w.held.Abort() // fails only to close a socket
+	}
+}
