@@ -102,7 +102,9 @@ func (t Table) columns(h *aggregate.Histogram, rows []*aggregate.Row) []column {
 		return appendPercent(dst, r.Self[e].Period, h.Totals[e].Period)
 	})
 	if t.Samples {
-		figures("Samples", 12, func(dst []byte, r *aggregate.Row, e int) []byte { return strconv.AppendUint(dst, r.Self[e].Samples, 10) })
+		figures("Samples", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
+			return strconv.AppendUint(dst, r.Self[e].Samples, 10)
+		})
 	}
 	if t.Periods {
 		figures("Period", 12, func(dst []byte, r *aggregate.Row, e int) []byte { return strconv.AppendUint(dst, r.Self[e].Period, 10) })
