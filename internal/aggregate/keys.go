@@ -63,6 +63,8 @@ func ParseKeys(list string) ([]Key, error) {
 	return keys, nil
 }
 
+func (k Key) String() string { return keyNames[k].name }
+
 // Title returns the heading of the key's column.
 func (k Key) Title() string { return keyNames[k].title }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,23 +21,19 @@ func isTerminal(w io.Writer) bool {
 
 // Progress shows how far long work has come, if standard error is a terminal.
 type Progress struct {
-	done       atomic.Int64
 	stop, over chan struct{}
 }
 
-// StartProgress begins to show progress towards total bytes; 0 means that the
-// total is unknown. Work that ends within a moment shows nothing.
-func StartProgress(cmd *cobra.Command, label string, total int64) *Progress {
+// StartProgress begins to show progress. Another goroutine calls bytes, whose total
+// is 0 if it is unknown. Work that ends within a moment shows nothing.
+func StartProgress(cmd *cobra.Command, label string, bytes func() (done, total int64)) *Progress {
 	p := new(Progress)
 	if w := cmd.ErrOrStderr(); isTerminal(w) {
 		p.stop, p.over = make(chan struct{}), make(chan struct{})
-		go p.show(w, safe.Text(label), total)
+		go p.show(w, safe.Text(label), bytes)
 	}
 	return p
 }
-
-// Set records how many bytes are done.
-func (p *Progress) Set(done int64) { p.done.Store(done) }
 
 // Stop erases the progress line. Call it once.
 func (p *Progress) Stop() {
@@ -48,7 +43,7 @@ func (p *Progress) Stop() {
 	}
 }
 
-func (p *Progress) show(w io.Writer, label string, total int64) {
+func (p *Progress) show(w io.Writer, label string, bytes func() (done, total int64)) {
 	defer close(p.over)
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
@@ -60,9 +55,10 @@ func (p *Progress) show(w io.Writer, label string, total int64) {
 			return
 		case <-tick.C:
 		}
-		amount := fmt.Sprintf("%d MB", p.done.Load()>>20)
+		done, total := bytes()
+		amount := fmt.Sprintf("%d MB", done>>20)
 		if total > 0 {
-			amount = fmt.Sprintf("%d%%", min(100, 100*p.done.Load()/total))
+			amount = fmt.Sprintf("%d%%", min(100, 100*done/total))
 		}
 		_, _ = fmt.Fprintf(w, "%s%s: %s", clearLine, label, amount)
 		erase = clearLine

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/perfconfig"
+	"github.com/sideband-perf/sideband/internal/view/text"
+)
+
+// settings is what the flags and the configuration come to.
+type settings struct {
+	*options
+	keys     []aggregate.Key
+	filters  filters
+	recorded bool // show recorded groups side by side
+}
+
+func (o *options) settle(cmd *cobra.Command) (*settings, error) {
+	s := &settings{options: o, recorded: true}
+	s.table.CallGraph.Threshold = 0.5
+	s.objects.Mangled = !o.demangle
+	if err := s.configure(cmd); err != nil {
+		return nil, err
+	}
+	if cmd.Flags().Changed("group") {
+		s.recorded = o.group
+	}
+	if cmd.Flags().Changed("percent-limit") {
+		s.table.CallGraph.Threshold = s.table.PercentLimit
+	}
+	if o.inverted {
+		s.table.CallGraph.Order = text.Caller
+	}
+	err := s.check()
+	if err == nil {
+		s.keys, err = aggregate.ParseKeys(o.sort)
+	}
+	for _, list := range o.callGraphs {
+		err = errors.Join(err, s.table.CallGraph.Set(list))
+	}
+	if err != nil {
+		return nil, cli.Usagef("%w", err)
+	}
+	s.filters, err = o.filter.parse()
+	return s, err
+}
+
+func (o *options) check() error {
+	o.percentage = strings.ToLower(o.percentage)
+	switch {
+	case o.json && !o.loss:
+		return errors.New("--json goes with --loss")
+	case o.percentage != "absolute" && o.percentage != "relative":
+		return errors.New("--percentage takes absolute or relative")
+	case !(o.table.PercentLimit >= 0 && o.table.PercentLimit <= 100):
+		return errors.New("--percent-limit takes a number from 0 to 100")
+	case o.maxStack < 0:
+		return errors.New("--max-stack takes a number of frames")
+	case o.table.Separator == ".":
+		return errors.New("--field-separator cannot be a dot, which stands for the separator inside names")
+	}
+	return nil
+}
+
+// configure applies perfconfig to whatever no flag has set.
+func (s *settings) configure(cmd *cobra.Command) error {
+	config := perfconfig.Load()
+	for _, warning := range config.Warnings {
+		cli.Noticef(cmd, "%v", warning)
+	}
+	var errs []error
+	boolean := func(key, flag string, value *bool) {
+		if configured, err := config.Bool(key, *value); !cmd.Flags().Changed(flag) {
+			*value, errs = configured, append(errs, err)
+		}
+	}
+	apply := func(key, flag string, use func(string) error) {
+		if !cmd.Flags().Changed(flag) {
+			errs = append(errs, config.Apply(key, use))
+		}
+	}
+	boolean("report.children", "children", &s.children)
+	boolean("report.group", "group", &s.recorded)
+	boolean("report.skip-empty", "skip-empty", &s.skipEmpty)
+	apply("report.sort_order", "sort", func(value string) error {
+		s.sort = value
+		_, err := aggregate.ParseKeys(value)
+		return err
+	})
+	apply("hist.percentage", "percentage", func(value string) error {
+		s.percentage = value
+		return s.check()
+	})
+	apply("report.percent-limit", "percent-limit", func(string) (err error) {
+		s.table.PercentLimit, err = config.Percent("report.percent-limit", 0)
+		s.table.CallGraph.Threshold = s.table.PercentLimit
+		errs = append(errs, err)
+		return nil
+	})
+	if dir, ok := config.Lookup("buildid.dir"); ok {
+		s.objects.Cache = dir.Value
+	}
+	graph := &s.table.CallGraph
+	for _, key := range []string{"print-type", "order", "sort-key", "threshold"} {
+		errs = append(errs, config.Apply("call-graph."+key, graph.Set))
+	}
+	var err error
+	graph.Limit, err = config.Int("call-graph.print-limit", 0)
+	return errors.Join(append(errs, err)...)
+}
