@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,12 +22,13 @@ func isTerminal(w io.Writer) bool {
 
 // Progress shows how far long work has come, if standard error is a terminal.
 type Progress struct {
+	done       *atomic.Int64
 	stop, over chan struct{}
 }
 
-// StartProgress begins to show progress. Another goroutine calls bytes, whose total
+// ShowProgress begins to show progress. Another goroutine calls bytes, whose total
 // is 0 if it is unknown. Work that ends within a moment shows nothing.
-func StartProgress(cmd *cobra.Command, label string, bytes func() (done, total int64)) *Progress {
+func ShowProgress(cmd *cobra.Command, label string, bytes func() (done, total int64)) *Progress {
 	p := new(Progress)
 	if w := cmd.ErrOrStderr(); isTerminal(w) {
 		p.stop, p.over = make(chan struct{}), make(chan struct{})
@@ -64,3 +66,14 @@ func (p *Progress) show(w io.Writer, label string, bytes func() (done, total int
 		erase = clearLine
 	}
 }
+
+// StartProgress is ShowProgress for a caller that reports with Set.
+func StartProgress(cmd *cobra.Command, label string, total int64) *Progress {
+	done := new(atomic.Int64)
+	p := ShowProgress(cmd, label, func() (int64, int64) { return done.Load(), total })
+	p.done = done
+	return p
+}
+
+// Set records how many bytes are done.
+func (p *Progress) Set(done int64) { p.done.Store(done) }

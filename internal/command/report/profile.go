@@ -113,7 +113,7 @@ func (s *settings) counter(replay *session.Session, tally *aggregate.Tally, time
 // read passes every sample to use, with progress, and then prints the reader's warnings.
 func (s *settings) read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session, use func(*session.Sample)) error {
 	defer input.Warn(cmd, r)
-	defer cli.StartProgress(cmd, "Reading "+s.input.Name(cmd), r.Progress).Stop()
+	defer cli.ShowProgress(cmd, "Reading "+s.input.Name(cmd), r.Progress).Stop()
 	for sample, err := range replay.Samples() {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.input.Name(cmd), err)
