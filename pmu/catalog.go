@@ -79,7 +79,7 @@ func (c *Catalog) Same(a, b record.Spec) bool {
 		return false
 	}
 	x, y := identity(a.Attr), identity(b.Attr)
-	if x.Type == y.Type {
+	if x.Type == y.Type || x.Type == record.PMUSoftware || y.Type == record.PMUSoftware {
 		return x == y
 	}
 	m := c.open()

@@ -26,7 +26,7 @@ func (e *Error) Error() string {
 		after = append(after[:context], []rune("...")...)
 	}
 	reason, advice, _ := strings.Cut(fmt.Sprint(e.Err), "\n")
-	text := fmt.Sprintf("%s\n    %s%s\n    %*s^", reason, string(before), string(after), len(before), "")
+	text := fmt.Sprintf("%.400s\n    %s%s\n    %*s^", reason, string(before), string(after), len(before), "")
 	if e.Suggestion != "" {
 		text += fmt.Sprintf("\nDid you mean %s?", string(printable(e.Suggestion)))
 	}
@@ -64,7 +64,7 @@ func (t token) unknownf(known []string, format string, args ...any) *Error {
 // nearest returns the name that word is most likely a slip for, or "".
 func nearest(word string, names []string) string {
 	word = strings.ToLower(word)
-	best, limit := "", min(len(word)/3+1, len(word)-1, 6)
+	best, limit := "", min(len(word)/3, 6)
 	for _, name := range names {
 		if max(len(name)-len(word), len(word)-len(name)) > limit {
 			continue

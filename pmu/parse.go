@@ -44,7 +44,7 @@ func (ph phrase) spell(head string) string {
 	if ph.colon {
 		head += ":"
 	}
-	return head + ph.modifiers.text
+	return head + strings.Map(modifier, ph.modifiers.text)
 }
 
 // spellOn spells the event called name as a term of one unit: cpu_core/cycles/u.
@@ -245,6 +245,11 @@ func (p *parser) tail(ph *phrase) (err error) {
 		}
 		if !p.take("/") {
 			return p.expected("a comma, or the / that ends the terms")
+		}
+		for i, t := range ph.terms {
+			if name := strings.ToLower(t.name.text); isCommonTerm(name) {
+				ph.terms[i].name.text = name
+			}
 		}
 	}
 	if ph.colon = p.take(":"); ph.colon || ph.slashes {

@@ -86,7 +86,7 @@ func (m *machine) unitEvents(units []string, ph phrase) ([]event, error) {
 			return nil, err
 		}
 		head := strings.ToLower(ph.head.text)
-		if strings.EqualFold(head, name) || u.core {
+		if strings.EqualFold(head, name) || u.core && len(units) > 1 {
 			head = name
 		}
 		e, err := m.unitEvent(u, ph.terms, func(terms []term) string {
@@ -167,7 +167,6 @@ func (m *machine) unitEvent(u *unit, terms []term, spell func([]term) string) (e
 			continue
 		}
 		if isCommonTerm(t.name.text) {
-			t.name.text = strings.ToLower(t.name.text)
 			common = append(common, *t)
 			continue
 		}
@@ -259,13 +258,20 @@ func (m *machine) setField(u *unit, attr *record.Attr, t term) error {
 	return nil
 }
 
-// native restates a generic hardware event as its core's own, where sysfs says how.
+// native restates a raw or generic hardware event as its core's own, where sysfs says how.
 func (m *machine) native(attr record.Attr) record.Attr {
 	config, kind := attr.Config&math.MaxUint32, record.PMUType(attr.Config>>unitShift)
-	if attr.Type != record.PMUHardware || config > record.HardwareRefCycles {
+	generic := attr.Type == record.PMUHardware && config <= record.HardwareRefCycles
+	if !generic && attr.Type != record.PMURaw {
 		return attr
 	}
 	cores, _ := m.coreUnits() // then there is nothing to restate it as
+	if !generic {
+		if len(cores) == 1 {
+			attr.Type = cores[0].kind
+		}
+		return attr
+	}
 	for _, core := range cores {
 		if core.kind != kind && (kind != 0 || len(cores) > 1) {
 			continue

@@ -21,7 +21,7 @@ const (
 
 var errUnknownTerm = errors.New("unknown term")
 
-func isCommonTerm(name string) bool { return hasWord(commonTerms, strings.ToLower(name)) }
+func isCommonTerm(name string) bool { return hasWord(commonTerms, name) }
 
 func hasWord(words, word string) bool { return slices.Contains(strings.Fields(words), word) }
 
@@ -43,7 +43,7 @@ func (e *event) setTerms(terms []term) error {
 		if !t.hasValue {
 			return t.name.errorf("term %s needs a value, as in %[1]s=VALUE", t.name.text)
 		}
-		if err := e.setTerm(strings.ToLower(t.name.text), t.value); err != nil {
+		if err := e.setTerm(t.name.text, t.value); err != nil {
 			return err
 		}
 	}

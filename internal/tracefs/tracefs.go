@@ -3,6 +3,7 @@
 package tracefs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,7 +48,7 @@ func openMounted() (found *FS, denied error) {
 	if found, _ = openAt(usualPath); found != nil {
 		return found, nil
 	}
-	mounts, _ := os.ReadFile("/proc/self/mounts") // without /proc, a private mount may still work
+	mounts, _ := os.ReadFile("/proc/thread-self/mounts") // without /proc, a private mount may still work
 	for _, dir := range mountPoints(string(mounts)) {
 		found, err := openAt(dir)
 		if err == nil {
@@ -65,7 +66,7 @@ func deniedError(dir string, err error) error {
 		"Run as root, or let your group read it: sudo mount -o remount,gid=$(id -g),mode=750 %s", dir, err, dir)
 }
 
-// mountPoints picks the tracefs mounts from the text of /proc/self/mounts.
+// mountPoints picks the tracefs mounts from the text of /proc/thread-self/mounts.
 func mountPoints(mounts string) []string {
 	var dirs []string
 	for line := range strings.Lines(mounts) {
@@ -122,6 +123,19 @@ func (t *FS) Open(name string) (fs.File, error) {
 		}
 		return nil, &fs.PathError{Op: "open", Path: path.Join(t.root.Name(), name), Err: err}
 	}
+}
+
+// ReadFile reads a whole file. Some of them, such as header_page, end after the
+// first read however short that was, so it asks for plenty.
+func (t *FS) ReadFile(name string) ([]byte, error) {
+	file, err := t.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text := bytes.NewBuffer(make([]byte, 0, 4096))
+	_, err = text.ReadFrom(file)
+	return text.Bytes(), err
 }
 
 // Close releases the file system, and ends a private mount.

@@ -1,9 +1,82 @@
 // Package list is the list command.
 package list
 
-import "github.com/spf13/cobra"
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/pmu"
+)
+
+type options struct {
+	raw, json, details bool
+	output, unit       string
+}
 
 // New returns the command.
-func New() *cobra.Command {
-	return &cobra.Command{Use: "list", Hidden: true}
+func New() *cobra.Command { return newCommand(pmu.System(), tryOpen) }
+
+func newCommand(catalog *pmu.Catalog, try opener) *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "list [hw|sw|tool|cache|pmu|tracepoint|GLOB ...]",
+		Short: "List the events that this machine has",
+		Long: `List the events that -e takes on this machine.
+
+An argument is a category or a pattern. A pattern matches any part of a name,
+unless it has a colon: then it must match a whole tracepoint, system:name.
+Generic hardware, cache and software events are listed if the kernel opens them.`,
+		Example: `  sideband list
+  sideband list hw cache
+  sideband list 'sched:*'
+  sideband list --json faults`,
+		ValidArgs: []string{"hw", "sw", "tool", "cache", "pmu", "tracepoint"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return o.run(cmd, finder{catalog: catalog, try: try, unit: o.unit}, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.raw, "raw-dump", false, "print only the names, on one line")
+	flags.BoolVarP(&o.json, "json", "j", false, "print JSON")
+	flags.BoolVar(&o.details, "details", false, "show the terms that each PMU event stands for")
+	flags.StringVarP(&o.output, "output", "o", "", "write to this `file`")
+	flags.StringVar(&o.unit, "unit", "", "list only the events of this `PMU`")
+	return cmd
+}
+
+func (o *options) run(cmd *cobra.Command, f finder, args []string) error {
+	if o.raw && o.json {
+		return cli.Usagef("give either --raw-dump or --json, not both")
+	}
+	entries, err := f.find(args)
+	if err != nil {
+		return err
+	}
+	for _, notice := range f.notices {
+		cli.Noticef(cmd, "%s", notice)
+	}
+	var out []byte
+	switch {
+	case o.json:
+		if out, err = formatJSON(entries); err != nil {
+			return err
+		}
+	case o.raw:
+		out = formatNames(entries)
+	default:
+		file, ok := cmd.OutOrStdout().(*os.File)
+		out = formatTable(entries, table{
+			heading: o.output == "" && ok && term.IsTerminal(int(file.Fd())),
+			forms:   len(args) == 0 && o.unit == "",
+			details: o.details,
+		})
+	}
+	if o.output != "" {
+		return os.WriteFile(o.output, out, 0o666)
+	}
+	_, err = cmd.OutOrStdout().Write(out)
+	return err
 }
