@@ -4,40 +4,35 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"errors"
 	"iter"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/wire"
+	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // KernelName is what recordings call the kernel's image.
 const KernelName = "[kernel.kallsyms]"
 
-// ErrHidden reports that the kernel does not show its addresses to this user.
-var ErrHidden = errors.New("the kernel hides its addresses")
-
-// Kernel describes the kernel's code, and then each module's.
+// Kernel describes the kernel's code, and then each module's. The error is [object.ErrHidden].
 func (s *System) Kernel() ([]*record.Mmap, error) {
 	anchor, start, end := s.kernelText()
 	if start == 0 || end <= start {
-		return nil, ErrHidden
+		return nil, object.ErrHidden
 	}
-	image := s.kernelMapping(KernelName+anchor, start, end-start, "sys/kernel/notes")
+	image := s.kernelMapping(KernelName+anchor, start, end-start, object.KernelBuildID)
 	image.FileOffset = start // readers find the relocation by comparing it with the anchor's address
 	return append([]*record.Mmap{image}, s.modules()...), nil
 }
 
-// KernelBuildID returns the running kernel's build id, or nil.
-func (s *System) KernelBuildID() []byte { return s.notedBuildID("sys/kernel/notes") }
-
-func (s *System) kernelMapping(name string, addr, size uint64, notes string) *record.Mmap {
-	m := &record.Mmap{Mode: record.ModeKernel, PID: -1, Addr: addr, Len: size, Path: name, BuildID: s.notedBuildID(notes)}
+func (s *System) kernelMapping(name string, addr, size uint64, buildID func() ([]byte, error)) *record.Mmap {
+	m := &record.Mmap{Mode: record.ModeKernel, PID: -1, Addr: addr, Len: size, Path: name}
+	if s.options.BuildID != nil {
+		m.BuildID = usable(buildID())
+	}
 	m.Short = m.BuildID == nil
 	return m
 }
@@ -113,7 +108,8 @@ func (s *System) modules() []*record.Mmap {
 		}
 		size, _ := strconv.ParseUint(words[1], 10, 64)
 		if addr, _ := strconv.ParseUint(words[5], 0, 64); addr != 0 && size != 0 {
-			modules = append(modules, s.kernelMapping("["+words[0]+"]", addr, size, "sys/module/"+words[0]+"/notes/.note.gnu.build-id"))
+			buildID := func() ([]byte, error) { return object.ModuleBuildID(words[0]) }
+			modules = append(modules, s.kernelMapping("["+words[0]+"]", addr, size, buildID))
 		}
 	}
 	// The size counts a module's data too, which need not follow its code.
@@ -141,21 +137,4 @@ func (s *System) BPFImages() []*record.Ksymbol {
 		previous.Len = uint32(min(uint64(previous.Len), all[i].Addr-previous.Addr))
 	}
 	return slices.DeleteFunc(all, func(k *record.Ksymbol) bool { return strings.HasPrefix(k.Name, "bpf_prog_") })
-}
-
-// notedBuildID finds the build id in a file of bare ELF notes.
-func (s *System) notedBuildID(path string) []byte {
-	if s.options.BuildID == nil {
-		return nil
-	}
-	const gnuBuildID = 3
-	data, _ := os.ReadFile(s.path(path))
-	for in := wire.New(data, wire.IsBig(binary.NativeEndian)); in.Len() > 0 && in.Err() == nil; {
-		nameSize, size, kind := uint64(in.U32()), uint64(in.U32()), in.U32()
-		name, body := in.Bytes((nameSize+3)&^3), in.Bytes((size+3)&^3)
-		if in.Err() == nil && kind == gnuBuildID && string(name) == "GNU\x00" && size > 0 && size <= maxBuildID {
-			return body[:size]
-		}
-	}
-	return nil
 }

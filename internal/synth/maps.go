@@ -53,12 +53,9 @@ func (s *System) BuildID(m *record.Mmap) []byte {
 		// Devices are not compared: overlayfs and btrfs give stat another than the mapping's.
 		var stat syscall.Stat_t
 		if syscall.Stat(path, &stat) == nil && stat.Ino == m.Inode && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
-			id = s.options.BuildID(path)
+			id = usable(s.options.BuildID(path))
 			break
 		}
-	}
-	if len(id) > maxBuildID {
-		id = nil
 	}
 	if len(s.buildIDs) >= maxCachedFiles {
 		clear(s.buildIDs)
@@ -68,8 +65,16 @@ func (s *System) BuildID(m *record.Mmap) []byte {
 	return id
 }
 
+// usable returns a build id if it was found and a record has room for it.
+func usable(id []byte, err error) []byte {
+	if err != nil || len(id) > maxBuildID {
+		return nil
+	}
+	return id
+}
+
 const (
-	maxBuildID     = 20 // what a record has room for
+	maxBuildID     = 20
 	maxCachedFiles = 4096
 )
 

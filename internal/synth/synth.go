@@ -17,9 +17,9 @@ type Options struct {
 	Data       bool   // mappings that are not executable, too
 	Namespaces bool
 
-	// BuildID returns the build id of an ELF file, or nil. Without it, no record
+	// BuildID returns the build id of an ELF file. Without it, no record
 	// carries a build id.
-	BuildID func(path string) []byte
+	BuildID func(path string) ([]byte, error)
 }
 
 // System reads one machine. It is not safe for concurrent use.

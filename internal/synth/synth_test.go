@@ -1,7 +1,6 @@
 package synth
 
 import (
-	"encoding/binary"
 	"errors"
 	"iter"
 	"os"
@@ -14,13 +13,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // fake returns a machine made of the given files, on which a file's build id is its content.
 func fake(t *testing.T, files map[string]string) *System {
 	t.Helper()
-	s := New(Options{Root: t.TempDir(), BuildID: func(path string) []byte { return []byte(text(path)) }})
+	s := New(Options{Root: t.TempDir(), BuildID: os.ReadFile})
 	for name, content := range files {
 		write(t, s.path(name), content)
 	}
@@ -83,39 +83,29 @@ func TestBuildIDIsNeverAnotherFiles(t *testing.T) {
 	check(t, "", string(s.BuildID(&record.Mmap{TID: 1, Path: "/bin/app", Inode: 1 << 60})))
 }
 
-func note(kind uint32, name, body string) string {
-	var head []byte
-	for _, n := range []uint32{uint32(len(name)), uint32(len(body)), kind} {
-		head = binary.NativeEndian.AppendUint32(head, n)
-	}
-	return string(head) + name + body
-}
-
 func TestKernel(t *testing.T) {
 	files := map[string]string{
 		"proc/kallsyms": "0000000000000000 A fixed_percpu_data\nffff000000001000 T _stext\nffff000000001000 T _text\n" +
 			"ffff000000001010 T f\nffff000000009000 T _etext\n" +
 			"ffff000000100000 t bpf_trampoline_1\t[bpf]\nffff000000100100 t bpf_prog_00_f\t[bpf]\n",
-		"proc/modules":                          "b 8192 0 - Live 0xffff000000021000\na 65536 1 b, Live 0xffff000000020000 (O)\n",
-		"sys/kernel/notes":                      note(3, "Xen\x00", "nope") + note(3, "GNU\x00", "kern"),
-		"sys/module/a/notes/.note.gnu.build-id": note(3, "GNU\x00", "moda"),
+		"proc/modules": "b 8192 0 - Live 0xffff000000021000\na 65536 1 b, Live 0xffff000000020000 (O)\n",
 	}
 	for iomem, size := range map[string]uint64{"  00000000-00000000 : Kernel code\n": 0x8000, "  00001000-00007fff : Kernel code\n": 0x7000} {
 		files["proc/iomem"] = iomem
-		got, err := fake(t, files).Kernel()
+		got, err := New(Options{Root: fake(t, files).options.Root}).Kernel()
 		if err != nil {
 			t.Fatal(err)
 		}
 		check(t, []*record.Mmap{
-			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000001000, Len: size, FileOffset: 0xffff000000001000, Path: "[kernel.kallsyms]_text", BuildID: []byte("kern")},
-			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000020000, Len: 0x1000, Path: "[a]", BuildID: []byte("moda")},
+			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000001000, Len: size, FileOffset: 0xffff000000001000, Path: "[kernel.kallsyms]_text", Short: true},
+			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000020000, Len: 0x1000, Path: "[a]", Short: true},
 			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000021000, Len: 0x2000, Path: "[b]", Short: true},
 		}, got)
 	}
 	check(t, []*record.Ksymbol{{Addr: 0xffff000000100000, Len: 0x100, Kind: record.KsymbolBPF, Name: "bpf_trampoline_1"}}, fake(t, files).BPFImages())
 
 	files["proc/kallsyms"] = "0000000000000000 T _text\n0000000000000000 T _stext\n"
-	if _, err := fake(t, files).Kernel(); !errors.Is(err, ErrHidden) {
+	if _, err := fake(t, files).Kernel(); !errors.Is(err, object.ErrHidden) {
 		t.Errorf("with hidden addresses: %v", err)
 	}
 }
