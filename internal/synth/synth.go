@@ -63,7 +63,7 @@ func numbered(dir, prefix string) []int {
 	var numbers []int
 	for _, entry := range entries {
 		digits, ok := strings.CutPrefix(entry.Name(), prefix)
-		if n, err := strconv.Atoi(digits); ok && err == nil {
+		if n, err := strconv.Atoi(digits); ok && err == nil && n >= 0 {
 			numbers = append(numbers, n)
 		}
 	}

@@ -1,0 +1,165 @@
+package recordcmd
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+const (
+	defaultOutput = "perf.data"
+	stdoutName    = "-"
+)
+
+// output is where a recording goes. A regular file is written under a temporary
+// name until the recording has started, so a failed start disturbs nothing.
+type output struct {
+	*os.File
+	path      string
+	stream    bool        // not seekable: a pipe or a device
+	temporary string      // the file's name before install
+	renames   [][2]string // what install has done
+	removal   sync.WaitGroup
+}
+
+// createOutput opens path, or the default if that is empty.
+func createOutput(path string, stdout *os.File) (*output, error) {
+	stdoutInfo, _ := stdout.Stat() // nil if it is closed
+	if path == "" {
+		path = defaultOutput
+		if stdoutInfo != nil && stdoutInfo.Mode()&fs.ModeNamedPipe != 0 {
+			path = stdoutName
+		}
+	}
+	info, err := os.Stat(path)
+	switch {
+	case path == stdoutName, err == nil && info.Mode()&fs.ModeDevice == 0 && os.SameFile(info, stdoutInfo):
+		return duplicateOutput(stdout)
+	case errors.Is(err, fs.ErrNotExist):
+		return temporaryOutput(path)
+	case err != nil:
+		return nil, cannotCreate(path, err)
+	case info.IsDir():
+		return nil, fmt.Errorf("cannot write the recording to %s: it is a directory. Name a file with -o", path)
+	case info.Mode().IsRegular():
+		return temporaryOutput(path)
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, cannotCreate(path, err)
+	}
+	return streamOutput(path, f)
+}
+
+// duplicateOutput avoids descriptor 1, on which Go lets a broken pipe kill the process.
+func duplicateOutput(stdout *os.File) (*output, error) {
+	fd, err := unix.FcntlInt(stdout.Fd(), unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write to standard output: %w", err)
+	}
+	return streamOutput(stdoutName, os.NewFile(uintptr(fd), "standard output"))
+}
+
+func streamOutput(path string, f *os.File) (*output, error) {
+	if term.IsTerminal(int(f.Fd())) {
+		_ = f.Close()
+		return nil, errors.New("will not write a recording to a terminal. Pipe it to sideband report -i -, or name a file with -o")
+	}
+	return &output{File: f, path: path, stream: true}, nil
+}
+
+func temporaryOutput(path string) (*output, error) {
+	dir, _ := filepath.Split(path)
+	f, err := os.CreateTemp(dir+".", ".sideband-*") // 0600
+	if err != nil {
+		return nil, cannotCreate(path, err)
+	}
+	return &output{File: f, path: path, temporary: f.Name()}, nil
+}
+
+func cannotCreate(path string, err error) error {
+	return fmt.Errorf("cannot create %s: %w. Choose another place with -o", path, cause(err))
+}
+
+// cause drops the operation and the temporary name from a file's error.
+func cause(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return err
+}
+
+// install gives the file its name, and keeps what had that name as .old. Until
+// keep is called, discard puts everything back.
+func (o *output) install() error {
+	if o.temporary == "" {
+		return nil
+	}
+	// An empty file is nobody's recording, and would cost the one before it.
+	old, displaced := o.path+".old", o.path
+	info, err := os.Stat(o.path)
+	rotate := err == nil && info.Size() > 0
+	if rotate {
+		displaced = old
+	}
+	if info, missing := os.Lstat(displaced); missing == nil && info.Mode().Type()&^fs.ModeSymlink != 0 {
+		return fmt.Errorf("cannot replace %s: it is not a regular file. Choose another place with -o", displaced)
+	} else if missing == nil {
+		if err := o.rename(displaced, o.aside()); err != nil {
+			return err
+		}
+	}
+	if rotate {
+		if err := o.rename(o.path, old); err != nil {
+			return err
+		}
+	}
+	return o.rename(o.temporary, o.path)
+}
+
+func (o *output) aside() string { return o.temporary + ".old" }
+
+func (o *output) rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return fmt.Errorf("cannot replace %s: %w. Choose another place with -o", o.path, cause(err))
+	}
+	o.renames = append(o.renames, [2]string{from, to})
+	return nil
+}
+
+// keep makes install final.
+func (o *output) keep() {
+	if aside := o.aside(); o.temporary != "" {
+		// Freeing a large file takes longer than the rings can wait.
+		o.removal.Go(func() { _ = os.Remove(aside) })
+	}
+	o.temporary, o.renames = "", nil
+}
+
+// discard closes the output. Unless it was kept, no trace of it is left.
+func (o *output) discard() {
+	_ = o.Close()
+	o.removal.Wait()
+	for _, r := range slices.Backward(o.renames) {
+		_ = os.Rename(r[1], r[0])
+	}
+	if o.temporary != "" {
+		_ = os.Remove(o.temporary)
+	}
+}
+
+// label names the output in a message.
+func (o *output) label() string {
+	if o.path == stdoutName {
+		return "standard output"
+	}
+	return o.path
+}

@@ -1,0 +1,205 @@
+package recordcmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+// patience is how long after a first signal another one ends the process at once.
+// Some tools, such as timeout, send two together.
+const patience = time.Second
+
+// session is a plan that is being carried out.
+type session struct {
+	*plan
+	out      *output
+	work     *workload.Workload // nil without a command
+	recorder *recorder.Recorder
+	writer   *perfdata.Writer
+	received atomic.Int32 // the first signal
+}
+
+func (p *plan) run() error {
+	out, err := createOutput(p.output, os.Stdout)
+	if err != nil {
+		return err
+	}
+	signals := workload.Interrupts()
+	defer signal.Stop(signals)
+	s := &session{plan: p, out: out}
+	err = s.record(signals)
+	out.discard()
+	if err == nil {
+		return s.status()
+	}
+	s.work.Close()
+	if start, ok := errors.AsType[*workload.StartError](err); ok {
+		cli.Noticef(p.cmd, "%v", err)
+		return cli.Status(start.Status())
+	}
+	return err
+}
+
+func (s *session) record(signals <-chan os.Signal) (err error) {
+	if err := s.open(); err != nil {
+		return err
+	}
+	defer s.recorder.Close()
+	go s.relaySignals(signals)
+	if err := s.start(); err != nil {
+		return err
+	}
+	go func() {
+		<-s.work.Done()
+		s.recorder.Stop()
+	}()
+	if err := s.drain(); err != nil {
+		return s.interrupted(err)
+	}
+	account, err := s.recorder.Finish()
+	if err == nil {
+		s.completeHeader(account)
+		err = errors.Join(s.writer.Close(), s.out.Close())
+	}
+	if err != nil {
+		return s.interrupted(err)
+	}
+	s.summarize(account)
+	return nil
+}
+
+func (s *session) open() (err error) {
+	sampled := s.target.Target
+	if len(s.argv) > 0 {
+		stdout := os.Stdout
+		if s.out.path == stdoutName {
+			stdout = os.Stderr
+		}
+		if s.work, err = workload.Hold(s.argv, stdout); err != nil {
+			return err
+		}
+		if s.options.Held {
+			sampled = s.work.Target()
+		}
+	}
+	s.recorder, err = recorder.Open(sampled, s.specs, s.options)
+	return err
+}
+
+func (s *session) start() error {
+	header, err := s.header()
+	if err != nil {
+		return err
+	}
+	s.writer, err = perfdata.NewWriter(s.out.File, s.events(), header, perfdata.Options{Pipe: s.out.stream, Compression: s.compression})
+	if err == nil {
+		err = s.recorder.Start(s.writer)
+	}
+	if err != nil {
+		return s.explain(err)
+	}
+	if err := s.out.install(); err != nil {
+		return err
+	}
+	if s.work != nil {
+		if err := s.work.Release(); err != nil {
+			return err
+		}
+	}
+	s.out.keep()
+	return nil
+}
+
+// drain records until the end, and starts sampling once -D has passed.
+func (s *session) drain() error {
+	if s.delay == 0 {
+		return s.recorder.Run()
+	}
+	enabled := make(chan error, 1)
+	timer := time.AfterFunc(s.delay, func() {
+		err := s.recorder.Enable()
+		if enabled <- err; err != nil {
+			s.recorder.Stop()
+		}
+	})
+	err := s.recorder.Run()
+	if timer.Stop() {
+		s.notice("the recording ended within the %v of -D, so nothing was sampled.", s.delay)
+		return err
+	}
+	return errors.Join(err, <-enabled)
+}
+
+// relaySignals ends the recording at the first signal. A later one gets the user out
+// if the output has stalled, or the command will not end.
+func (s *session) relaySignals(signals <-chan os.Signal) {
+	first := <-signals
+	number, _ := first.(syscall.Signal)
+	s.received.Store(int32(number))
+	s.recorder.Stop()
+	if s.work != nil {
+		s.work.Forward(first)
+	}
+	since := time.Now()
+	for later := range signals {
+		if time.Since(since) > patience {
+			os.Exit(workload.Raise(later))
+		}
+	}
+}
+
+// status waits for the command, and ends as it did or as a signal asked.
+func (s *session) status() error {
+	if s.work == nil {
+		return s.raise()
+	}
+	exit, ended := s.work.Exit()
+	if !ended && s.target.Kind != target.Command && s.received.Load() == 0 {
+		s.work.Close() // it was only to set the time, and the target has gone
+		return nil
+	}
+	<-s.work.Done()
+	if err := s.raise(); err != nil {
+		return err
+	}
+	if exit, _ = s.work.Exit(); exit.Signal != 0 && exit.Signal != syscall.SIGINT && exit.Signal != syscall.SIGPIPE {
+		s.notice("%s: %v", s.argv[0], exit.Signal)
+	}
+	if exit.Status != 0 {
+		return cli.Status(exit.Status)
+	}
+	return nil
+}
+
+func (s *session) raise() error {
+	if number := s.received.Load(); number != 0 {
+		return cli.Status(workload.Raise(syscall.Signal(number)))
+	}
+	return nil
+}
+
+// explain replaces the temporary name in an error of the output.
+func (s *session) explain(err error) error {
+	if path, ok := errors.AsType[*os.PathError](err); ok && path.Path == s.out.Name() {
+		return fmt.Errorf("cannot write to %s: %w", s.out.label(), path.Err)
+	}
+	return err
+}
+
+func (s *session) interrupted(err error) error {
+	if s.out.stream {
+		return s.explain(err)
+	}
+	return fmt.Errorf("%w. The recording ends here; sideband report reads what %s holds", s.explain(err), s.out.path)
+}

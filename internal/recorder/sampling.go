@@ -1,0 +1,194 @@
+package recorder
+
+import (
+	"fmt"
+	"math/bits"
+	"os"
+
+	"github.com/sideband-perf/sideband/record"
+)
+
+// DefaultFrequency is perf's, in hertz.
+const DefaultFrequency = 4000
+
+// Sampling says how events are sampled. An event's own terms take precedence.
+type Sampling struct {
+	// At most one is set. With neither, a tracepoint or a breakpoint samples every
+	// hit, and other events sample at DefaultFrequency.
+	Frequency, Period uint64
+
+	Fields    record.SampleType // added to those that every sample has
+	Flags     record.Flags      // added to each event's
+	CallGraph bool
+	MaxStack  uint16 // frames; 0 for the kernel's limit
+	Branches  record.BranchSampleType
+
+	AllUser, AllKernel bool
+
+	// With FlagUseClockID in Flags, the clock that times records.
+	Clock int32
+}
+
+// stampFields are those of every record: who, when, and of which event. The id
+// comes at a fixed place, so that events with different fields can share a file.
+const stampFields = record.SampleTID | record.SampleTime | record.SampleIdentifier
+
+// Apply returns the specs, set up for sampling.
+func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
+	out := make([]record.Spec, len(specs))
+	leader := 0
+	for i, spec := range specs {
+		if err := refuse(spec); err != nil {
+			return nil, err
+		}
+		if !spec.Member {
+			leader = i
+		}
+		s.describe(&spec)
+		s.pace(&spec.Attr)
+		// With :S the leader's samples carry the counts of its whole group.
+		if specs[leader].Attr.SampleType&record.SampleRead != 0 {
+			if spec.Member {
+				spec.Attr.SampleType = out[leader].Attr.SampleType
+				spec.Attr.SamplePeriod, spec.Attr.Flags = 0, spec.Attr.Flags&^record.FlagFreq
+			}
+			if spec.Member || i+1 < len(specs) && specs[i+1].Member {
+				spec.Attr.ReadFormat |= record.FormatGroup
+			}
+		}
+		out[i] = spec
+	}
+	return out, nil
+}
+
+func refuse(spec record.Spec) error {
+	switch {
+	case spec.Tool != record.ToolNone:
+		return fmt.Errorf("cannot sample %s: it is measured by the tool, not the kernel. Count it with: sideband stat -e %[1]s", spec.Name)
+	case spec.Shared:
+		return fmt.Errorf("cannot sample %s: the b modifier shares a counter, which takes no samples. Leave it out", spec.Name)
+	case spec.CallGraph != "" && spec.CallGraph != "fp" && spec.CallGraph != "no":
+		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. Use call-graph=fp", spec.Name, spec.CallGraph)
+	}
+	return nil
+}
+
+// describe chooses what a sample holds.
+func (s Sampling) describe(spec *record.Spec) {
+	a := &spec.Attr
+	a.SampleType |= record.SampleIP | stampFields | s.Fields
+	a.Flags |= record.FlagSampleIDAll | s.Flags
+	a.ClockID = s.Clock
+	if a.Type == record.PMUTracepoint {
+		a.SampleType |= record.SampleRaw | record.SampleCPU | record.SamplePeriod
+	}
+	if spec.CallGraph == "fp" || spec.CallGraph == "" && s.CallGraph {
+		a.SampleType |= record.SampleCallchain
+		if a.SampleMaxStack == 0 {
+			a.SampleMaxStack = s.MaxStack
+		}
+	}
+	if a.BranchSampleType == 0 {
+		a.BranchSampleType = s.Branches
+	}
+	if a.BranchSampleType != 0 {
+		a.SampleType |= record.SampleBranchStack
+	}
+	if s.AllUser {
+		a.Flags = a.Flags&^record.FlagExcludeUser | record.FlagExcludeKernel
+	}
+	if s.AllKernel {
+		a.Flags = a.Flags&^record.FlagExcludeKernel | record.FlagExcludeUser
+	}
+}
+
+// pace chooses how often samples are taken.
+func (s Sampling) pace(a *record.Attr) {
+	switch {
+	case a.SamplePeriod != 0:
+	case s.Period != 0:
+		a.SamplePeriod = s.Period
+	case s.Frequency != 0:
+		a.SamplePeriod, a.Flags = s.Frequency, a.Flags|record.FlagFreq
+	case a.Type == record.PMUTracepoint || a.Type == record.PMUBreakpoint:
+		a.SamplePeriod = 1
+	default:
+		a.SamplePeriod, a.Flags = DefaultFrequency, a.Flags|record.FlagFreq
+	}
+	if a.Flags&record.FlagFreq != 0 {
+		a.SampleType |= record.SamplePeriod
+	}
+	// Asked for the period, the kernel samples every hit of a software event
+	// whatever its fixed period. Readers find that period in the attr.
+	if a.Type == record.PMUTracepoint && a.Flags&record.FlagFreq == 0 && a.SamplePeriod > 1 {
+		a.SampleType &^= record.SamplePeriod
+	}
+}
+
+// ClampFrequency lowers every frequency above limit to it, and returns the
+// highest that it found, or 0 if it changed none.
+func ClampFrequency(specs []record.Spec, limit uint64) (asked uint64) {
+	for i := range specs {
+		if a := &specs[i].Attr; a.Flags&record.FlagFreq != 0 && a.SamplePeriod > limit {
+			asked, a.SamplePeriod = max(asked, a.SamplePeriod), limit
+		}
+	}
+	return asked
+}
+
+const (
+	minRingBytes  = 512 << 10 // perf's default
+	maxRingBytes  = 16 << 20
+	allRingsBytes = 256 << 20
+
+	// unknownRate stands in for the samples a second of an event that counts its period.
+	unknownRate = 200_000
+)
+
+// metadataPages returns the size of the rings for metadata, which leaves most of
+// an ordinary user's locked memory to the samples.
+func metadataPages() int {
+	if os.Geteuid() == 0 {
+		return minRingBytes / os.Getpagesize()
+	}
+	return minRingBytes / 4 / os.Getpagesize()
+}
+
+// ringPages returns the size for rings that wake their reader when half full, and
+// then still have room for 50 ms of samples.
+func ringPages(specs []record.Spec, rings int) int {
+	var perSecond uint64
+	for _, spec := range specs {
+		perSecond += sampleRate(spec.Attr) * sampleBytes(spec.Attr)
+	}
+	wanted := uint64(1) << bits.Len64(perSecond/10)
+	limit := uint64(1) << bits.Len(uint(allRingsBytes/max(1, rings))) >> 1
+	return int(max(minRingBytes, min(wanted, maxRingBytes, limit))) / os.Getpagesize()
+}
+
+func sampleRate(a record.Attr) uint64 {
+	switch {
+	case a.SamplePeriod == 0:
+		return 0
+	case a.Flags&record.FlagFreq != 0:
+		return min(a.SamplePeriod, unknownRate)
+	case a.Type == record.PMUSoftware && a.Config <= record.SoftwareTaskClock:
+		return min(1e9/a.SamplePeriod, unknownRate)
+	}
+	return unknownRate
+}
+
+// sampleBytes estimates a sample's size.
+func sampleBytes(a record.Attr) uint64 {
+	size := record.HeaderSize + 8*uint64(bits.OnesCount64(uint64(a.SampleType))) + uint64(a.SampleStackUser)
+	if a.SampleType&record.SampleCallchain != 0 {
+		size += 40 * 8
+	}
+	if a.SampleType&record.SampleBranchStack != 0 {
+		size += 32 * 24
+	}
+	if a.SampleType&record.SampleRaw != 0 {
+		size += 48
+	}
+	return size
+}
