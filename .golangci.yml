@@ -90,7 +90,7 @@ linters:
             - { pkg: github.com/sideband-perf/sideband/bpf$, desc: views get finished snapshots }
             - { pkg: github.com/sideband-perf/sideband/bpf/, desc: views get finished snapshots }
         below-commands:
-          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/bench/**", "!$test"]
+          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/bench/**", "!**/internal/testprog/**", "!$test"]
           deny:
             - { pkg: github.com/sideband-perf/sideband/internal/command, desc: only commands talk to the user }
             - { pkg: github.com/spf13/cobra, desc: only commands talk to the user }

@@ -4,6 +4,8 @@
 
 #define SEC(name) __attribute__((section(name), used))
 
+static unsigned int (*const bpf_get_prandom_u32)(void) = (void *)7;
+
 struct __sk_buff {
 	unsigned int len;
 };
@@ -18,7 +20,7 @@ static __attribute__((noinline)) unsigned long burn_inner(unsigned long inner)
 
 SEC("socket") int burn_outer(struct __sk_buff *skb)
 {
-	unsigned long outer = skb->len;
+	unsigned long outer = skb->len + bpf_get_prandom_u32();
 #pragma nounroll
 	for (int i = 0; i < 200; i++)
 		outer = (outer ^ outer >> 9) * 69621;

@@ -1,0 +1,440 @@
+//go:build linux
+
+package bpf_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// On the host, other packages' tests load programs at the same time. So these tests
+// look for the programs that they loaded, and ask for exact totals only in a guest.
+
+// haul is all that a watcher delivered.
+type haul struct {
+	*bpf.Watcher
+	pause    sync.Mutex // held to stall the handlers
+	programs map[uint32]record.BPFProgram
+	types    map[uint32][]byte
+	symbols  []*record.Ksymbol
+	events   []*record.BPFEvent
+}
+
+func startHaul(t *testing.T, options bpf.WatchOptions) *haul {
+	t.Helper()
+	testenv.NeedRoot(t)
+	h := &haul{programs: map[uint32]record.BPFProgram{}, types: map[uint32][]byte{}}
+	options.BTF = func(b record.BTF) {
+		if h.types[b.ID] != nil {
+			t.Errorf("BTF %d came twice", b.ID)
+		}
+		h.types[b.ID] = b.Data
+	}
+	options.Program = func(p record.BPFProgram) {
+		h.pause.Lock()
+		defer h.pause.Unlock()
+		if _, again := h.programs[p.ID]; again || p.BTFID != 0 && h.types[p.BTFID] == nil {
+			t.Errorf("program %d came twice, or before its BTF", p.ID)
+		}
+		h.programs[p.ID] = p
+	}
+	options.Record = func(r record.Record) {
+		switch r := r.(type) {
+		case *record.Ksymbol:
+			h.symbols = append(h.symbols, r)
+		case *record.BPFEvent:
+			h.events = append(h.events, r)
+		}
+	}
+	var err error
+	if h.Watcher, err = bpf.Watch(options); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { h.Close() })
+	return h
+}
+
+// finish closes the watcher and checks that its account adds up.
+func (h *haul) finish(t *testing.T) bpf.Account {
+	t.Helper()
+	if err := h.Close(); err != nil {
+		t.Fatal(err)
+	}
+	a := h.Account()
+	if !a.Exact || a.Captured != len(h.programs) || a.Captured+len(a.Missed) != a.Loaded {
+		t.Errorf("%d programs delivered; exact %v, %d loaded, %d captured, %d missed", len(h.programs), a.Exact, a.Loaded, a.Captured, len(a.Missed))
+	}
+	for _, m := range a.Missed {
+		if _, captured := h.programs[m.ID]; captured || m.Reason == "" {
+			t.Errorf("%+v was captured too, or has no reason", m)
+		}
+	}
+	return a
+}
+
+func eachWatchMethod(t *testing.T, test func(*testing.T, bpf.WatchOptions)) {
+	t.Run("fentry", func(t *testing.T) {
+		testenv.NeedFentry(t)
+		test(t, bpf.WatchOptions{})
+	})
+	t.Run("lookup", func(t *testing.T) {
+		testenv.NeedRoot(t)
+		test(t, bpf.WatchOptions{Lookup: true})
+	})
+}
+
+func bpfload(t *testing.T) string { return testenv.Program(t, "internal/testprog/bpfload") }
+
+// kernelBytes is what bpfload -dump prints: the system call's arrays.
+type kernelBytes struct {
+	ID                                                                         uint32
+	Info, Code, Addresses, Lengths, Functions, Lines, LineAddresses, Tags, BTF []byte
+}
+
+func loadAndDump(t *testing.T, args ...string) (dumps []kernelBytes) {
+	out := testenv.Run(t, bpfload(t), append(args, "-dump")...).Stdout
+	for decoder := json.NewDecoder(strings.NewReader(out)); decoder.More(); {
+		var dump kernelBytes
+		if err := decoder.Decode(&dump); err != nil {
+			t.Fatal(err)
+		}
+		dumps = append(dumps, dump)
+	}
+	return dumps
+}
+
+// compare turns a captured program back into the system call's bytes.
+func (h *haul) compare(t *testing.T, want kernelBytes) {
+	t.Helper()
+	p, order := h.programs[want.ID], binary.NativeEndian
+	got := kernelBytes{ID: p.ID, Info: slices.Clone(want.Info), BTF: h.types[p.BTFID]}
+	order.PutUint32(got.Info, p.Type)
+	copy(got.Info[8:], p.Tag[:])
+	order.PutUint64(got.Info[40:], p.LoadTime)
+	order.PutUint32(got.Info[48:], p.UID)
+	copy(got.Info[64:80], p.Name+strings.Repeat("\x00", 16))
+	order.PutUint32(got.Info[128:], p.BTFID)
+	for _, f := range p.Functions {
+		got.Code, got.Tags = append(got.Code, f.Code...), append(got.Tags, f.Tag[:]...)
+		got.Addresses, got.Lengths = order.AppendUint64(got.Addresses, f.Addr), order.AppendUint32(got.Lengths, uint32(len(f.Code)))
+		if f.TypeID != 0 {
+			got.Functions, _ = binary.Append(got.Functions, order, []uint32{f.Instruction, f.TypeID})
+		}
+	}
+	for _, l := range p.Lines {
+		got.Lines, _ = binary.Append(got.Lines, order, []uint32{l.Instruction, l.File, l.Source, l.Line<<10 | l.Column})
+		got.LineAddresses = order.AppendUint64(got.LineAddresses, l.Addr)
+	}
+	if len(want.Code) == 0 || fmt.Sprintf("%x", got) != fmt.Sprintf("%x", want) {
+		t.Fatalf("program %d differs from the system call's:\n%s", want.ID, cmp.Diff(want, got, cmpopts.EquateEmpty()))
+	}
+}
+
+func TestWatcherFentryCapturesEveryByte(t *testing.T) {
+	testenv.NeedFentry(t)
+	h := startHaul(t, bpf.WatchOptions{})
+	if h.Method() != bpf.MethodFentry || h.Fallback() != nil {
+		t.Fatalf("method %v: %v", h.Method(), h.Fallback())
+	}
+	dumps := slices.Concat(loadAndDump(t, "-n", "1000"), loadAndDump(t, "-plain"), loadAndDump(t, "-burn", "1ms"))
+	a := h.finish(t)
+	for _, dump := range dumps {
+		h.compare(t, dump)
+	}
+	if len(dumps) != 1002 || len(a.Missed) > 0 {
+		t.Errorf("%d loaded, and missed %+v", len(dumps), a.Missed)
+	}
+}
+
+func TestWatcherLookupWinsTheRace(t *testing.T) {
+	for name, args := range map[string][]string{"brief_outer": nil, "plain": {"-plain"}} {
+		loads := 1000
+		if testenv.InGuest() {
+			loads = 100
+		}
+		program := bpfload(t)
+		h := startHaul(t, bpf.WatchOptions{Lookup: true})
+		before := h.Account().Loaded
+		loader := exec.Command(program, append(args, "-n", strconv.Itoa(loads))...)
+		if r := testenv.Try(t, loader); r.Status != 0 {
+			t.Fatal(r.Stderr)
+		}
+		a := h.finish(t)
+		captured, missed := 0, 0
+		for _, e := range h.events {
+			if e.Kind != record.BPFLoad || int(e.PID) != loader.Process.Pid {
+				continue
+			}
+			if h.programs[e.ProgramID].Name == name {
+				captured++
+			} else if slices.ContainsFunc(a.Missed, func(m bpf.Missed) bool { return m.ID == e.ProgramID && m.Name == name }) {
+				missed++
+			}
+		}
+		t.Logf("%s: captured %d and missed %d of %d; %d records lost; %v", name, captured, missed, loads, a.LostRecords, h.Fallback())
+		if a.Loaded-before < loads || a.LostRecords == 0 && captured+missed < loads*99/100 {
+			t.Errorf("%s: the account has %d programs", name, a.Loaded-before)
+		}
+		if h.Fallback() == nil && !testenv.InGuest() && captured < loads*9/10 {
+			t.Errorf("%s: fewer than 90%% were captured", name)
+		}
+	}
+}
+
+func TestWatcherLookupCapturesEveryByte(t *testing.T) {
+	h := startHaul(t, bpf.WatchOptions{Lookup: true})
+	dumps := slices.Concat(loadAndDump(t, "-burn", "1ms", "-n", "10"), loadAndDump(t, "-plain", "-n", "10"))
+	h.finish(t)
+	dumps = slices.DeleteFunc(dumps, func(d kernelBytes) bool { return h.programs[d.ID].ID == 0 })
+	if len(dumps) == 0 {
+		t.Fatal("nothing was captured")
+	}
+	for _, dump := range dumps {
+		h.compare(t, dump)
+	}
+}
+
+// holdProgram keeps a two-function program loaded, in another process, until release.
+func holdProgram(t *testing.T) (id uint32, release func()) {
+	cmd := exec.Command(bpfload(t), "-hold")
+	in, _ := cmd.StdinPipe()
+	out, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	release = sync.OnceFunc(func() { in.Close(); _ = cmd.Wait() })
+	t.Cleanup(release)
+	if _, err := fmt.Fscan(out, &id); err != nil {
+		t.Fatal(err)
+	}
+	return id, release
+}
+
+// The kernel's records of the unload are the truth about what the watcher made up at the start.
+func TestWatcherNamesWhatWasThere(t *testing.T) {
+	eachWatchMethod(t, func(t *testing.T, options bpf.WatchOptions) {
+		id, release := holdProgram(t)
+		options.Clock = new(int32(unix.CLOCK_MONOTONIC_RAW))
+		now := func() uint64 {
+			var ts unix.Timespec
+			_ = unix.ClockGettime(*options.Clock, &ts)
+			return uint64(ts.Nano())
+		}
+		h := startHaul(t, options)
+		if h.Account().Captured == 0 {
+			t.Error("Watch returned before it had captured what was there")
+		}
+		released := now()
+		release()
+		testenv.Eventually(t, "the watcher lets the program go", func() bool {
+			next, err := ebpf.ProgramGetNextID(ebpf.ProgramID(id - 1))
+			return err != nil || uint32(next) != id
+		})
+		h.finish(t)
+
+		functions := h.programs[id].Functions
+		if len(functions) != 2 {
+			t.Fatalf("got %+v", h.programs[id])
+		}
+		for i, suffix := range []string{"_brief_outer", "_brief_inner"} {
+			at := slices.DeleteFunc(slices.Clone(h.symbols), func(s *record.Ksymbol) bool { return s.Addr != functions[i].Addr })
+			slices.SortStableFunc(at, func(a, b *record.Ksymbol) int { return int(int64(a.Time - b.Time)) })
+			if len(at) < 2 || at[0].Time != 0 || !at[1].Removed {
+				t.Fatalf("%s has %d records", suffix, len(at))
+			}
+			if at[0].Name != at[1].Name || at[0].Len != at[1].Len || !strings.HasSuffix(at[0].Name, suffix) {
+				t.Errorf("got %+v, but the kernel says %+v", at[0], at[1])
+			}
+			if at[1].Time < released || at[1].Time > now() {
+				t.Errorf("unloaded at %d, which is not after %d on the chosen clock", at[1].Time, released)
+			}
+		}
+		if !slices.ContainsFunc(h.events, func(e *record.BPFEvent) bool { return e.ProgramID == id && e.Time == 0 && e.Kind == record.BPFLoad }) {
+			t.Error("no load record for it")
+		}
+	})
+}
+
+func loadReturnZero(t *testing.T, spec ebpf.ProgramSpec) *ebpf.Program {
+	t.Helper()
+	if testenv.Guest() == "5.10" {
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
+	}
+	spec.Instructions, spec.License = append(spec.Instructions, asm.Mov.Imm(asm.R0, 0), asm.Return()), "GPL"
+	program, err := ebpf.NewProgram(&spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return program
+}
+
+func TestWatcherNamesTrampolines(t *testing.T) {
+	testenv.NeedGuest(t)
+	program := loadReturnZero(t, ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: ebpf.AttachTraceFEntry, AttachTo: "vfs_rmdir"})
+	defer program.Close()
+	attached, err := link.AttachTracing(link.TracingOptions{Program: program})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer attached.Close()
+	h := startHaul(t, bpf.WatchOptions{Lookup: true})
+	h.finish(t)
+	if !slices.ContainsFunc(h.symbols, func(s *record.Ksymbol) bool {
+		return s.Time == 0 && strings.HasPrefix(s.Name, "bpf_trampoline_") && s.Addr != 0 && s.Len > 0
+	}) {
+		t.Errorf("no trampoline among %d symbols", len(h.symbols))
+	}
+}
+
+func TestWatcherCapturesLargePrograms(t *testing.T) {
+	testenv.NeedFentry(t)
+	h := startHaul(t, bpf.WatchOptions{})
+	program := loadReturnZero(t, ebpf.ProgramSpec{Type: ebpf.SocketFilter, Instructions: slices.Repeat(asm.Instructions{asm.Mov.Imm(asm.R0, 1234)}, 5000)})
+	info, err := program.Info()
+	if err != nil {
+		t.Fatal(err)
+	}
+	program.Close()
+	h.finish(t)
+	id, _ := info.ID()
+	want, _ := info.JitedInsns()
+	if got := h.programs[uint32(id)].Functions; len(want) < 3*4096 || len(got) != 1 || !bytes.Equal(got[0].Code, want) {
+		t.Errorf("the %d bytes of code were not captured", len(want))
+	}
+}
+
+// With the handlers stalled, the queue fills and then the rings. Even the programs of which no record came are counted.
+func TestWatcherAccountsForOverflow(t *testing.T) {
+	eachWatchMethod(t, func(t *testing.T, options bpf.WatchOptions) {
+		if testenv.InGuest() && (options.Lookup || testenv.Guest() == "arm64") {
+			t.Skip("too slow under emulation")
+		}
+		const loads = 6000
+		program := bpfload(t)
+		h := startHaul(t, options)
+		before := h.Account().Loaded
+		h.pause.Lock()
+		r := testenv.Try(t, exec.Command(program, "-plain", "-n", strconv.Itoa(loads)))
+		h.pause.Unlock()
+		a := h.finish(t)
+		// The loader probes the kernel with a few programs of its own.
+		if n := a.Loaded - before; r.Status != 0 || n < loads || testenv.InGuest() && n > loads+10 {
+			t.Errorf("the account has %d programs, of %d: %s", n, loads, r.Stderr)
+		}
+		if a.LostKnown && a.LostRecords == 0 {
+			t.Error("no ring overflowed")
+		}
+		if options.Lookup == (len(a.Missed) == 0) {
+			t.Errorf("%v missed %d", h.Method(), len(a.Missed))
+		}
+	})
+}
+
+func TestWatcherHoldsNothing(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	program := bpfload(t)
+	usage := func() (heap int64, descriptors int) {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		open, _ := os.ReadDir("/proc/self/fd")
+		return int64(stats.HeapAlloc), len(open)
+	}
+	heapBefore, descriptorsBefore := usage()
+	w, err := bpf.Watch(bpf.WatchOptions{Program: func(record.BPFProgram) {}, BTF: func(record.BTF) {}, Record: func(record.Record) {}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	testenv.Run(t, program, "-n", "10000")
+	if err := errors.Join(w.Close(), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	// The programs themselves come to 10 MB.
+	if heap, descriptors := usage(); heap-heapBefore > 2<<20 || descriptors > descriptorsBefore {
+		t.Errorf("%d more bytes and %d more descriptors", heap-heapBefore, descriptors-descriptorsBefore)
+	}
+	if a := w.Account(); a.Loaded < 10000 {
+		t.Errorf("%d loaded", a.Loaded)
+	}
+}
+
+func TestWatcherLeavesOutItsOwn(t *testing.T) {
+	testenv.NeedGuest(t)
+	for _, lookup := range []bool{false, true} {
+		testenv.Eventually(t, "no program is loaded", func() bool {
+			runtime.GC()
+			_, err := ebpf.ProgramGetNextID(0)
+			return err != nil
+		})
+		if a := startHaul(t, bpf.WatchOptions{Lookup: lookup}).finish(t); a.Loaded != 0 {
+			t.Errorf("got %+v", a)
+		}
+	}
+}
+
+func TestWatcherSaysWhichMethod(t *testing.T) {
+	h := startHaul(t, bpf.WatchOptions{})
+	if why := h.Fallback(); (h.Method() == bpf.MethodLookup) != (why != nil) || strings.Contains(fmt.Sprint(why), "\n") {
+		t.Errorf("method %v because %q", h.Method(), why)
+	}
+}
+
+func TestWatchWithoutPrivilege(t *testing.T) {
+	if os.Geteuid() == 0 {
+		self, _ := os.Executable()
+		if r := testenv.Try(t, testenv.AsUser(t, exec.Command(self, "-test.run=^TestWatchWithoutPrivilege$"))); r.Status != 0 {
+			t.Error(r.Stdout, r.Stderr)
+		}
+		return
+	}
+	_, err := bpf.Watch(bpf.WatchOptions{})
+	if !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "CAP_SYS_ADMIN") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWatchWithHiddenAddresses(t *testing.T) {
+	testenv.NeedGuest(t)
+	const setting = "/proc/sys/kernel/kptr_restrict"
+	old, _ := os.ReadFile(setting)
+	if err := os.WriteFile(setting, []byte("2"), 0); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.WriteFile(setting, old, 0) })
+	if _, err := bpf.Watch(bpf.WatchOptions{Lookup: true}); !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "kptr_restrict") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkWatchAndClose(b *testing.B) {
+	testenv.NeedRoot(b)
+	for b.Loop() {
+		w, err := bpf.Watch(bpf.WatchOptions{Record: func(record.Record) {}})
+		if err != nil || w.Close() != nil {
+			b.Fatal(err)
+		}
+	}
+}
