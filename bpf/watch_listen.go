@@ -50,18 +50,14 @@ func (w *Watcher) listen(clock *int32) error {
 		return err
 	}
 	var refused error
-	for cpu := range cpus.All() {
+	for _, cpu := range cpus.Slice() {
 		var thread int
 		options.Prepare = func() error {
 			runtime.LockOSThread() // for good: the thread ends with the listener
 			thread = unix.Gettid()
 			return nil
 		}
-		one, err := perf.NewCPUs(cpu)
-		if err != nil {
-			return err
-		}
-		l, err := w.addListener(one, options)
+		l, err := w.addListener(perf.NewCPUs(cpu), options)
 		if err != nil {
 			return err
 		}
