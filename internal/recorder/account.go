@@ -53,12 +53,11 @@ func (r *Recorder) Finish() (Account, error) {
 			return r.account, err
 		}
 	}
-	for _, step := range []func() error{r.finishCapture, r.round, r.settleSamples, r.settleMetadata, r.sink.EndRound} {
-		if err := step(); err != nil {
-			return r.account, err
-		}
+	err := r.finishCapture()
+	if err == nil {
+		err = r.locked(r.round, r.settleSamples, r.settleMetadata, r.sink.EndRound)
 	}
-	return r.account, nil
+	return r.account, err
 }
 
 // settleSamples writes what each descriptor lost, as perf does. Unlike the rings'

@@ -1,12 +1,63 @@
 package recorder
 
-// BPFAccount is filled once programs are captured.
-type BPFAccount struct{}
+import (
+	"cmp"
 
-type capture struct{}
+	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/record"
+)
 
-func (*capture) close(Sink) error      { return nil }
-func (*Recorder) startCapture()        {}
-func (*Recorder) awaitCapture() error  { return nil }
-func (*Recorder) drainCapture() error  { return nil }
-func (*Recorder) finishCapture() error { return nil }
+// BPFAccount says what became of the machine's BPF programs.
+type BPFAccount struct {
+	bpf.Account
+	Method   bpf.Method
+	Fallback error // why programs were less sure to be captured than they can be
+	Refused  error // why none could be; the other fields are then unset
+}
+
+// startCapture saves the programs that are loaded, and goes on to save later ones.
+// The code tracker is listening already, so no program falls between the two.
+func (r *Recorder) startCapture() {
+	if r.options.NoBPF {
+		return
+	}
+	// The watcher queues programs while a round holds the sink, and counts any that overflow.
+	deliver := func(write func() error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.captureErr = cmp.Or(r.captureErr, write())
+	}
+	watcher, err := bpf.Watch(bpf.WatchOptions{
+		Program: func(p record.BPFProgram) { deliver(func() error { return r.sink.AddBPFProgram(p) }) },
+		BTF:     func(b record.BTF) { deliver(func() error { return r.sink.AddBTF(b) }) },
+		Record: func(rec record.Record) {
+			// The kernel's own records come from the code tracker, in step with the rounds.
+			if stamp := stampOf(rec); stamp != nil && stamp.Time == 0 && stamp.PID == -1 {
+				deliver(func() error { return r.describeCode(rec) })
+			}
+		},
+	})
+	if err != nil {
+		r.account.BPF = &BPFAccount{Refused: err}
+		r.notice("%v. Recording without them; --no-bpf-event does so quietly.", err)
+		return
+	}
+	r.watcher = watcher
+}
+
+func (r *Recorder) describeCode(rec record.Record) error {
+	if r.code != nil {
+		r.code.described(rec)
+	}
+	*stampOf(rec) = record.Stamp{}
+	return r.write(rec)
+}
+
+func (r *Recorder) finishCapture() error {
+	if r.watcher == nil {
+		return nil
+	}
+	err := r.watcher.Close()
+	r.account.BPF = &BPFAccount{Account: r.watcher.Account(), Method: r.watcher.Method(), Fallback: r.watcher.Fallback()}
+	return err
+}

@@ -144,8 +144,8 @@ func (c *codeTracker) take() ([]record.Record, error) {
 }
 
 func (r *Recorder) drainCode() error {
-	if err := r.drainCapture(); err != nil || r.code == nil {
-		return err
+	if r.captureErr != nil || r.code == nil {
+		return r.captureErr
 	}
 	records, err := r.code.take()
 	for _, rec := range records {

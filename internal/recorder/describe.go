@@ -16,17 +16,13 @@ import (
 // whatever changes while /proc is read is in one account or in both.
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
-	r.trackCode()
-	r.startCapture()
-	for _, step := range []func() error{r.describeEvents, r.describeKernel, r.describeTasks, r.describeCgroups, r.awaitCapture} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	if err := r.write(new(record.FinishedInit)); err != nil {
+	if err := r.locked(r.describeEvents, r.describeKernel); err != nil {
 		return err
 	}
-	if err := r.round(); err != nil || r.options.Held || r.options.Paused {
+	r.trackCode()
+	r.startCapture()
+	finishInit := func() error { return r.write(new(record.FinishedInit)) }
+	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil || r.options.Held || r.options.Paused {
 		return err
 	}
 	return r.Enable()
@@ -155,7 +151,8 @@ type buildIDs struct {
 }
 
 func (b *buildIDs) addMapping(m *record.Mmap) {
-	if !m.Data && !strings.HasPrefix(m.Path, synth.KernelName) {
+	// Given the vDSO here, perf would look for it only in its cache, which we do not fill.
+	if !m.Data && m.Path != synth.VDSOName && !strings.HasPrefix(m.Path, synth.KernelName) {
 		b.add(m.Mode, m.Path, m.BuildID)
 	}
 }

@@ -27,7 +27,7 @@ func (r *Recorder) Run() error {
 			return nil
 		default:
 		}
-		if err := r.round(); err != nil {
+		if err := r.locked(r.round); err != nil {
 			return err
 		}
 	}

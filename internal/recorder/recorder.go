@@ -17,13 +17,14 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/synth"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// Sink takes a recording, from one goroutine. Records come in the layout of
+// Sink takes a recording, one call at a time. Records come in the layout of
 // [Recorder.Events], and are in order as [record.FinishedRound] promises.
 type Sink interface {
 	// Write takes whole records straight from a ring, and must not keep them.
@@ -83,15 +84,17 @@ type Recorder struct {
 
 	samples, metadata *perf.List
 	code              *codeTracker // nil if the kernel's new code cannot be followed
-	capture           *capture     // nil if no BPF program is saved
+	watcher           *bpf.Watcher // nil if no BPF program is saved
 	pollers           sync.WaitGroup
 	stop              chan struct{}
 	stopOnce          sync.Once
 
-	sink     Sink
-	scratch  []byte
-	buildIDs buildIDs
-	account  Account
+	mu         sync.Mutex // guards the sink and what follows, against the watcher's goroutine
+	sink       Sink
+	captureErr error
+	scratch    []byte
+	buildIDs   buildIDs
+	account    Account
 }
 
 // Open opens and maps the events, which [Sampling.Apply] has prepared.
@@ -117,6 +120,18 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+// locked runs steps until one fails.
+func (r *Recorder) locked(steps ...func() error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *Recorder) notice(format string, args ...any) {
@@ -233,10 +248,7 @@ func (r *Recorder) Layout() *record.Layout { return r.layout }
 
 // Close releases everything. Without Finish, what the rings hold is dropped.
 func (r *Recorder) Close() error {
-	var errs []error
-	if r.capture != nil {
-		errs = append(errs, r.capture.close(nil))
-	}
+	errs := []error{r.watcher.Close()}
 	for _, list := range r.lists() {
 		errs = append(errs, list.Close())
 	}

@@ -120,21 +120,3 @@ func (s *System) modules() []*record.Mmap {
 	}
 	return modules
 }
-
-// BPFImages describes the trampolines and dispatchers through which the kernel
-// enters BPF programs. It reads all of kallsyms, which takes tens of milliseconds.
-func (s *System) BPFImages() []*record.Ksymbol {
-	var all []*record.Ksymbol
-	for addr, rest := range s.symbols() {
-		if name, ok := bytes.CutSuffix(rest, []byte("\t[bpf]")); ok && addr != 0 {
-			all = append(all, &record.Ksymbol{Addr: addr, Len: uint32(os.Getpagesize()), Kind: record.KsymbolBPF, Name: string(name)})
-		}
-	}
-	// kallsyms gives no sizes. An image is at most a page, and may share it with programs.
-	slices.SortFunc(all, func(a, b *record.Ksymbol) int { return cmp.Compare(a.Addr, b.Addr) })
-	for i := 1; i < len(all); i++ {
-		previous := all[i-1]
-		previous.Len = uint32(min(uint64(previous.Len), all[i].Addr-previous.Addr))
-	}
-	return slices.DeleteFunc(all, func(k *record.Ksymbol) bool { return strings.HasPrefix(k.Name, "bpf_prog_") })
-}

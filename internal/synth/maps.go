@@ -2,12 +2,18 @@ package synth
 
 import (
 	"fmt"
+	"io/fs"
+	"math"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/record"
 )
+
+// VDSOName is what recordings call the code that the kernel maps into every process.
+const VDSOName = "[vdso]"
 
 const anonymous = "//anon"
 
@@ -36,13 +42,28 @@ func (s *System) mappings(pid, tid int, maps string, yield func(record.Record, e
 // BuildID returns the build id of the file behind a mapping that is known by its
 // inode, or nil. Another file that has taken its path is never read.
 func (s *System) BuildID(m *record.Mmap) []byte {
-	if s.options.BuildID == nil || m.Data || m.Inode == 0 {
+	if s.options.BuildID == nil || m.Data {
+		return nil
+	}
+	// A 32-bit process has another vDSO than ours.
+	if m.Inode == 0 && (m.Path != VDSOName || m.Addr <= math.MaxUint32) {
 		return nil
 	}
 	key := fileKey{m.Major, m.Minor, m.Inode, m.Path}
 	id, known := s.buildIDs[key]
-	if known {
-		return id
+	if !known {
+		if len(s.buildIDs) >= maxCachedFiles {
+			clear(s.buildIDs)
+		}
+		id, key.path = usable(s.readBuildID(m)), strings.Clone(key.path)
+		s.buildIDs[key] = id
+	}
+	return id
+}
+
+func (s *System) readBuildID(m *record.Mmap) ([]byte, error) {
+	if m.Inode == 0 {
+		return object.VDSOBuildID()
 	}
 	for _, path := range []string{
 		s.procPath(int(m.TID), "root") + m.Path,
@@ -53,16 +74,10 @@ func (s *System) BuildID(m *record.Mmap) []byte {
 		// Devices are not compared: overlayfs and btrfs give stat another than the mapping's.
 		var stat syscall.Stat_t
 		if syscall.Stat(path, &stat) == nil && stat.Ino == m.Inode && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
-			id = usable(s.options.BuildID(path))
-			break
+			return s.options.BuildID(path)
 		}
 	}
-	if len(s.buildIDs) >= maxCachedFiles {
-		clear(s.buildIDs)
-	}
-	key.path = strings.Clone(key.path)
-	s.buildIDs[key] = id
-	return id
+	return nil, fs.ErrNotExist
 }
 
 // usable returns a build id if it was found and a record has room for it.

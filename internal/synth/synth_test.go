@@ -86,8 +86,7 @@ func TestBuildIDIsNeverAnotherFiles(t *testing.T) {
 func TestKernel(t *testing.T) {
 	files := map[string]string{
 		"proc/kallsyms": "0000000000000000 A fixed_percpu_data\nffff000000001000 T _stext\nffff000000001000 T _text\n" +
-			"ffff000000001010 T f\nffff000000009000 T _etext\n" +
-			"ffff000000100000 t bpf_trampoline_1\t[bpf]\nffff000000100100 t bpf_prog_00_f\t[bpf]\n",
+			"ffff000000001010 T f\nffff000000009000 T _etext\n",
 		"proc/modules": "b 8192 0 - Live 0xffff000000021000\na 65536 1 b, Live 0xffff000000020000 (O)\n",
 	}
 	for iomem, size := range map[string]uint64{"  00000000-00000000 : Kernel code\n": 0x8000, "  00001000-00007fff : Kernel code\n": 0x7000} {
@@ -102,7 +101,6 @@ func TestKernel(t *testing.T) {
 			{Mode: record.ModeKernel, PID: -1, Addr: 0xffff000000021000, Len: 0x2000, Path: "[b]", Short: true},
 		}, got)
 	}
-	check(t, []*record.Ksymbol{{Addr: 0xffff000000100000, Len: 0x100, Kind: record.KsymbolBPF, Name: "bpf_trampoline_1"}}, fake(t, files).BPFImages())
 
 	files["proc/kallsyms"] = "0000000000000000 T _text\n0000000000000000 T _stext\n"
 	if _, err := fake(t, files).Kernel(); !errors.Is(err, object.ErrHidden) {

@@ -51,4 +51,22 @@ func (s *session) completeHeader(account recorder.Account) {
 	if account.Samples > 0 {
 		h.SampleTime = &perfdata.TimeRange{First: account.First, Last: account.Last}
 	}
+	h.BPFCapture = storedCapture(account.BPF)
+}
+
+func storedCapture(a *recorder.BPFAccount) *perfdata.BPFCapture {
+	switch {
+	case a == nil:
+		return &perfdata.BPFCapture{Unknown: "recorded with --no-bpf-event"}
+	case a.Refused != nil:
+		return &perfdata.BPFCapture{Unknown: a.Refused.Error()}
+	}
+	stored := &perfdata.BPFCapture{Method: a.Method.String(), Loaded: uint64(a.Loaded), Captured: uint64(a.Captured)}
+	for _, missed := range a.Missed {
+		stored.Missed = append(stored.Missed, perfdata.MissedProgram(missed))
+	}
+	if !a.Exact {
+		stored.Unknown = inexactCapture
+	}
+	return stored
 }
