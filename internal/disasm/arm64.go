@@ -86,6 +86,34 @@ func useOf(op arm64asm.Op) Use {
 	}
 }
 
+// followConstants finds the targets of the calls that the BPF JIT makes: it builds an
+// address in a register, 16 bits at a time, and calls through that.
+func followConstants(instructions []Instruction) {
+	const movn, movz, movk, blr, none = 0x92800000, 0xd2800000, 0xf2800000, 0xd63f0000, -1
+	register, value := none, uint64(0)
+	for i, in := range instructions {
+		if len(in.Bytes) < 4 {
+			return
+		}
+		w := word(binary.LittleEndian.Uint32(in.Bytes))
+		shift := 16 * w.bits(21, 2)
+		part := uint64(w.bits(5, 16)) << shift
+		switch operation := w & 0xff800000; {
+		case operation == movn:
+			register, value = w.bits(0, 5), ^part
+		case operation == movz:
+			register, value = w.bits(0, 5), part
+		case operation == movk && w.bits(0, 5) == register:
+			value = value&^(0xffff<<shift) | part
+		case w&0xfffffc1f == blr && w.bits(5, 5) == register:
+			instructions[i].Use, instructions[i].Target = Register, value
+			register = none
+		default:
+			register = none
+		}
+	}
+}
+
 // A word is an arm64 instruction.
 type word uint32
 

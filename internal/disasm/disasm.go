@@ -22,11 +22,12 @@ type Use uint8
 
 // The uses of a target. For Jump, Call and Address the operands end with it, in hexadecimal.
 const (
-	None    Use = iota
-	Jump        // conditional or not
-	Call        // direct
-	Address     // computed or loaded from by an arm64 instruction
-	Memory      // an amd64 operand relative to %rip
+	None     Use = iota
+	Jump         // conditional or not
+	Call         // direct
+	Address      // computed or loaded from by an arm64 instruction
+	Memory       // an amd64 operand relative to %rip
+	Register     // an arm64 call through a register that the instructions just before it set
 )
 
 // Instruction is one decoded instruction.
@@ -63,6 +64,9 @@ func Decode(machine elf.Machine, code []byte, addr uint64) ([]Instruction, error
 		in.Addr = addr
 		instructions = append(instructions, in)
 		code, addr = code[len(in.Bytes):], addr+uint64(len(in.Bytes))
+	}
+	if machine == elf.EM_AARCH64 {
+		followConstants(instructions)
 	}
 	return instructions, nil
 }

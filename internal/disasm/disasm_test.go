@@ -52,6 +52,14 @@ func TestDecode(t *testing.T) {
 	}
 }
 
+func TestCallThroughConstant(t *testing.T) {
+	// mov x10, #-0x1235; movk x10, #0x8012, lsl #16; movk x10, #0x8000, lsl #32; blr x10; blr x10
+	instructions, err := Decode(elf.EM_AARCH64, []byte("\x8a\x46\x82\x92\x4a\x02\xb0\xf2\x0a\x00\xd0\xf2\x40\x01\x3f\xd6\x40\x01\x3f\xd6"), 0)
+	if err != nil || instructions[3].Use != Register || instructions[3].Target != 0xffff80008012edcb || instructions[4].Use != None {
+		t.Errorf("got %#v, %v", instructions, err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\xc5\xf8\x77\x62\xf1\x55\x59\x58\x64\x8b\xf0\x66\x2e\x0f\x1f\x84\x00\x00\x00\x00\x00"))
 	f.Add([]byte("\x20\x00\xe0\xb8\x00\x04\x00\x94\x48"))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // Symbol is a function or variable, which covers the addresses [Start, End).
@@ -26,6 +27,7 @@ type Line struct {
 type contents struct {
 	symbols  table
 	machine  elf.Machine
+	modified time.Time
 	base     uint64    // added to a position, where there are no segments
 	segments []segment // from file offsets to addresses
 	code     func(addr, size uint64) ([]byte, error)
@@ -210,6 +212,12 @@ func (f *File) Machine() elf.Machine {
 		return f.machine
 	}
 	return machineOf(cmp.Or(f.store.options.Arch, runtime.GOARCH))
+}
+
+// Modified returns when the file was last written, or the zero time if that is unknown.
+func (f *File) Modified() time.Time {
+	f.Load()
+	return f.modified
 }
 
 func machineOf(arch string) elf.Machine {

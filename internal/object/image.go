@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 )
@@ -17,10 +18,11 @@ import (
 // An image is an open ELF file.
 type image struct {
 	*elf.File
-	path   string
-	id     string
-	raw    *io.SectionReader
-	closer io.Closer
+	path     string
+	id       string
+	raw      *io.SectionReader
+	closer   io.Closer
+	modified time.Time
 }
 
 // OpenRegular opens a file that a recording or a binary names. It refuses a FIFO or
@@ -54,7 +56,7 @@ func openImage(path string) (*image, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	m.closer = file
+	m.closer, m.modified = file, info.ModTime()
 	return m, nil
 }
 

@@ -99,7 +99,7 @@ func (s *Store) findVMLinux(key Key) *image {
 }
 
 func vmlinuxContents(m *image, reference string) (contents, error) {
-	c := contents{machine: m.Machine, code: m.code}
+	c := contents{machine: m.Machine, modified: m.modified, code: m.code}
 	if err := c.symbols.addELF(m, elf.SHT_SYMTAB); err != nil {
 		return contents{}, err
 	}

@@ -37,7 +37,7 @@ func anonymous(path string) bool {
 
 // userContents reads a binary. The function debug returns the best file for DWARF.
 func userContents(binary *image, debug func() *image) (contents, error) {
-	c := contents{machine: binary.Machine, segments: binary.segments()}
+	c := contents{machine: binary.Machine, modified: binary.modified, segments: binary.segments()}
 	symtab := binary
 	if binary.SectionByType(elf.SHT_SYMTAB) == nil {
 		symtab = debug()

@@ -1,0 +1,184 @@
+package annotate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/view/listing"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// A job is a function to print for a set of events.
+type job struct {
+	function *annotate.Function
+	events   listing.Events
+}
+
+func (o *options) run(cmd *cobra.Command) (err error) {
+	r, err := o.input.Open(cmd)
+	if err != nil {
+		return err
+	}
+	replay := session.New(r, session.Options{Objects: o.objects, Depth: 1, Symbols: true})
+	defer func() { err = errors.Join(err, replay.Close(), r.Close()) }()
+	tally, err := o.read(cmd, r, replay)
+	if err != nil {
+		return err
+	}
+	if lost := replay.Loss.Total(); lost > 0 {
+		o.noticef(cmd, "%d records were lost while recording, so the shares may be skewed. See: sideband report --loss", lost)
+	}
+	profile, programs := annotate.NewProfile(replay, tally, o.keepsObject), r.Header().BPFPrograms
+	all := columns(r.Events(), true, profile.Total)
+	if len(all) == 0 {
+		return fmt.Errorf("%s has no events", o.input.Name(cmd))
+	}
+	if o.list {
+		functions := append(o.chosen(profile.Hottest(all[0].Indexes), all[0]), o.chosen(profile.Idle(programs), all[0])...)
+		return listing.WriteIndex(cmd.OutOrStdout(), functions, all[0].Indexes)
+	}
+	var jobs []job
+	groups := columns(r.Events(), o.group, profile.Total)
+	for _, events := range groups {
+		for _, f := range o.chosen(profile.Hottest(events.Indexes), events) {
+			jobs = append(jobs, job{f, events})
+		}
+	}
+	if len(jobs) == 0 && o.symbol != "" {
+		for _, f := range o.chosen(profile.Idle(programs), groups[0]) {
+			jobs = append(jobs, job{f, groups[0]})
+		}
+	}
+	if len(jobs) == 0 {
+		return o.nothingFound(cmd, profile, programs)
+	}
+	return o.write(cmd, profile, jobs)
+}
+
+func (o *options) read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) (*aggregate.Tally, error) {
+	if !o.quiet {
+		defer input.Warn(cmd, r)
+	}
+	defer cli.ShowProgress(cmd, "Reading "+o.input.Name(cmd), r.Progress).Stop()
+	tally := new(aggregate.Tally)
+	for sample, err := range replay.Samples() {
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", o.input.Name(cmd), err)
+		case o.cpuList != "" && r.Layout().Attrs()[sample.Event].SampleType&record.SampleCPU == 0:
+			return nil, errors.New("--cpu needs samples that name their CPU.\nRecord with --sample-cpu")
+		case o.cpuList == "" || o.cpus.Has(int(sample.CPU)):
+			tally.Add(aggregate.Context{Event: sample.Event}, replay.Stack(sample), sample.Period)
+		}
+	}
+	return tally, nil
+}
+
+// columns divides the events into those that are printed side by side: the groups that
+// they were recorded in, or else all together.
+func columns(events []perfdata.Event, together bool, total annotate.Weights) []listing.Events {
+	var groups []listing.Events
+	for i, event := range events {
+		if i == 0 || !event.Member && !together {
+			groups = append(groups, listing.Events{Total: total})
+		}
+		last := &groups[len(groups)-1]
+		last.Indexes = append(last.Indexes, i)
+	}
+	for i, group := range groups {
+		var names []string
+		for _, event := range group.Indexes {
+			names = append(names, events[event].Name)
+		}
+		if groups[i].Title = names[0]; len(names) > 1 {
+			name := cmp.Or(strings.TrimSuffix(events[group.Indexes[0]].Group, "{anon_group}"), "anon group")
+			groups[i].Title = name + " { " + strings.Join(names, ", ") + " }"
+		}
+	}
+	return groups
+}
+
+func (o *options) keepsObject(name, path string) bool {
+	return len(o.dsos) == 0 || slices.ContainsFunc(o.dsos, func(dso string) bool {
+		return strings.TrimSpace(dso) == name || strings.TrimSpace(dso) == path
+	})
+}
+
+// chosen returns the functions that the symbol and the filters ask for.
+func (o *options) chosen(functions []*annotate.Function, events listing.Events) []*annotate.Function {
+	return slices.DeleteFunc(functions, func(f *annotate.Function) bool {
+		reaches := slices.ContainsFunc(events.Indexes, func(event int) bool {
+			return 100*float64(f.Weights.Of(event).Period) >= o.percentLimit*float64(max(1, events.Total.Of(event).Period))
+		})
+		return !reaches || o.symbol != "" && !f.Is(o.symbol) || !o.keepsObject(f.Object, f.Path)
+	})
+}
+
+func (o *options) nothingFound(cmd *cobra.Command, profile *annotate.Profile, programs []record.BPFProgram) error {
+	const maxSuggestions, see = 5, "See: sideband annotate --list"
+	name, filtered := o.input.Name(cmd), ""
+	if len(o.dsos) > 0 || o.cpuList != "" || o.percentLimit > 0 {
+		filtered = " that the filters keep"
+	}
+	if o.symbol == "" {
+		if len(profile.Total) == 0 && len(programs) == 0 {
+			return fmt.Errorf("%s has no samples%s", name, filtered)
+		}
+		return fmt.Errorf("%s has no samples in a known function%s.\n%s", name, filtered, see)
+	}
+	var similar []string
+	bare, _, _ := strings.Cut(strings.ToLower(o.symbol), "(")
+	for _, f := range slices.Concat(profile.Functions, profile.Idle(programs)) {
+		if strings.Contains(strings.ToLower(f.Name), bare) && !f.Is(o.symbol) && !slices.Contains(similar, f.Name) && len(similar) < maxSuggestions {
+			similar = append(similar, f.Name)
+		}
+	}
+	advice := see
+	if len(similar) > 0 {
+		advice = "Similar names: " + strings.Join(similar, "; ")
+	}
+	return fmt.Errorf("%s has no samples in %s%s.\n%s", name, o.symbol, filtered, advice)
+}
+
+// write prints what it can, and fails only if that is nothing.
+func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []job) error {
+	wanted := annotate.ListingOptions{Lines: o.source || o.view.HotLines}
+	if o.source {
+		wanted.Sources = &o.sources
+	}
+	told, printed := map[string]bool{}, false
+	for _, j := range jobs {
+		l, err := profile.Listing(j.function, wanted)
+		if err != nil && len(jobs) == 1 {
+			return fmt.Errorf("cannot annotate %s: %w", j.function.Name, err)
+		} else if err != nil {
+			if reason := j.function.Path + ": " + err.Error(); !told[reason] && !o.skipMissing {
+				told[reason] = true
+				o.noticef(cmd, "cannot annotate the code of %s", reason)
+			}
+			continue
+		}
+		if o.symbol != "" && wanted.Lines && !slices.ContainsFunc(l.Instructions, func(in annotate.Instruction) bool { return in.Line.Line != 0 }) {
+			o.noticef(cmd, "%s has no line information. Build it with -g, or install its debug package", j.function.Name)
+		}
+		if err := listing.Write(cmd.OutOrStdout(), l, j.events, o.view); err != nil {
+			return err
+		}
+		printed = true
+	}
+	if !printed {
+		return errors.New("found the code of no function that has samples")
+	}
+	return nil
+}

@@ -1,0 +1,213 @@
+// Package listing prints annotated functions in the layout of perf annotate --stdio.
+package listing
+
+import (
+	"cmp"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/disasm"
+	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+// Figure says what the columns show.
+type Figure uint8
+
+// The figures.
+const (
+	Percent Figure = iota
+	Samples
+	Period
+)
+
+// Options says what a listing shows.
+type Options struct {
+	Figure    Figure
+	Global    bool // shares are of the whole recording, not of the function
+	Hits      bool // shares are of samples, not of their periods
+	Raw       bool // show each instruction's bytes
+	HotLines  bool // begin with the hottest source lines, and mark their instructions
+	FullPaths bool
+}
+
+// Events are the events that stand side by side, one in each column.
+type Events struct {
+	Title   string
+	Indexes []int
+	Total   annotate.Weights // of the whole recording
+}
+
+// A line's share must reach this percentage for HotLines to show it.
+const hot = 0.5
+
+type printer struct {
+	strings.Builder
+	Options
+	events  Events
+	listing *annotate.Listing
+	width   int // of a column
+}
+
+// Write prints a listing.
+func Write(w io.Writer, l *annotate.Listing, events Events, options Options) error {
+	p := &printer{Options: options, events: events, listing: l, width: 8}
+	if p.Figure == Period {
+		p.width = 12
+	}
+	if p.HotLines {
+		p.summary()
+	}
+	p.heading()
+	var scope object.Line
+	digits := len(strconv.FormatUint(l.End-1, 16))
+	for _, in := range l.Instructions {
+		if next := (object.Line{Function: in.Line.Function, File: in.Line.File}); len(in.Source) > 0 && next != scope {
+			scope = next
+			p.remark("%s(): %s", safe.Text(cmp.Or(scope.Function, "??")), p.path(scope.File))
+		}
+		for _, source := range in.Source {
+			p.source(source, in.Line)
+		}
+		p.instruction(in, digits)
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (p *printer) path(file string) string {
+	if file == "" {
+		return "??"
+	} else if !p.FullPaths {
+		file = path.Base(file)
+	}
+	return safe.Text(file)
+}
+
+func (p *printer) place(file string, line int) string { return p.path(file) + ":" + strconv.Itoa(line) }
+
+func (p *printer) amount(w aggregate.Weight) float64 {
+	if p.Hits {
+		return float64(w.Samples)
+	}
+	return float64(w.Period)
+}
+
+func (p *printer) share(w annotate.Weights, event int) float64 {
+	total := p.listing.Weights
+	if p.Global {
+		total = p.events.Total
+	}
+	return 100 * p.amount(w.Of(event)) / max(1, p.amount(total.Of(event)))
+}
+
+func (p *printer) isHot(w annotate.Weights) bool {
+	return slices.ContainsFunc(p.events.Indexes, func(event int) bool { return p.share(w, event) >= hot })
+}
+
+func (p *printer) summary() {
+	fmt.Fprintf(p, "\nSorted summary for file %s\n%s\n\n", safe.Text(p.listing.Path), strings.Repeat("-", 46))
+	lines := slices.DeleteFunc(p.listing.HotLines(p.events.Indexes[0]), func(l annotate.HotLine) bool { return !p.isHot(l.Weights) })
+	if len(lines) == 0 {
+		fmt.Fprintf(p, " Nothing higher than %.1f%%\n", hot)
+	}
+	for _, line := range lines {
+		for _, event := range p.events.Indexes {
+			fmt.Fprintf(p, " %7.2f", p.share(line.Weights, event))
+		}
+		fmt.Fprintf(p, " %s\n", p.place(line.File, line.Number))
+	}
+}
+
+func (p *printer) heading() {
+	l, file, scope, measure := p.listing, p.listing.Object, "local", "period"
+	if p.FullPaths {
+		file = l.Path
+	}
+	if p.Global {
+		scope = "global"
+	}
+	if p.Hits {
+		measure = "hits"
+	}
+	title := fmt.Sprintf(" %-*s|\tSource code & Disassembly of %s for %s (%d samples, percent: %s %s)",
+		p.width*len(p.events.Indexes), [...]string{"Percent", "Samples", "Period"}[p.Figure],
+		safe.Text(file), safe.Text(p.events.Title), l.Weights.Sum(p.events.Indexes).Samples, scope, measure)
+	const tab = 5 // the width of the tab, but for its own byte
+	fmt.Fprintf(p, "%s\n%s\n", title, strings.Repeat("-", len(title)+tab))
+	fmt.Fprintf(p, "%*s :\n", p.width*len(p.events.Indexes), "")
+	p.remark("%016x <%s>:", l.Start, safe.Text(l.Name))
+}
+
+// remark prints a line without figures.
+func (p *printer) remark(format string, args ...any) {
+	fmt.Fprintf(p, "%*s : %s\n", p.width*len(p.events.Indexes), "", fmt.Sprintf(format, args...))
+}
+
+func (p *printer) source(source annotate.Source, line object.Line) {
+	text := safe.Text(strings.ReplaceAll(strings.TrimSpace(source.Text), "\t", " "))
+	if text == "" {
+		text = p.place(line.File, source.Number)
+	} else if line.Text != "" {
+		text += " // " + p.place(line.File, source.Number) // a BPF program's lines come without their neighbours
+	}
+	p.remark("%-4d %s", source.Number, text)
+}
+
+func (p *printer) instruction(in annotate.Instruction, digits int) {
+	for _, event := range p.events.Indexes {
+		switch p.Figure {
+		case Percent:
+			fmt.Fprintf(p, " %*.2f", p.width-1, p.share(in.Weights, event))
+		case Samples:
+			fmt.Fprintf(p, " %*d", p.width-1, in.Weights.Of(event).Samples)
+		case Period:
+			fmt.Fprintf(p, " %*d", p.width-1, in.Weights.Of(event).Period)
+		}
+	}
+	fmt.Fprintf(p, " :   %*x:   ", digits, in.Addr)
+	if p.Raw && p.listing.Machine == elf.EM_AARCH64 && len(in.Bytes) == 4 {
+		fmt.Fprintf(p, "%08x   ", binary.LittleEndian.Uint32(in.Bytes))
+	} else if p.Raw {
+		fmt.Fprintf(p, "% -23x ", in.Bytes)
+	}
+	p.WriteString(in.String())
+	switch {
+	case in.Use == disasm.Memory:
+		fmt.Fprintf(p, "        # %x", in.Target)
+	case in.Use == disasm.Register:
+		fmt.Fprintf(p, "        // %x", in.Target)
+	case in.Mnemonic == disasm.Unknown && !p.Raw, in.Mnemonic == disasm.Bad && !p.Raw:
+		fmt.Fprintf(p, " % x", in.Bytes)
+	}
+	if in.TargetName != "" {
+		fmt.Fprintf(p, " <%s>", safe.Text(in.TargetName))
+	}
+	if p.HotLines && in.Line.Line != 0 && p.isHot(in.Weights) {
+		p.WriteString(" // " + p.place(in.Line.File, in.Line.Line))
+	}
+	p.WriteByte('\n')
+}
+
+// WriteIndex prints a line for each function, with its samples of the events.
+func WriteIndex(w io.Writer, functions []*annotate.Function, events []int) error {
+	var b strings.Builder
+	b.WriteString("# Samples  Symbol (Shared Object)\n")
+	for _, f := range functions {
+		fmt.Fprintf(&b, "%9d  %s", f.Weights.Sum(events).Samples, safe.Text(f.Name))
+		if f.Object != f.Name {
+			fmt.Fprintf(&b, " (%s)", safe.Text(f.Object))
+		}
+		b.WriteByte('\n')
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
