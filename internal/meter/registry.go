@@ -1,0 +1,171 @@
+//go:build linux
+
+package meter
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// ownName marks a registry that was created here, and so may be removed.
+	ownName = "sideband_attrs"
+	// perf takes only a map whose key is the size of the attr that it was built with.
+	// This is the size in perf 6.3 to 6.18.
+	ownKeySize = 136
+	// perf does not check the number of entries, and its own 16 are few.
+	ownEntries = 256
+
+	minKeySize, maxKeySize, entrySize = 64, 4096, 8
+)
+
+// entry is a value of the registry. Ids keep nothing alive.
+type entry struct {
+	Link  link.ID
+	Steps ebpf.MapID
+}
+
+// registry is perf's pinned map from attr to leader, locked.
+type registry struct {
+	path  string
+	table *ebpf.Map
+}
+
+// lockRegistry opens the map at path and takes the lock that perf takes.
+func lockRegistry(path string, create bool, patience time.Duration) (*registry, error) {
+	for deadline, pause := time.Now().Add(patience), 100*time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		table, err := openTable(path, create)
+		if err != nil {
+			return nil, err
+		}
+		r := &registry{path, table}
+		err = unix.Flock(table.FD(), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil && r.stillPinned() {
+			return r, nil
+		}
+		r.unlock()
+		if err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, Explain("lock "+path, err)
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("another process has kept %s locked for %v: see /proc/locks", path, patience)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func (r *registry) unlock() {
+	// A child that is being forked has a copy of the descriptor, so closing is not enough.
+	_ = unix.Flock(r.table.FD(), unix.LOCK_UN)
+	_ = r.table.Close()
+}
+
+// stillPinned is false if the last user removed the map before the lock was taken.
+func (r *registry) stillPinned() bool {
+	pinned, err := ebpf.LoadPinnedMap(r.path, nil)
+	if err != nil {
+		return false
+	}
+	defer pinned.Close()
+	id, err := mapID(pinned)
+	own, ownErr := mapID(r.table)
+	return err == nil && ownErr == nil && id == own
+}
+
+func mapID(m *ebpf.Map) (ebpf.MapID, error) {
+	info, err := m.Info()
+	if err != nil {
+		return 0, err
+	}
+	id, _ := info.ID()
+	return id, nil
+}
+
+func openTable(path string, create bool) (*ebpf.Map, error) {
+	var folder unix.Statfs_t
+	dir := filepath.Dir(path)
+	if err := unix.Statfs(dir, &folder); err != nil {
+		return nil, Explain("open "+dir, err)
+	}
+	if uint32(folder.Type) != unix.BPF_FS_MAGIC {
+		return nil, fmt.Errorf("no BPF file system at %s: mount -t bpf bpf %[1]s", dir)
+	}
+	table, err := ebpf.LoadPinnedMap(path, nil)
+	if create && errors.Is(err, fs.ErrNotExist) {
+		if table, err = createTable(path); errors.Is(err, fs.ErrExist) {
+			table, err = ebpf.LoadPinnedMap(path, nil)
+		}
+	}
+	if err != nil {
+		return nil, Explain("open "+path, err)
+	}
+	if size := table.KeySize(); table.Type() != ebpf.Hash || table.ValueSize() != entrySize || size < minKeySize || size > maxKeySize {
+		_ = table.Close()
+		return nil, fmt.Errorf("%s is not a map of perf attrs", path)
+	}
+	return table, nil
+}
+
+func createTable(path string) (*ebpf.Map, error) {
+	table, err := ebpf.NewMap(&ebpf.MapSpec{Name: ownName, Type: ebpf.Hash, KeySize: ownKeySize, ValueSize: entrySize, MaxEntries: ownEntries})
+	if err != nil {
+		return nil, err
+	}
+	if err := table.Pin(path); err != nil {
+		_ = table.Close()
+		return nil, err
+	}
+	return table, nil
+}
+
+// sweep deletes the entries whose leader is gone, which perf never does, and returns the others.
+func (r *registry) sweep() (map[string]entry, error) {
+	var key []byte
+	var value entry
+	entries := map[string]entry{}
+	cursor := r.table.Iterate()
+	for cursor.Next(&key, &value) {
+		entries[string(key)] = value
+	}
+	if err := cursor.Err(); err != nil {
+		return nil, Explain("read "+r.path, err)
+	}
+	for key, value := range entries {
+		leader, err := link.NewFromID(value.Link)
+		if err == nil {
+			_ = leader.Close()
+			continue
+		}
+		// EAGAIN is a link that is being set up, which no finished entry can name.
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EAGAIN) {
+			return nil, Explain("open a shared counter", err)
+		}
+		if err := r.table.Delete([]byte(key)); err != nil {
+			return nil, Explain("change "+r.path, err)
+		}
+		delete(entries, key)
+	}
+	return entries, nil
+}
+
+// tidy sweeps, and removes an empty registry of our own: a perf with another key
+// size is then free to create its own.
+func (r *registry) tidy() error {
+	live, err := r.sweep()
+	if err != nil || len(live) > 0 {
+		return err
+	}
+	info, err := r.table.Info()
+	if err != nil || info.Name != ownName {
+		return err
+	}
+	return os.Remove(r.path)
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package meter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	initialPIDNamespace = 0xeffffffc // its inode number, which the kernel fixes
+	lateThreads         = 1024       // how many may be started while the first are being named
+)
+
+// seed is struct task in tasks.c.
+type seed struct {
+	Account uint32
+	Waiting bool
+	_       [3]byte
+}
+
+// Tasks says which tasks to follow.
+type Tasks struct {
+	Threads []int // each has the account at its index, which its descendants use too
+	Inherit bool
+	OnExec  bool
+	Limit   int // of tasks alive at once
+
+	// Again, if set, lists the threads once more, each with an account.
+	Again func() map[int]int
+}
+
+// FollowTasks follows threads. It returns an error that wraps ESRCH if all of them are gone.
+func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
+	device, inode, err := pidNamespace(tasks.Threads)
+	if err != nil {
+		return nil, err
+	}
+	count, inherit := len(tasks.Threads), uint32(0)
+	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
+	var vital []string
+	if tasks.Inherit {
+		inherit, vital = 1, append(vital, "birth")
+	}
+	if tasks.OnExec {
+		hooks = append(hooks, hook{"begin", "task_rename"})
+		vital = append(vital, "begin")
+	}
+	// Once the last of a known number of seeds is claimed, the programs stop looking for more.
+	seedCount, room := uint32(count), count
+	if tasks.Again != nil {
+		seedCount, room = math.MaxUint32, count+lateThreads
+	}
+	f, err := s.follow(object{
+		name:      "tasks",
+		constants: map[string]any{"inherit": inherit, "seed_count": seedCount, "namespace_device": device, "namespace_inode": inode},
+		sizes:     map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
+	})
+	if err != nil {
+		return nil, err
+	}
+	f.vital = vital
+	if err := f.attach(hooks...); err != nil {
+		return f.orClose(err)
+	}
+	return f.orClose(f.sow(tasks))
+}
+
+// sow names the first threads, and then those that they started meanwhile.
+func (f *Follower) sow(tasks Tasks) error {
+	sown, alive := map[int]bool{}, false
+	for account, tid := range tasks.Threads {
+		ok, err := f.plant(tid, seed{Account: uint32(account), Waiting: tasks.OnExec})
+		if err != nil {
+			return err
+		}
+		sown[tid], alive = true, alive || ok
+	}
+	if !alive {
+		return fmt.Errorf("thread %d: %w", tasks.Threads[0], unix.ESRCH)
+	}
+	// What a named thread starts is inherited, so each round is for a shorter moment.
+	const rounds = 3
+	for round := 0; tasks.Again != nil && round < rounds; round++ {
+		before := len(sown)
+		for tid, account := range tasks.Again() {
+			if sown[tid] {
+				continue
+			}
+			if _, err := f.plant(tid, seed{Account: uint32(account), Waiting: tasks.OnExec}); err != nil {
+				return err
+			}
+			sown[tid] = true
+		}
+		if len(sown) == before {
+			break
+		}
+	}
+	return nil
+}
+
+// plant reports whether the thread is alive. The exit hook removes the seed of a thread that
+// ends from now on; that of one which has ended is removed here, before its id can be reused.
+func (f *Follower) plant(tid int, s seed) (bool, error) {
+	seeds := f.collection.Maps["seeds"]
+	if err := seeds.Put(uint32(tid), s); err != nil {
+		return false, Explain("follow a thread", err)
+	}
+	if running(tid) {
+		return true, nil
+	}
+	_ = seeds.Delete(uint32(tid)) // a hook may have been first
+	return false, nil
+}
+
+func running(tid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", tid))
+	state := stat[bytes.LastIndexByte(stat, ')')+1:]
+	return err == nil && !bytes.HasPrefix(state, []byte(" Z")) && !bytes.HasPrefix(state, []byte(" X"))
+}
+
+// pidNamespace identifies the namespace in which the threads have their ids, or returns
+// zeros for the initial one. Elsewhere, BPF gives a task's id only in its own namespace.
+func pidNamespace(threads []int) (device, inode uint64, err error) {
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return 0, 0, errors.New("/proc is not that of this pid namespace")
+	}
+	var own unix.Stat_t
+	if err := unix.Stat("/proc/self/ns/pid", &own); errors.Is(err, unix.ENOENT) || own.Ino == initialPIDNamespace {
+		return 0, 0, nil
+	} else if err != nil {
+		return 0, 0, Explain("identify the pid namespace", err)
+	}
+	for _, tid := range threads {
+		var theirs unix.Stat_t
+		err := unix.Stat(fmt.Sprintf("/proc/%d/ns/pid", tid), &theirs)
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			return 0, 0, Explain(fmt.Sprintf("identify the pid namespace of thread %d", tid), err)
+		}
+		if err == nil && theirs.Ino != own.Ino {
+			return 0, 0, fmt.Errorf("thread %d is in a nested pid namespace, which BPF can see only from the initial one", tid)
+		}
+	}
+	const kernelMinorBits = 20
+	return uint64(unix.Major(own.Dev))<<kernelMinorBits | uint64(unix.Minor(own.Dev)), own.Ino, nil
+}

@@ -1,0 +1,221 @@
+// Package programs shows loaded BPF programs, and what they cost, as text and as JSON.
+package programs
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+const unknown = "unknown"
+
+// Program is a row of the list.
+type Program struct {
+	ID        uint32    `json:"id"`
+	Name      string    `json:"name"`
+	Type      string    `json:"type"`
+	Tag       string    `json:"tag"`
+	Loaded    time.Time `json:"loaded"`
+	UID       uint32    `json:"uid"`
+	BTF       bool      `json:"btf"`
+	CodeBytes *int      `json:"code_bytes"`
+	Maps      int       `json:"maps"`
+}
+
+// List writes a table of programs.
+func List(w io.Writer, programs []Program) error {
+	rows := [][]string{{"ID", "TYPE", "TAG", "LOADED", "UID", "BTF", "CODE", "MAPS", "NAME"}}
+	for _, p := range programs {
+		btf := "no"
+		if p.BTF {
+			btf = "yes"
+		}
+		rows = append(rows, []string{
+			fmt.Sprint(p.ID), p.Type, p.Tag, p.Loaded.Format(time.DateTime), fmt.Sprint(p.UID), btf,
+			figure("%d", p.CodeBytes), strconv.Itoa(p.Maps), name(p.Name),
+		})
+	}
+	_, err := io.WriteString(w, strings.Join(align(rows, "rlllrlrrl"), "\n")+"\n")
+	return err
+}
+
+// ListJSON writes programs as one object.
+func ListJSON(w io.Writer, programs []Program) error {
+	return json.NewEncoder(w).Encode(struct {
+		Programs []Program `json:"programs"`
+	}{append([]Program{}, programs...)})
+}
+
+// Usage is what a program did in an interval. A nil figure is unknown.
+type Usage struct {
+	ID      uint32  `json:"id"`
+	Name    *string `json:"name"`
+	Type    *string `json:"type"`
+	New     bool    `json:"new"`  // it was loaded in the interval
+	Gone    bool    `json:"gone"` // it was unloaded in the interval
+	Runs    *uint64 `json:"runs"`
+	RunTime *uint64 `json:"run_time_ns"`
+	Misses  *uint64 `json:"recursion_misses"`
+}
+
+// Interval is the time between two refreshes.
+type Interval struct {
+	End      time.Time
+	Length   time.Duration
+	Programs []Usage
+	Complete bool // no program can have come and gone unnoticed
+}
+
+// row is a Usage with its rates.
+type row struct {
+	Usage
+	Share  *float64 `json:"cpu_percent"`
+	Rate   *float64 `json:"runs_per_second"`
+	PerRun *float64 `json:"ns_per_run"`
+}
+
+// Order is the column that a table is sorted by, highest first.
+type Order string
+
+// The orders.
+const (
+	ByShare  Order = "cpu"
+	ByRate   Order = "runs"
+	ByPerRun Order = "time"
+	ByMisses Order = "misses"
+)
+
+// Orders returns all orders.
+func Orders() []Order { return []Order{ByShare, ByRate, ByPerRun, ByMisses} }
+
+func (o Order) key(r row) float64 {
+	value := r.Share
+	switch o {
+	case ByRate:
+		value = r.Rate
+	case ByPerRun:
+		value = r.PerRun
+	case ByMisses:
+		value = ratio(r.Misses, 1)
+	}
+	if value == nil {
+		return -1
+	}
+	return *value
+}
+
+func ratio(n *uint64, by float64) *float64 {
+	if n == nil || by == 0 {
+		return nil
+	}
+	return new(float64(*n) / by)
+}
+
+func (in Interval) rows(order Order) []row {
+	rows := make([]row, len(in.Programs))
+	for i, u := range in.Programs {
+		rows[i] = row{Usage: u, Share: ratio(u.RunTime, float64(in.Length)/100), Rate: ratio(u.Runs, in.Length.Seconds())}
+		if u.Runs != nil {
+			rows[i].PerRun = ratio(u.RunTime, float64(*u.Runs))
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(cmp.Compare(order.key(b), order.key(a)), cmp.Compare(ByShare.key(b), ByShare.key(a)), cmp.Compare(a.ID, b.ID))
+	})
+	return rows
+}
+
+// JSON writes the interval as one line.
+func (in Interval) JSON(w io.Writer, order Order) error {
+	return json.NewEncoder(w).Encode(struct {
+		Time     time.Time `json:"time"`
+		Length   int64     `json:"interval_ns"`
+		Complete bool      `json:"complete"`
+		Programs []row     `json:"programs"`
+	}{in.End, int64(in.Length), in.Complete, in.rows(order)})
+}
+
+// Lines returns a summary, the headings, and a line for each program.
+func (in Interval) Lines(order Order) []string {
+	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "TYPE", "NAME"}}
+	var share float64
+	var added, gone int
+	for _, r := range in.rows(order) {
+		perRun, label := figure("%.0f", r.PerRun), unknown
+		if r.Runs != nil && *r.Runs == 0 {
+			perRun = "-"
+		}
+		if r.Name != nil {
+			label = name(*r.Name)
+		}
+		table = append(table, []string{
+			fmt.Sprint(r.ID), figure("%.2f", r.Share), figure("%.1f", r.Rate), perRun, figure("%d", r.Misses),
+			r.state(), figure("%s", r.Type), label,
+		})
+		share += max(0, ByShare.key(r))
+		if r.New {
+			added++
+		}
+		if r.Gone {
+			gone++
+		}
+	}
+	summary := fmt.Sprintf("%s  %d loaded, %d new, %d gone, %.2f%% of a CPU in %.2f s",
+		in.End.Format(time.TimeOnly), len(in.Programs)-gone, added, gone, share, in.Length.Seconds())
+	if !in.Complete {
+		summary += "; brief programs may be missing"
+	}
+	return append([]string{summary}, align(table, "rrrrrlll")...)
+}
+
+func (u Usage) state() string {
+	switch {
+	case u.New && u.Gone:
+		return "brief"
+	case u.New:
+		return "new"
+	case u.Gone:
+		return "gone"
+	}
+	return "-"
+}
+
+func name(s string) string { return cmp.Or(safe.Text(s), "-") }
+
+func figure[T any](format string, value *T) string {
+	if value == nil {
+		return unknown
+	}
+	return fmt.Sprintf(format, *value)
+}
+
+// align pads each column to the left or the right, as its letter in sides says.
+func align(rows [][]string, sides string) []string {
+	widths := make([]int, len(sides))
+	for _, cells := range rows {
+		for i, cell := range cells {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	lines := make([]string, len(rows))
+	for n, cells := range rows {
+		var line strings.Builder
+		for i, cell := range cells {
+			width := widths[i]
+			if sides[i] == 'l' {
+				width = -width
+			}
+			fmt.Fprintf(&line, "%*s  ", width, cell)
+		}
+		lines[n] = strings.TrimRight(line.String(), " ")
+	}
+	return lines
+}
