@@ -183,4 +183,3 @@ func (c *Cost) release() error {
 	}
 	return err
 }
-

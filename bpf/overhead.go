@@ -79,4 +79,3 @@ func calibrate(g gauge, counters []*costCounter) (elapsed float64, counts []floa
 	}
 	return elapsed, counts, nil
 }
-

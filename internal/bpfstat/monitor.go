@@ -33,8 +33,8 @@ type Monitor struct {
 	fallback   error
 	lost       uint64
 
-	known   map[bpf.ProgramID]*program
-	since   time.Time
+	known map[bpf.ProgramID]*program
+	since time.Time
 
 	// mu guards what note uses. It is held briefly, or a new program would be gone by then.
 	mu      sync.Mutex

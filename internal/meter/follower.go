@@ -43,7 +43,7 @@ func (s *Share) follow(o object) (*Follower, error) {
 		o.borrowed["prev_readings"] = s.latest
 	}
 	if o.constants != nil && s.attr.Type == record.PMUSoftware && s.attr.Config == record.SoftwareContextSwitches && s.attr.Flags&record.FlagExcludeKernel == 0 {
-		o.constants["switch_weight"] = uint64(1)
+		o.constants["switch_weight"] = 1
 	}
 	collection, err := o.load()
 	if err != nil {
@@ -78,7 +78,7 @@ func (s *Share) FollowCPUs() (*Follower, error) { return s.follow(object{name: "
 
 // FollowCgroups credits each cgroup, given by a distinct id, to the account at its index.
 func (s *Share) FollowCgroups(ids []uint64) (*Follower, error) {
-	f, err := s.follow(object{name: "cgroups", constants: map[string]any{}, sizes: map[string]int{"accounts": len(ids), "followed": len(ids)}})
+	f, err := s.follow(object{name: "cgroups", constants: map[string]uint64{}, sizes: map[string]int{"accounts": len(ids), "followed": len(ids)}})
 	if err != nil {
 		return nil, err
 	}

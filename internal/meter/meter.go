@@ -7,6 +7,7 @@ package meter
 import (
 	"bytes"
 	"embed"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func (t Total) Running() uint64 { return t.Enabled - min(t.Stopped, t.Enabled) }
 // object is one of the compiled files, and what to change in it before it is loaded.
 type object struct {
 	name      string
-	constants map[string]any
+	constants map[string]uint64
 	sizes     map[string]int       // entries, by map
 	borrowed  map[string]*ebpf.Map // maps that exist already
 	target    *ebpf.Program        // for fentry and fexit
@@ -67,12 +68,14 @@ func (o object) load() (*ebpf.Collection, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Constants are written in place: a collection with variables maps their sections
+	// into memory, and so holds them until the next garbage collection.
 	for name, value := range o.constants {
-		if err := spec.Variables[name].Set(value); err != nil {
-			return nil, err
-		}
+		variable := spec.Variables[name]
+		section, _ := spec.Maps[variable.SectionName].Contents[0].Value.([]byte)
+		binary.NativeEndian.PutUint64(section[variable.Offset:], value)
 	}
-	clear(spec.Variables) // or their maps would be mapped, and live until the next garbage collection
+	clear(spec.Variables)
 	for name, size := range o.sizes {
 		spec.Maps[name].MaxEntries = uint32(size)
 	}

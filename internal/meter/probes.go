@@ -76,7 +76,7 @@ func (e *Events) Probe(target *ebpf.Program) (*Probes, error) {
 	}
 	collection, err := object{
 		name:      "probes",
-		constants: map[string]any{"event_count": uint32(e.count), "cpu_count": uint32(e.stride)},
+		constants: map[string]uint64{"event_count": uint64(e.count), "cpu_count": uint64(e.stride)},
 		sizes:     map[string]int{"accounts": AccountEvents + e.count},
 		borrowed:  map[string]*ebpf.Map{"events": e.table},
 		target:    target, function: function,

@@ -42,7 +42,7 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
-	count, inherit := len(tasks.Threads), uint32(0)
+	count, inherit := len(tasks.Threads), uint64(0)
 	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
 	var vital []string
 	if tasks.Inherit {
@@ -53,13 +53,13 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 		vital = append(vital, "begin")
 	}
 	// Once the last of a known number of seeds is claimed, the programs stop looking for more.
-	seedCount, room := uint32(count), count
+	seedCount, room := uint64(count), count
 	if tasks.Again != nil {
 		seedCount, room = math.MaxUint32, count+lateThreads
 	}
 	f, err := s.follow(object{
 		name:      "tasks",
-		constants: map[string]any{"inherit": inherit, "seed_count": seedCount, "namespace_device": device, "namespace_inode": inode},
+		constants: map[string]uint64{"inherit": inherit, "seed_count": seedCount, "namespace_device": device, "namespace_inode": inode},
 		sizes:     map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
 	})
 	if err != nil {

@@ -15,7 +15,7 @@ struct frame {
 	reading start[MAX_EVENTS];
 };
 
-const volatile __u32 event_count, cpu_count;
+const volatile __u64 event_count, cpu_count;
 
 PER_CPU(accounts, struct total);
 

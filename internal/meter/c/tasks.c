@@ -23,7 +23,7 @@ struct slice {
 	reading start, began, ended;
 };
 
-const volatile __u32 inherit, seed_count;
+const volatile __u64 inherit, seed_count;
 const volatile __u64 namespace_device, namespace_inode; // 0 in the initial pid namespace
 __u32 seeds_claimed;
 
