@@ -71,3 +71,25 @@ func TestCorpus(t *testing.T) {
 		})
 	}
 }
+
+// The kernel's own records say where each of perf's saved programs was.
+func TestCorpusBPFPrograms(t *testing.T) {
+	r := open(t, filepath.Join(testenv.Corpus(t), "linux-perf-data/sleep.compressed.data"))
+	sizes := make(map[uint64]int)
+	for raw, err := range r.Records() {
+		decoded, decodeErr := r.Layout().Decode(raw)
+		check(t, err, decodeErr)
+		if k, ok := decoded.(*record.Ksymbol); ok {
+			sizes[k.Addr] = int(k.Len)
+		}
+	}
+	h := r.Header()
+	same(t, 14, len(h.BPFPrograms))
+	for _, p := range h.BPFPrograms {
+		same(t, sizes[p.Functions[0].Addr], len(p.Functions[0].Code))
+	}
+	p := h.BPFPrograms[0]
+	same(t, "hid_tail_call", p.Name)
+	same(t, h.BTF[0].ID, p.BTFID)
+	same(t, p.Functions[0].Addr, p.Lines[0].Addr)
+}

@@ -33,7 +33,7 @@ func (r *Reader) openParts(headerPath string) error {
 	for i := 0; ; i++ {
 		name := filepath.Join(filepath.Dir(headerPath), "data."+strconv.Itoa(i))
 		stat, err := os.Stat(name)
-		if errors.Is(err, fs.ErrNotExist) && i > 0 {
+		if errors.Is(err, fs.ErrNotExist) && (i > 0 || r.cutOff) {
 			return nil
 		}
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"math/bits"
 	"os"
 	"path/filepath"
+	"reflect"
 
 	"github.com/sideband-perf/sideband/record"
 )
@@ -41,7 +42,9 @@ func (h *fileHeader) fields(c *codec) {
 
 // Open opens a recording: a file or a named pipe in either format, or a directory.
 func Open(path string) (*Reader, error) {
-	if stat, err := os.Stat(path); err == nil && stat.IsDir() {
+	stat, err := os.Stat(path)
+	directory := err == nil && stat.IsDir()
+	if directory {
 		path = filepath.Join(path, "data")
 	}
 	f, err := os.Open(path)
@@ -50,7 +53,8 @@ func Open(path string) (*Reader, error) {
 	}
 	r := newReader()
 	r.closers = append(r.closers, f)
-	if err = r.start(f); err == nil && r.features[FeatureDirectory] {
+	// An unfinished directory lacks the feature that marks one.
+	if err = r.start(f); err == nil && (r.features[FeatureDirectory] || directory && r.cutOff) {
 		err = r.openParts(path)
 	}
 	if err != nil {
@@ -62,7 +66,7 @@ func Open(path string) (*Reader, error) {
 // NewReader reads a recording from source, and leaves closing that to the caller.
 // The file format needs a source that can seek and is an [io.ReaderAt].
 func NewReader(source io.Reader) (*Reader, error) {
-	if source == nil {
+	if isNil(source) {
 		return nil, errors.New("no recording to read")
 	}
 	r := newReader()
@@ -73,6 +77,12 @@ func NewReader(source io.Reader) (*Reader, error) {
 		return nil, errors.New("this is only the header of a recording that is a directory: open that by its name")
 	}
 	return r, nil
+}
+
+// isNil reports whether an interface is nil or holds a nil pointer.
+func isNil[T any](value T) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 func newReader() *Reader {

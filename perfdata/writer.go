@@ -81,7 +81,7 @@ type Writer struct {
 // so that the recording can be read even if it is never closed. An event without a
 // name gets one from its attr.
 func NewWriter(dst io.Writer, events []Event, header Header, options Options) (*Writer, error) {
-	if dst == nil || len(events) == 0 || len(events) > maxEvents {
+	if isNil(dst) || len(events) == 0 || len(events) > maxEvents {
 		return nil, fmt.Errorf("a recording needs a destination, and 1 to %d events", maxEvents)
 	}
 	order := options.ByteOrder

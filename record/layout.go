@@ -179,11 +179,13 @@ func (l *Layout) writerByID(raw *Raw) (int, error) {
 }
 
 // Time returns a record's time without decoding the rest, if it carries one.
-func (l *Layout) Time(raw Raw) (uint64, bool) {
+func (l *Layout) Time(raw Raw) (uint64, bool) { return l.time(&raw) }
+
+func (l *Layout) time(raw *Raw) (uint64, bool) {
 	if raw.Type >= TypeAttr {
 		return 0, false
 	}
-	event, err := l.writer(&raw)
+	event, err := l.writer(raw)
 	if err != nil {
 		return 0, false
 	}
@@ -212,6 +214,9 @@ func (l *Layout) Sample(raw Raw, s *Sample) error {
 	}
 	s.reset()
 	s.Event = event
+	if !l.big && s.decodeCommon(raw.Body, raw.Misc, &l.attrs[event]) {
+		return nil
+	}
 	c := codec{Codec: wire.Decoder(raw.Body, l.big), misc: raw.Misc, attr: &l.attrs[event]}
 	if s.fields(&c); c.Err() != nil {
 		return raw.wrap(c.Err())

@@ -31,12 +31,10 @@ func Order(records iter.Seq2[Raw, error], layout *Layout) iter.Seq2[Raw, error] 
 					return
 				}
 				settled = newest
-			} else if layout != nil {
-				if time, ok := layout.Time(raw); ok && time != 0 && time != math.MaxUint64 {
-					newest = max(newest, time)
-					q.add(time, raw)
-					continue
-				}
+			} else if time, ok := layout.time(&raw); ok && time != 0 && time != math.MaxUint64 {
+				newest = max(newest, time)
+				q.add(time, &raw)
+				continue
 			}
 			if !yield(raw, nil) {
 				return
@@ -52,6 +50,7 @@ const runBytes = 256 << 10
 // A run is a copy of consecutive records whose times do not decrease. Each ring's
 // batch is one, so sorting is a merge of a few runs.
 type run struct {
+	head    uint64 // the time of the next entry
 	serial  uint64 // breaks ties in order of arrival
 	entries []entry
 	bodies  []byte
@@ -67,8 +66,7 @@ type entry struct {
 }
 
 func (r *run) before(other *run) bool {
-	a, b := r.entries[r.next].time, other.entries[other.next].time
-	return a < b || a == b && r.serial < other.serial
+	return r.head < other.head || r.head == other.head && r.serial < other.serial
 }
 
 // sorter is a heap of runs, each with at least one entry left, by their next time.
@@ -97,7 +95,7 @@ func (q *sorter) siftDown() {
 	}
 }
 
-func (q *sorter) add(time uint64, raw Raw) {
+func (q *sorter) add(time uint64, raw *Raw) {
 	r := q.open
 	fresh := r == nil || time < r.entries[len(r.entries)-1].time || len(r.bodies)+len(raw.Body) > runBytes
 	if fresh {
@@ -107,7 +105,7 @@ func (q *sorter) add(time uint64, raw Raw) {
 			r = new(run)
 		}
 		q.serial++
-		*r = run{serial: q.serial, entries: r.entries[:0], bodies: r.bodies[:0]}
+		*r = run{head: time, serial: q.serial, entries: r.entries[:0], bodies: r.bodies[:0]}
 	}
 	start := len(r.bodies)
 	r.bodies = append(r.bodies, raw.Body...)
@@ -133,6 +131,8 @@ func (q *sorter) release(limit uint64, yield func(Raw, error) bool) bool {
 		if r.next++; r.next == len(r.entries) {
 			last := len(q.runs) - 1
 			q.runs[0], q.runs, q.free = q.runs[last], q.runs[:last], append(q.free, r)
+		} else {
+			r.head = r.entries[r.next].time
 		}
 		q.siftDown()
 	}

@@ -140,19 +140,29 @@ func (c *Cursor) U64() uint64 {
 
 // U64s reads n 64-bit integers into dst's storage, growing it if needed.
 func (c *Cursor) U64s(dst []uint64, n uint64) []uint64 {
-	count := c.Count(n, 8)
-	if cap(dst) < count {
-		dst = make([]uint64, count, 2*count)
-	}
-	dst = dst[:count]
-	b := c.Bytes(uint64(count) * 8)
-	for i := range dst {
-		dst[i] = binary.LittleEndian.Uint64(b[i*8:])
-	}
+	dst = LittleWords(dst, c.Bytes(8*uint64(c.Count(n, 8))))
 	if c.big {
 		for i, v := range dst {
 			dst[i] = bits.ReverseBytes64(v)
 		}
+	}
+	return dst
+}
+
+// LittleWords decodes little-endian 64-bit integers into dst's storage, growing it if needed.
+func LittleWords(dst []uint64, data []byte) []uint64 {
+	n := len(data) / 8
+	if cap(dst) < n {
+		dst = make([]uint64, n, 2*n)
+	}
+	dst = dst[:n]
+	rest := dst
+	for ; len(rest) >= 4 && len(data) >= 32; rest, data = rest[4:], data[32:] {
+		rest[0], rest[1] = binary.LittleEndian.Uint64(data), binary.LittleEndian.Uint64(data[8:])
+		rest[2], rest[3] = binary.LittleEndian.Uint64(data[16:]), binary.LittleEndian.Uint64(data[24:])
+	}
+	for i := range rest {
+		rest[i] = binary.LittleEndian.Uint64(data[8*i:])
 	}
 	return dst
 }
