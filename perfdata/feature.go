@@ -72,9 +72,10 @@ func decoder(data []byte, big bool) *codec { return &codec{wire.Decoder(data, bi
 
 func encoder(big bool) *codec { return &codec{wire.Encoder(nil, big)} }
 
-// text moves a length and a string, padded with NULs to that length.
+// text moves a length and a string, padded with NULs to that length. perf finds
+// the end of the topology by assuming that each length is a multiple of 64.
 func (c *codec) text(v *string) {
-	n := uint32(len(*v)+8) &^ 7
+	n := uint32(len(*v)+64) &^ 63
 	c.U32(&n)
 	if c.Encoding {
 		c.FixedText(v, int(n))

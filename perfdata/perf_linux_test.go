@@ -30,11 +30,12 @@ func runPerf(t *testing.T, stdin []byte, args ...string) testenv.Result {
 
 func TestPerfReadsEveryForm(t *testing.T) {
 	testenv.NeedHost(t)
+	topology := &perfdata.Topology{Sockets: []string{"0"}, Dies: []string{"0"}, Cores: []string{"0"}, CPUs: []perfdata.CPU{{Core: 3, Die: 2, Socket: 1}}}
 	everyForm(t, func(t *testing.T, options perfdata.Options) {
 		if options.ByteOrder == binary.BigEndian {
 			options.Compression, options.Pipe = 0, false // perf swaps neither compressed records nor a pipe's features
 		}
-		w, path := create(t, perfdata.Header{Hostname: "host", Arch: "x86_64"}, options)
+		w, path := create(t, perfdata.Header{Hostname: "host", Arch: "x86_64", CPUsAvailable: 1, CPUsOnline: 1, Topology: topology}, options)
 		index := &record.IDIndex{Entries: []record.IDEntry{{ID: 11, TID: 5}, {ID: 13, TID: 5}}}
 		check(t, w.WriteRecord(index), w.WriteRecord(&record.Comm{PID: 5, TID: 5, Name: "job"}), w.AddBPFProgram(testProgram(7, 100000)))
 		writeSamples(t, w, 2000, 700)
@@ -52,8 +53,8 @@ func TestPerfReadsEveryForm(t *testing.T) {
 			same(t, "", script.Stderr)
 		}
 		same(t, []int{1000, 1000}, []int{strings.Count(lines, "job first:"), strings.Count(lines, "job second:")})
-		header := runPerf(t, stdin, "report", "--header-only", "-i", path).Stdout
-		if !strings.Contains(header, "# hostname : host\n") {
+		header := runPerf(t, stdin, "report", "--header-only", "-I", "-i", path).Stdout
+		if !strings.Contains(header, "# CPU 0: Core ID 3, Die ID 2, Socket ID 1\n") {
 			t.Errorf("perf shows the header:\n%s", header)
 		}
 		if !options.Pipe && options.ByteOrder == nil {

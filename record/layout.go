@@ -32,6 +32,8 @@ type Layout struct {
 	// those, near holds the event's index plus 1, which spares each sample a hash.
 	base uint64
 	near []int32
+
+	stampSizes uint64 // bit n is set if an event's stamp takes n bytes
 }
 
 const nearIDs = 1 << 16
@@ -85,6 +87,7 @@ func (l *Layout) Add(attr Attr, ids []uint64) error {
 		}
 		l.addID(id, len(l.attrs))
 	}
+	l.stampSizes |= 1 << stampSize(&attr)
 	l.attrs, l.ids = append(l.attrs, attr), append(l.ids, firstID)
 	return nil
 }
@@ -185,6 +188,11 @@ func (l *Layout) time(raw *Raw) (uint64, bool) {
 	if raw.Type >= TypeAttr {
 		return 0, false
 	}
+	if raw.Type != TypeSample {
+		own := *raw
+		raw = &own
+		l.deflate(raw)
+	}
 	event, err := l.writer(raw)
 	if err != nil {
 		return 0, false
@@ -243,6 +251,7 @@ func (l *Layout) Decode(raw Raw) (Record, error) {
 	if r == nil {
 		return nil, raw.wrap(ErrUnknownType)
 	}
+	l.deflate(&raw)
 	c := decoder(raw.Body, l.big)
 	c.kind, c.misc = raw.Type, raw.Misc
 	if s, ok := r.(stamped); ok {
@@ -268,7 +277,7 @@ func (l *Layout) splitTrailer(c *codec, raw Raw, s *Stamp) error {
 	if c.attr.Flags&FlagSampleIDAll == 0 {
 		return nil
 	}
-	size := fieldBytes(c.attr.SampleType & trailerFields)
+	size := stampSize(c.attr)
 	end := len(raw.Body) - size
 	if end < 0 {
 		return fmt.Errorf("expected a trailer of %d bytes, found %d", size, len(raw.Body))

@@ -296,6 +296,27 @@ func TestRecordsFindTheirEvent(t *testing.T) {
 	}
 }
 
+func TestInflatedRecordsKeepTheirStamp(t *testing.T) {
+	layout := record.NewLayout(nil)
+	for i, fields := range []record.SampleType{profileFields &^ record.SampleCPU, profileFields} {
+		check(t, layout.Add(record.Attr{SampleType: fields, Flags: record.FlagSampleIDAll}, []uint64{uint64(7 + i)}))
+	}
+	for _, stamp := range []record.Stamp{{Event: 0, ID: 7, Time: 99, CPU: -1}, {Event: 1, ID: 8, Time: 99, CPU: 7}} {
+		for _, want := range []record.Record{
+			&record.Ksymbol{Stamp: stamp, Name: "bpf_prog"}, &record.BPFEvent{Stamp: stamp}, &record.TextPoke{Stamp: stamp, New: []byte("12345")},
+		} {
+			raw, err := layout.Encode(want, nil)
+			check(t, err)
+			raw.Body = append(raw.Body, "what the ring held a lap earlier"...)
+			got, err := layout.Decode(raw)
+			check(t, err)
+			same(t, want, got)
+			time, _ := layout.Time(raw)
+			same(t, 99, time)
+		}
+	}
+}
+
 func TestSampleAllocatesNothing(t *testing.T) {
 	bothOrders(t, func(t *testing.T, order binary.ByteOrder, rng *rand.Rand) {
 		for range 20 {

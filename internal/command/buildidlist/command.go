@@ -57,9 +57,8 @@ func (o *options) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer r.Close()
-	_, total := r.Progress()
-	progress := cli.StartProgress(cmd, "Reading", total)
-	binaries, err := list(r, o.withHits, progress.Set)
+	progress := cli.ShowProgress(cmd, "Reading", r.Progress)
+	binaries, err := list(r, o.withHits)
 	progress.Stop()
 	input.Warn(cmd, r)
 	if err != nil {

@@ -31,8 +31,8 @@ type census struct {
 }
 
 // list returns the binaries that have a build id, or with withHits those that have
-// samples. So does it for a recording with no ids at all, as perf does.
-func list(r *perfdata.Reader, withHits bool, progress func(done int64)) ([]binary, error) {
+// samples. For a recording with no ids at all it returns the latter, as perf does.
+func list(r *perfdata.Reader, withHits bool) ([]binary, error) {
 	c := census{machine: machine.New(), hit: make(map[binary]bool), objects: make(map[*machine.Object]bool)}
 	for raw, err := range record.Order(r.Records(), r.Layout()) {
 		if err == nil {
@@ -41,8 +41,6 @@ func list(r *perfdata.Reader, withHits bool, progress func(done int64)) ([]binar
 		if err != nil {
 			return nil, err
 		}
-		done, _ := r.Progress()
-		progress(done)
 	}
 	all := c.withHeader(r.Header().BuildIDs)
 	withHits = withHits || !slices.ContainsFunc(all, func(b binary) bool { return b.id != "" })

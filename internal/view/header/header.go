@@ -221,7 +221,7 @@ func (p *printer) programs() {
 		for i, f := range program.Functions {
 			name := fmt.Sprintf("bpf_prog_%x", f.Tag)
 			if symbol, ok := file.Symbol(f.Addr); ok {
-				name = symbol.Name
+				name = strings.Replace(symbol.Name, fmt.Sprintf("bpf_prog_%x", program.Tag), name, 1) // perf shows each function's own tag
 			}
 			text := fmt.Sprintf("%s addr %#x size %d", name, f.Addr, len(f.Code))
 			if single {

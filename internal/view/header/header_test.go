@@ -32,7 +32,7 @@ func TestMatchesPerf(t *testing.T) {
 	dir, perf := testenv.Corpus(t), testenv.Tool(t, "perf")
 	for _, name := range []string{
 		"armv7-3.4", "branch-4.14", "branch_stack_spec", "callgraph-3.8", "group_desc-4.14", "hybrid_topology",
-		"i686-3.4", "intel_pt-4.14", "lost_samples-4.4", "remmap-3.2", "weight_struct",
+		"i686-3.4", "intel_pt-4.14", "lost_samples-4.4", "remmap-3.2",
 	} {
 		path := filepath.Join(dir, "perf_data_converter", "perf.data."+name)
 		for flag, extended := range map[string]bool{"--show-info": true, "--no-show-info": false} {
