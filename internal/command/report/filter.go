@@ -135,10 +135,8 @@ func (f *filters) needThreads() bool { return len(f.pids) > 0 || len(f.tids) > 0
 func (f *filters) needSymbols() bool { return len(f.symbols) > 0 || f.hideUnresolved }
 
 func (f *filters) keepContext(c *aggregate.Context) bool {
-	if f.needThreads() && !(f.pids.keeps(strconv.Itoa(int(c.Thread.PID))) && f.tids.keeps(strconv.Itoa(int(c.Thread.TID)))) {
-		return false
-	}
-	return f.comms.keeps(c.Comm)
+	thread := !f.needThreads() || f.pids.keeps(strconv.Itoa(int(c.Thread.PID))) && f.tids.keeps(strconv.Itoa(int(c.Thread.TID)))
+	return thread && f.comms.keeps(c.Comm)
 }
 
 func (f *filters) keepFrame(frame *stack.Frame) bool {

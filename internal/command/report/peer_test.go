@@ -65,7 +65,7 @@ func shares(t *testing.T, table string) map[string]string {
 	t.Helper()
 	rows := map[string]string{}
 	for _, m := range regexp.MustCompile(`(?m)^ +([\d.% ]+\d)  (\S+) +(\S+) +\[.\] (.*?) *$`).FindAllStringSubmatch(table, -1) {
-		if name := m[4]; !strings.HasPrefix(name, "0") && !strings.HasSuffix(name, "@plt") && name != "_init" {
+		if name := m[4]; !strings.HasPrefix(name, "0") && !strings.HasSuffix(name, "plt") && name != "_init" {
 			rows[fmt.Sprint(m[2], " ", m[3], " ", name)] += strings.Join(strings.Fields(m[1]), " ")
 		}
 	}
@@ -117,7 +117,8 @@ func TestSameSharesAsPerf(t *testing.T) {
 func TestARebuiltBinaryGivesNoNames(t *testing.T) {
 	sideband := testenv.Sideband(t)
 	const source = "volatile long n; void NAME(void) { while (n < 30000000) n++; } int main(void) { NAME(); }"
-	first, second := testenv.Compile(t, "app.c", source, "-DNAME=original"), testenv.Compile(t, "app.c", source, "-DNAME=impostor")
+	// A build id does not cover symbol names, so the second build must differ in more.
+	first, second := testenv.Compile(t, "app.c", source, "-DNAME=original"), testenv.Compile(t, "app.c", source, "-DNAME=impostor", "-g")
 	path := filepath.Join(t.TempDir(), "perf.data")
 	t.Setenv("HOME", t.TempDir())
 	testenv.Run(t, sideband, "record", "-e", "cpu-clock:u", "-o", path, first)
