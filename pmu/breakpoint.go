@@ -33,7 +33,7 @@ func (p *parser) breakpoint(ph *phrase) ([]event, error) {
 		name += "/" + length.text
 	}
 	e.Attr.BreakpointType = accessRead | accessWrite
-	if access, ok := p.optional(":", "rwxRX"); ok {
+	if access, ok := p.optional(":", "rwxRWX"); ok {
 		if e.Attr.BreakpointType, err = parseAccess(access); err != nil {
 			return nil, err
 		}

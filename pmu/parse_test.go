@@ -127,7 +127,7 @@ func TestAsPeopleType(t *testing.T) {
 		"CPU / Event = 0x3c , INV / u":     "cpu/event=0x3c,inv/u",
 		"Power/Energy-PKG/,SLOTS":          "power/energy-pkg/,slots",
 		"Sched : SCHED_SWITCH":             "sched:sched_switch",
-		"MEM:0x10 / 8 : RW":                "mem:0x10/8:rw",
+		"MEM:0x10 / 8 : RW, mem:8:W":       "mem:0x10/8:rw,mem:8:w",
 		"cs/Period=5/,Duration_Time,R1a":   "cs/period=5/,duration_time,r1a",
 		"cycles:U,slots:UK,cs:d,\u00a0cs:": "cycles:u,slots:uk,cs:D,cs:",
 	} {

@@ -76,7 +76,11 @@ func TestFindsAMountAnywhere(t *testing.T) {
 	if err := errors.Join(os.Mkdir(dir, 0o700), unix.Mount("nodev", dir, "tracefs", 0, "")); err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Unmount(dir, unix.MNT_DETACH)
+	defer func() {
+		if err := unix.Unmount(dir, unix.MNT_DETACH); err != nil {
+			t.Error(err)
+		}
+	}()
 	trace, err := Open()
 	if err != nil {
 		t.Fatal(err)
