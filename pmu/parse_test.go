@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -214,6 +215,7 @@ func TestCaretInLongAndHostileText(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	testenv.NeedHost(t)
 	for input, want := range map[string]string{
 		strings.Repeat("cs,", 50000):                     "bytes long",
 		strings.Repeat("*:*,", 20000):                    "at most 65536 events",
