@@ -4,6 +4,7 @@ package target
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,4 +117,21 @@ func parseIDs(list string) ([]int, error) {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids), nil
+}
+
+// EveryProcess returns a target for each process that runs now.
+func EveryProcess() ([]perf.Target, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the processes: %w", err)
+	}
+	var targets []perf.Target
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if threads, err := perf.ProcessThreads(pid); err == nil { // or else it has exited
+				targets = append(targets, perf.Target{Threads: threads})
+			}
+		}
+	}
+	return targets, nil
 }

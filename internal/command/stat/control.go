@@ -1,0 +1,115 @@
+package stat
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/command/cli"
+)
+
+// ack is perf's answer to an order. Its clients read the NUL too.
+const ack = "ack\n\x00"
+
+// A control is the channel of --control. The zero value delivers no orders.
+type control struct {
+	orders chan string
+	files  []*os.File // for orders and, if there is one, for acks
+	closed chan struct{}
+}
+
+func openControl(channel string) (*control, error) {
+	c := new(control)
+	if channel == "" {
+		return c, nil
+	}
+	kind, list, _ := strings.Cut(channel, ":")
+	names := strings.Split(strings.TrimSuffix(list, ","), ",")
+	open := map[string]func(string, int) (*os.File, error){"fifo": openFIFO, "fd": openDescriptor}[kind]
+	if open == nil || len(names) > 2 || names[0] == "" {
+		return nil, cli.Usagef("--control takes fifo:CONTROL[,ACK] or fd:CONTROL[,ACK], not %q", channel)
+	}
+	for i, name := range names {
+		file, err := open(name, []int{unix.O_RDONLY, unix.O_WRONLY}[i])
+		if err != nil {
+			c.close()
+			return nil, fmt.Errorf("--control: %w", err)
+		}
+		c.files = append(c.files, file)
+	}
+	c.orders, c.closed = make(chan string), make(chan struct{})
+	go c.listen()
+	return c, nil
+}
+
+// openFIFO opens both ends, and so neither waits for a client nor ends when one leaves.
+func openFIFO(path string, _ int) (*os.File, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().Type() != fs.ModeNamedPipe {
+		return nil, fmt.Errorf("%s is not a FIFO.\nTo make one: mkfifo %[1]s", path)
+	}
+	return os.OpenFile(path, os.O_RDWR, 0)
+}
+
+func openDescriptor(number string, access int) (*os.File, error) {
+	fd, err := strconv.ParseUint(strings.TrimSpace(number), 10, 31)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not the number of a descriptor", number)
+	}
+	return borrow(int(fd), access)
+}
+
+func (c *control) listen() {
+	defer close(c.orders)
+	scanner := bufio.NewScanner(c.files[0])
+	scanner.Split(splitOrders)
+	for scanner.Scan() {
+		if order := strings.TrimSpace(scanner.Text()); order != "" {
+			select {
+			case c.orders <- order:
+			case <-c.closed:
+				return
+			}
+		}
+	}
+}
+
+// splitOrders ends an order at a line break or NUL or, since perf's clients may send neither, once it is whole.
+func splitOrders(data []byte, atEOF bool) (advance int, order []byte, err error) {
+	if end := bytes.IndexAny(data, "\n\x00"); end >= 0 {
+		return end + 1, data[:end], nil
+	}
+	const longest = 4096
+	if atEOF && len(data) > 0 || len(data) >= longest || slices.Contains([]string{"enable", "disable", "ping", "stop"}, string(data)) {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+func (c *control) acknowledge() error {
+	if len(c.files) < 2 {
+		return nil
+	}
+	// A FIFO that nobody empties must not hold up the count. Not every file takes a deadline.
+	_ = c.files[1].SetWriteDeadline(time.Now().Add(time.Second))
+	_, err := c.files[1].WriteString(ack)
+	return err
+}
+
+func (c *control) close() {
+	if c.closed != nil {
+		close(c.closed)
+	}
+	for _, file := range c.files {
+		_ = file.Close() // a pipe has nothing left to write
+	}
+}

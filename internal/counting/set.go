@@ -1,0 +1,220 @@
+// Package counting opens the counters of one stat run, plain, shared and per BPF
+// program, and turns what they read into rows.
+package counting
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/view/counts"
+	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Request says what to count.
+type Request struct {
+	Specs []record.Spec
+	// Targets are counted together. Of several, those that have exited are left out.
+	Targets   []perf.Target
+	OnExec    bool // start at the exec of the target, which is a held command
+	NoInherit bool
+
+	Registry      string // of shared counters; "" for perf's
+	RequireShared bool   // fail where a shared spec would fall back to a plain counter
+
+	// Programs, if there are any, are counted in place of Targets.
+	Programs []bpf.ProgramID
+}
+
+// The values of a row's source.
+const (
+	sourcePlain = "perf_event"
+	sourceBPF   = "bpf"
+	sourceTool  = "tool"
+)
+
+// Event is a spec as it was opened.
+type Event struct {
+	Spec    record.Spec
+	Source  string
+	Program counts.Program
+	Err     error // why there is no count
+}
+
+type line struct {
+	Event
+	counters []perf.Counter
+	// measure, if set, gives the count in place of counters.
+	measure func() (uint64, error)
+}
+
+// A part is something that is switched and closed as one.
+type part interface {
+	Enable() error
+	Disable() error
+	Close() error
+}
+
+// Set is the open counters of a request. It starts disabled.
+type Set struct {
+	// Notices tell of each fallback that was taken. Show them to the user.
+	Notices []string
+	// Baselines tell what measuring adds to the counts of each BPF program. They differ from run to run.
+	Baselines []string
+
+	lines []*line
+	parts []part
+
+	enabled time.Duration // up to the last Disable
+	since   time.Time     // zero while disabled
+}
+
+// Open opens the counters. An event that the machine lacks is kept, with its Err set.
+func Open(r Request) (*Set, error) {
+	s := new(Set)
+	open := s.openTargets
+	if len(r.Programs) > 0 {
+		open = s.openPrograms
+	}
+	if err := open(r); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Set) add(spec record.Spec, source string) *line {
+	if spec.Tool != record.ToolNone {
+		source = sourceTool
+	}
+	l := &line{Event: Event{Spec: spec, Source: source}}
+	s.lines = append(s.lines, l)
+	return l
+}
+
+func (s *Set) openTargets(r Request) error {
+	for _, spec := range r.Specs {
+		s.add(spec, sourcePlain)
+	}
+	refused, err := s.openShared(r)
+	if err != nil {
+		return err
+	}
+	plainErr := s.openPlain(r)
+	// An event that no counter can count has not fallen back.
+	refused = slices.DeleteFunc(refused, func(r refusal) bool { return r.line.Err != nil })
+	if r.RequireShared && len(refused) > 0 {
+		return fmt.Errorf("%s.\nTo fall back to plain counters, leave out =require", describe("cannot count %s through BPF: %s", refused)[0])
+	}
+	s.Notices = append(describe("cannot count %s through BPF: %s. Using plain counters.", refused), s.Notices...)
+	return plainErr
+}
+
+// openPlain opens the events that BPF does not serve. If there are none it opens nothing.
+func (s *Set) openPlain(r Request) error {
+	var lines []*line
+	var specs []record.Spec
+	for _, l := range s.lines {
+		if l.Source == sourcePlain {
+			lines, specs = append(lines, l), append(specs, l.Spec)
+		}
+	}
+	if len(specs) == 0 {
+		return nil
+	}
+	for _, target := range r.Targets {
+		list, err := perf.Open(target, specs, perf.Options{NoInherit: r.NoInherit, OnExec: r.OnExec, KeepUnsupported: true})
+		if r.mayLeaveOut(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		s.parts = append(s.parts, list)
+		for _, fallback := range list.Fallbacks() {
+			s.notice(fallback.Message)
+		}
+		for i, event := range list.Events() {
+			// A unit that follows no task counts the same for every target.
+			if l := lines[i]; len(l.counters) == 0 || !l.Spec.CPUOnly {
+				l.Spec, l.Err, l.counters = event.Spec(), event.Err(), append(l.counters, event)
+			}
+		}
+	}
+	return nil
+}
+
+func (r Request) mayLeaveOut(err error) bool { return len(r.Targets) > 1 && errors.Is(err, unix.ESRCH) }
+
+func (s *Set) notice(text string) {
+	if !slices.Contains(s.Notices, text) {
+		s.Notices = append(s.Notices, text)
+	}
+}
+
+// Begin notes that counting starts now. Enable calls it; for counters that start at an exec, the caller does.
+func (s *Set) Begin() {
+	if s.since.IsZero() {
+		s.since = time.Now()
+	}
+}
+
+// Enable starts every counter.
+func (s *Set) Enable() error {
+	s.Begin()
+	return s.each(part.Enable)
+}
+
+// Disable stops every counter, in the order of Enable, so that all cover spans of one length.
+func (s *Set) Disable() error {
+	s.enabled, s.since = s.span(), time.Time{}
+	return s.each(part.Disable)
+}
+
+func (s *Set) span() time.Duration {
+	if s.since.IsZero() {
+		return s.enabled
+	}
+	return s.enabled + time.Since(s.since)
+}
+
+// ErrNoEvent reports a name that none of the events has.
+var ErrNoEvent = errors.New("no such event is being counted")
+
+// Switch starts or stops the events of one name, each with its group.
+func (s *Set) Switch(name string, on bool) error {
+	act := perf.Counter.Disable
+	if on {
+		act = perf.Counter.Enable
+	}
+	var errs []error
+	for _, l := range s.lines {
+		if l.Spec.Name == name {
+			for _, counter := range l.counters {
+				errs = append(errs, act(counter))
+			}
+		}
+	}
+	if len(errs) == 0 {
+		return ErrNoEvent
+	}
+	if on {
+		s.Begin()
+	}
+	return errors.Join(errs...)
+}
+
+// Close releases the counters.
+func (s *Set) Close() error { return s.each(part.Close) }
+
+func (s *Set) each(act func(part) error) error {
+	var errs []error
+	for _, p := range s.parts {
+		errs = append(errs, act(p))
+	}
+	return errors.Join(errs...)
+}

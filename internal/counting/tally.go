@@ -1,0 +1,257 @@
+package counting
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/topology"
+	"github.com/sideband-perf/sideband/internal/view/counts"
+	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Rules say how readings become rows.
+type Rules struct {
+	Places      *Places
+	CgroupNames map[string]string // by path
+	NoScale     bool              // do not make up for multiplexing
+	NoMerge     bool              // keep apart the units that one event name stands for
+	HideIdle    bool              // leave out places that counted nothing
+}
+
+// Tally averages the snapshots of repeated runs. One snapshot is a tally too.
+type Tally struct {
+	Rules
+	cells map[position]*cell
+	span  metric.Series
+}
+
+// position identifies a row: by the first of the counts that it merges, and by its place.
+type position struct{ count, place int }
+
+// A cell gathers one row over the runs.
+type cell struct {
+	Event
+	cpus                    int
+	counted                 bool
+	value, enabled, running metric.Series
+}
+
+// A sum gathers one row within a run.
+type sum struct {
+	Event
+	count perf.Count
+	cpus  map[int]bool
+}
+
+// Add takes in one run.
+func (t *Tally) Add(snapshot Snapshot) {
+	if t.cells == nil {
+		t.cells = make(map[position]*cell)
+	}
+	t.span.Add(float64(snapshot.Span))
+	for at, s := range t.sums(snapshot) {
+		c := t.cells[at]
+		if c == nil {
+			c = &cell{Event: s.Event, cpus: len(s.cpus)}
+			t.cells[at] = c
+		}
+		c.Err = cmp.Or(c.Err, s.Err)
+		value, ran := s.count.Scaled()
+		if t.NoScale {
+			value = s.count.Value
+		}
+		// A run in which the event waited in vain for a counter says nothing of its value.
+		if ran || s.count.Enabled == 0 {
+			c.value.Add(float64(value))
+		}
+		c.counted = c.counted || ran
+		c.enabled.Add(float64(s.count.Enabled))
+		c.running.Add(float64(s.count.Running))
+	}
+}
+
+func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
+	sums := make(map[position]*sum)
+	firsts := mergeUnits(snapshot.Counts)
+	merges := make(map[int]int)
+	for _, first := range firsts {
+		merges[first]++
+	}
+	for i, c := range snapshot.Counts {
+		c = snapshot.withTool(c)
+		row := firsts[i]
+		if t.NoMerge && merges[row] > 1 {
+			row, c.Spec.Name = i, c.Spec.Name+" ["+c.Spec.PMU+"]"
+		}
+		in := func(place int) *sum {
+			at := position{row, place}
+			if sums[at] == nil {
+				sums[at] = &sum{Event: c.Event, cpus: make(map[int]bool)}
+			}
+			return sums[at]
+		}
+		if c.Err != nil {
+			for place := range max(1, len(t.Places.list)) {
+				in(place).Err = c.Err
+			}
+			continue
+		}
+		for _, reading := range t.distinct(c) {
+			s := in(t.Places.of(reading))
+			s.count, s.cpus[reading.CPU] = s.count.Add(reading.Count), true
+		}
+	}
+	return sums
+}
+
+// mergeUnits returns, for each count, the first that was opened for the same event on
+// another unit, or else itself. An event that is named twice stays two.
+func mergeUnits(all []Count) []int {
+	type key struct {
+		name, cgroup, unit string
+		program            uint32
+		turn               int
+	}
+	turns, rows := make(map[key]int), make(map[key]int)
+	firsts := make([]int, len(all))
+	for i, c := range all {
+		onUnit := key{name: c.Spec.Name, cgroup: c.Spec.Cgroup, program: c.Program.ID, unit: c.Spec.PMU}
+		row := onUnit
+		row.unit, row.turn = "", turns[onUnit]
+		turns[onUnit]++
+		if _, found := rows[row]; !found {
+			rows[row] = i
+		}
+		firsts[i] = rows[row]
+	}
+	return firsts
+}
+
+// distinct returns the readings, less those that repeat their package's.
+func (t *Tally) distinct(c Count) []perf.Reading {
+	if !c.Spec.PerPackage {
+		return c.Readings
+	}
+	seen := make(map[topology.Location]bool)
+	return slices.DeleteFunc(slices.Clone(c.Readings), func(reading perf.Reading) bool {
+		at, known := t.Places.packages[reading.CPU]
+		repeats := known && seen[at]
+		seen[at] = seen[at] || reading.Running > 0
+		return repeats
+	})
+}
+
+// A scope holds the rows whose counts can be compared.
+type scope struct {
+	place   int
+	cgroup  string
+	program uint32
+}
+
+type peers struct {
+	metric.Peers
+	runs float64 // of a BPF program
+}
+
+// Rows returns the averages, with their derived figures, in perf's order.
+func (t *Tally) Rows() []counts.Row {
+	order := slices.SortedFunc(maps.Keys(t.cells), t.compare)
+	scopes := make(map[scope]*peers)
+	peersOf := func(at position) *peers {
+		c := t.cells[at]
+		s := scope{at.place, c.Spec.Cgroup, c.Program.ID}
+		if scopes[s] == nil {
+			scopes[s] = &peers{Peers: metric.Peers{Elapsed: time.Duration(t.span.Mean())}}
+		}
+		return scopes[s]
+	}
+	for _, at := range order {
+		if c := t.cells[at]; c.state() == counts.Counted {
+			peersOf(at).add(c)
+		}
+	}
+	var rows []counts.Row
+	for _, at := range order {
+		c := t.cells[at]
+		// What has no count anywhere is still said once.
+		if t.HideIdle && c.value.Mean() == 0 && (c.Err == nil || at.place > 0) {
+			continue
+		}
+		row := c.row()
+		row.Place, row.Cgroup = t.Places.place(at.place), t.CgroupNames[c.Spec.Cgroup]
+		if row.State == counts.Counted {
+			row.Metrics = peersOf(at).derive(c)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// compare lists pools one by one, but CPUs and threads event by event, the busiest thread first.
+func (t *Tally) compare(a, b position) int {
+	byEvent, byPlace := cmp.Compare(a.count, b.count), cmp.Compare(a.place, b.place)
+	switch {
+	case t.Places.split.Pools():
+		return cmp.Or(byPlace, byEvent)
+	case t.Places.split == counts.PerThread:
+		return cmp.Or(byEvent, cmp.Compare(t.cells[b].value.Mean(), t.cells[a].value.Mean()), byPlace)
+	}
+	return cmp.Or(byEvent, byPlace)
+}
+
+func (c *cell) state() counts.State {
+	switch {
+	case errors.Is(c.Err, errors.ErrUnsupported):
+		return counts.NotSupported
+	case c.Err != nil || !c.counted:
+		return counts.NotCounted
+	}
+	return counts.Counted
+}
+
+func (c *cell) scale() float64 { return cmp.Or(c.Spec.Scale, 1) }
+
+func (c *cell) row() counts.Row {
+	row := counts.Row{
+		CPUs: c.cpus, Program: c.Program, Event: c.Spec.Name, Source: c.Source, State: c.state(), Unit: c.Spec.Unit,
+		Enabled: uint64(math.Round(c.enabled.Mean())), Running: uint64(math.Round(c.running.Mean())),
+	}
+	if row.State == counts.Counted {
+		row.Value, row.Fraction, row.Noise = c.value.Mean()*c.scale(), c.scale() != math.Floor(c.scale()), c.value.Noise()
+	} else if row.State == counts.NotCounted && c.Err != nil {
+		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
+	}
+	return row
+}
+
+func (p *peers) add(c *cell) {
+	switch {
+	case c.Spec.Tool != record.ToolNone:
+	case c.Program.ID == 0:
+		p.Add(c.Spec.Attr, c.value.Mean())
+	case c.Spec.Name == runsEvent:
+		p.runs = c.value.Mean()
+	}
+}
+
+func (p *peers) derive(c *cell) []metric.Metric {
+	count := c.value.Mean()
+	switch {
+	case c.Spec.Tool != record.ToolNone:
+		return nil
+	case c.Program.ID == 0:
+		return p.Derive(c.Spec.Attr, count)
+	case c.Spec.Name == runsEvent:
+		return metric.PerSecond(count, float64(p.Elapsed))
+	case c.Spec.Unit == "msec": // too large a unit for one run
+		return metric.PerRun(count*c.scale()*1e6, p.runs, "ns")
+	}
+	return metric.PerRun(count*c.scale(), p.runs, c.Spec.Unit)
+}
