@@ -205,7 +205,7 @@ func (s *Set) Switch(name string, on bool) error {
 	if on {
 		s.Begin()
 	}
-	return errors.Join(errs...)
+	return join(errs)
 }
 
 // Close releases the counters.
@@ -216,5 +216,10 @@ func (s *Set) each(act func(part) error) error {
 	for _, p := range s.parts {
 		errs = append(errs, act(p))
 	}
-	return errors.Join(errs...)
+	return join(errs)
+}
+
+// join leaves out the news that a counter is no longer exact: its row will tell.
+func join(errs []error) error {
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, bpf.ErrInexact) })...)
 }

@@ -39,9 +39,6 @@ func reasonOf(err error) (string, bool) {
 	if unavailable, ok := errors.AsType[*bpf.UnavailableError](err); ok {
 		return unavailable.Reason, true
 	}
-	if errors.Is(err, errors.ErrUnsupported) {
-		return "the event cannot be opened on every CPU", true
-	}
 	return "", false
 }
 

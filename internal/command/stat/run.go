@@ -157,11 +157,15 @@ func (r *run) turn(on bool) error {
 func (r *run) answer(order string) error {
 	known, err := r.obey(order)
 	if known && err == nil {
-		if err := r.control.acknowledge(); err != nil {
-			r.out.notice(fmt.Sprintf("--control: cannot acknowledge an order: %v.", err))
-		}
+		r.acknowledge()
 	}
 	return err
+}
+
+func (r *run) acknowledge() {
+	if err := r.control.acknowledge(); err != nil {
+		r.out.notice(fmt.Sprintf("--control: cannot acknowledge an order: %v.", err))
+	}
 }
 
 // obey carries out an order from --control, and reports whether it was one.
@@ -246,6 +250,12 @@ func (r *run) awaitCommand() (workload.Exit, bool) {
 			exit, ended = r.command.Exit()
 		case received := <-r.interrupts:
 			r.takeSignal(received)
+		case _, open := <-r.control.orders: // too late to obey, but the command may be waiting for the answer
+			if open {
+				r.acknowledge()
+			} else {
+				r.control.orders = nil
+			}
 		}
 	}
 	r.status = exit.Status
