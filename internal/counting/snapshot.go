@@ -86,7 +86,7 @@ func (s Snapshot) Since(earlier Snapshot) Snapshot {
 	return interval
 }
 
-var errNoUsage = errors.New("known only for a command, once it has ended")
+var errNoUsage = errors.New("known only when the target is a command, once it has ended")
 
 // withTool fills in a count that the kernel does not make.
 func (s Snapshot) withTool(c Count) Count {

@@ -17,6 +17,7 @@ import (
 func debianPerf(t *testing.T) string {
 	t.Helper()
 	testenv.NeedRoot(t)
+	testenv.Mounts(t) // or perf would mount tracefs for the whole machine
 	perf := testenv.Tool(t, "perf")
 	if !strings.Contains(testenv.Run(t, perf, "--version").Stdout, "version 6.1.") {
 		t.Skip("needs perf 6.1")
@@ -24,11 +25,18 @@ func debianPerf(t *testing.T) string {
 	return perf
 }
 
+// perfCount reads perf's counts from a file, for its warnings are not comments.
+func perfCount(t *testing.T, perf string, args ...string) report {
+	t.Helper()
+	path := tempFile(t, "")
+	stderrOf(t, command(t, perf, append([]string{"-j", "-o", path}, args...)...))
+	return parse(t, contents(t, path))
+}
+
 func TestCountsMatchPerf(t *testing.T) {
 	perf := debianPerf(t)
-	testenv.Mounts(t)
 	both := func(args ...string) (ours, theirs report) {
-		return count(t, args...), parse(t, stderrOf(t, command(t, perf, append([]string{"-j"}, args...)...)))
+		return count(t, args...), perfCount(t, perf, args...)
 	}
 	ours, theirs := both("-e", "faults", faulter(t), "child", fmt.Sprint(faults))
 	within(t, "faults against perf's", ours.rows[0].value()/theirs.rows[0].value(), 0.99, 1.01)
@@ -103,7 +111,7 @@ func TestDefaultEventsMatchPerf(t *testing.T) {
 			return names
 		}
 		args = append(args, "true")
-		theirs := names(parse(t, stderrOf(t, command(t, perf, append([]string{"-j"}, args...)...))))
+		theirs := names(perfCount(t, perf, args...))
 		if ours := names(count(t, args...)); !slices.Equal(ours, theirs) {
 			t.Errorf("%v: got %v, and perf %v", args, ours, theirs)
 		}

@@ -222,7 +222,7 @@ func (r *run) finish() error {
 		}
 	}
 	_, inTime := r.command.Exit()
-	if exit, ended := r.awaitCommand(); ended && (inTime || r.cutShort) {
+	if exit, ended := r.awaitCommand(); ended && (inTime || r.cutShort) && r.plan.target.Kind == target.Command {
 		snapshot.Usage = &counts.Usage{User: exit.User, System: exit.System}
 	}
 	if r.flags.verbose {
