@@ -117,7 +117,7 @@ func ExampleOpenSideBand() {
 	check(err)
 	target := perf.Target{Threads: perf.NewThreads(held.PID())}
 	side, err := perf.OpenSideBand(target, perf.SideBandOptions{Records: perf.SideBandComm, OnExec: true}, func(r record.Record) error {
-		if comm, ok := r.(*record.Comm); ok {
+		if comm, ok := r.(*record.Comm); ok && comm.Exec {
 			fmt.Println("became", comm.Name)
 		}
 		return nil

@@ -94,9 +94,25 @@ func startGate(cmd *exec.Cmd, socket *os.File) error {
 	defer socket.Close()
 	path, args, env, files := cmd.Path, cmd.Args, cmd.Env, cmd.ExtraFiles
 	defer func() { cmd.Path, cmd.Args, cmd.Env, cmd.ExtraFiles = path, args, env, files }()
+	// The socket takes the next number, which must not be that of a descriptor that the
+	// command would inherit, such as make's job server. So those are passed on by name.
+	for cmd.ExtraFiles = slices.Clip(files); isInherited(3 + len(cmd.ExtraFiles)); {
+		fd, err := unix.FcntlInt(uintptr(3+len(cmd.ExtraFiles)), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		copied := os.NewFile(uintptr(fd), "inherited")
+		defer copied.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, copied)
+	}
 	cmd.Path, cmd.Args = "/proc/self/exe", []string{"sideband-gate"}
-	cmd.Env, cmd.ExtraFiles = gate.Environment(strconv.Itoa(3+len(files))), append(slices.Clip(files), socket)
+	cmd.Env, cmd.ExtraFiles = gate.Environment(strconv.Itoa(3+len(cmd.ExtraFiles))), append(cmd.ExtraFiles, socket)
 	return cmd.Start()
+}
+
+func isInherited(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
 }
 
 func (h *Held) gone() error {

@@ -134,3 +134,21 @@ func BenchmarkStart(b *testing.B) {
 		})
 	}
 }
+
+func TestHeldCommandInheritsDescriptors(t *testing.T) {
+	const variable = "SIDEBAND_TEST_INHERITED"
+	if os.Getenv(variable) != "" {
+		cmd := exec.Command("sh", "-c", "echo three >&3; echo four >&4")
+		ok(t, must(Hold(cmd)).Release())
+		ok(t, cmd.Wait())
+		return
+	}
+	out := must(os.Create(filepath.Join(t.TempDir(), "out")))
+	defer out.Close()
+	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.ExtraFiles = append(os.Environ(), variable+"=1"), []*os.File{out, out}
+	result := testenv.Try(t, cmd)
+	if got := string(must(os.ReadFile(out.Name()))); got != "three\nfour\n" {
+		t.Errorf("the command wrote %q: %+v", got, result)
+	}
+}

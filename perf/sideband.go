@@ -1,7 +1,9 @@
 package perf
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
@@ -39,7 +41,7 @@ func (s SideBandRecords) flags() (flags record.Flags, types uint64) {
 		{record.FlagBPFEvent, 1 << record.TypeBPFEvent},
 		{record.FlagKsymbol, 1 << record.TypeKsymbol},
 		{record.FlagMmap | record.FlagMmap2, 1<<record.TypeMmap | 1<<record.TypeMmap2},
-		{record.FlagComm | record.FlagCommExec, 1 << record.TypeComm},
+		{record.FlagComm, 1 << record.TypeComm},
 		{record.FlagTask, 1<<record.TypeFork | 1<<record.TypeExit},
 		{record.FlagCgroup, 1 << record.TypeCgroup},
 		{record.FlagContextSwitch, 1<<record.TypeSwitch | 1<<record.TypeSwitchCPUWide},
@@ -111,6 +113,9 @@ func OpenSideBand(target Target, options SideBandOptions, handler func(record.Re
 		// Excluding the kernel costs no side-band record, and needs no privilege.
 		Flags: flags | record.FlagSampleIDAll | record.FlagWatermark | record.FlagExcludeKernel | record.FlagExcludeHypervisor,
 	}
+	// The kernel does not take a CPU's event for a listener if it asks only for cgroups or
+	// namespaces. This flag makes it one, and by itself brings no records.
+	attr.Flags |= record.FlagCommExec
 	if options.UseClockID {
 		attr.Flags, attr.ClockID = attr.Flags|record.FlagUseClockID, options.ClockID
 	}
@@ -175,12 +180,35 @@ func (s *SideBand) pending() iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
 		for _, ring := range s.list.Rings() {
 			for raw, err := range ring.Records() {
-				if !yield(raw, err) {
+				if !yield(deflate(raw), err) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// stampSize is that of the thread, time and CPU that end a side-band record.
+const stampSize = 24
+
+// deflate cuts off what follows a record's stamp. For each earlier listener, some kernels
+// add that one's stamp to the size of these three records.
+func deflate(raw record.Raw) record.Raw {
+	size := 0
+	switch body := raw.Body; {
+	case len(body) < 16:
+		return raw
+	case raw.Type == record.TypeBPFEvent:
+		size = 16
+	case raw.Type == record.TypeKsymbol:
+		size = 16 + bytes.IndexByte(body[16:], 0) + 1
+	case raw.Type == record.TypeTextPoke:
+		size = 12 + int(binary.NativeEndian.Uint16(body[8:])) + int(binary.NativeEndian.Uint16(body[10:]))
+	default:
+		return raw
+	}
+	raw.Body = raw.Body[:min(len(raw.Body), (size+7)&^7+stampSize)]
+	return raw
 }
 
 func (s *SideBand) deliver() error {

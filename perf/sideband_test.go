@@ -3,6 +3,7 @@ package perf
 import (
 	"errors"
 	"os/exec"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -144,3 +145,27 @@ func TestSideBandHandlerEndsIt(t *testing.T) {
 }
 
 func ignore(record.Record) error { return nil }
+
+func TestSideBandsSideBySideAgreeOnStamps(t *testing.T) {
+	testenv.NeedRoot(t)
+	cmd := exec.Command(testenv.Program(t, "internal/testprog/bpfload"), "-n", "3")
+	held := must(Hold(cmd))
+	var seen atomic.Uint64
+	var lists []*SideBand
+	for range 3 {
+		options := SideBandOptions{Records: SideBandBPF | SideBandKsymbol, OnExec: true}
+		lists = append(lists, must(OpenSideBand(Target{Threads: NewThreads(held.PID())}, options, func(r record.Record) error {
+			stamp := reflect.ValueOf(r).Elem().FieldByName("Stamp").Interface().(record.Stamp)
+			if seen.Add(1); int(stamp.PID) != held.PID() || stamp.Time == 0 {
+				t.Errorf("record %+v", r)
+			}
+			return nil
+		})))
+	}
+	ok(t, held.Release())
+	ok(t, cmd.Wait())
+	for _, s := range lists {
+		ok(t, s.Close())
+	}
+	between(t, "records", seen.Load(), 3*3*2, 1000)
+}
