@@ -39,8 +39,9 @@ type Options struct {
 
 // Attaching starts over while threads are being created, but only so often and for so long.
 const (
-	attachTries = 20
-	attachTime  = time.Second
+	leastAttachTries = 3
+	mostAttachTries  = 20
+	attachTime       = time.Second
 )
 
 // Open opens the events on every CPU and thread of the target, disabled. On failure it
@@ -116,9 +117,9 @@ func attach(target Target, specs []record.Spec, options Options) (*List, error) 
 		switch {
 		case born == 0 && (err != nil || !list.forkedMidGroup()):
 			return list, err
-		case try == attachTries || time.Now().After(deadline):
+		case try == mostAttachTries || try >= leastAttachTries && time.Now().After(deadline):
 			if err == nil {
-				list.note(FallbackNewThreads, "", "the target kept starting threads while its events were opened. Those that started in that moment may not be counted.")
+				list.note(FallbackNewThreads, "", "the target kept starting threads while its events were opened. Those that started in that moment, and their children, may not be counted.")
 			}
 			return list, err
 		}
