@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"github.com/cilium/ebpf"
 
 	"github.com/sideband-perf/sideband/bpf/internal/capture"
 	"github.com/sideband-perf/sideband/record"
@@ -95,11 +95,8 @@ type Watcher struct {
 // delivered. It needs CAP_SYS_ADMIN and the right to see the kernel's addresses; without
 // them the error is an [os.ErrPermission].
 func Watch(options WatchOptions) (*Watcher, error) {
-	for _, err := range capture.IDs() {
-		if err != nil {
-			return nil, watchError(err)
-		}
-		break
+	if _, err := ebpf.ProgramGetNextID(0); errors.Is(err, os.ErrPermission) {
+		return nil, watchError(privilegeError("listing them takes CAP_SYS_ADMIN: run as root"))
 	}
 	w := &Watcher{method: MethodLookup}
 	w.ledger.init(options)
@@ -140,11 +137,8 @@ func (e privilegeError) Error() string { return string(e) }
 func (privilegeError) Unwrap() error   { return os.ErrPermission }
 
 func watchError(err error) error {
-	switch {
-	case errors.Is(err, capture.ErrHidden):
-		err = privilegeError("the kernel hides their addresses: it takes CAP_SYSLOG, and kernel.kptr_restrict below 2")
-	case errors.Is(err, unix.EPERM):
-		err = privilegeError("it takes CAP_SYS_ADMIN: run as root")
+	if errors.Is(err, capture.ErrHidden) {
+		err = privilegeError("seeing their code takes CAP_SYSLOG, and kernel.kptr_restrict below 2")
 	}
 	return fmt.Errorf("cannot capture BPF programs: %w", err)
 }

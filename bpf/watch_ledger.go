@@ -66,15 +66,17 @@ func (l *ledger) report(r record.Record) {
 }
 
 // open makes the first mark, which also shows whether the kernel lets us see code.
-func (l *ledger) open() (err error) {
-	if l.mark, err = capture.Mark(); err != nil {
-		return err
-	}
-	p, err := l.mark.Read()
+// A kernel that refuses the mark may still allow lookups: the account is then not exact.
+func (l *ledger) open() error {
+	mark, err := capture.Mark()
 	if err != nil {
-		return errors.Join(err, l.mark.Close())
+		return nil
 	}
-	l.firstID = p.ID
+	p, err := mark.Read()
+	if err != nil {
+		return errors.Join(err, mark.Close())
+	}
+	l.mark, l.firstID = mark, p.ID
 	l.settled.add(p.ID)
 	return nil
 }

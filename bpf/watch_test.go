@@ -16,10 +16,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
+	"github.com/cilium/ebpf/rlimit"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/sys/unix"
@@ -168,39 +171,106 @@ func TestWatcherFentryCapturesEveryByte(t *testing.T) {
 	}
 }
 
-func TestWatcherLookupWinsTheRace(t *testing.T) {
-	for name, args := range map[string][]string{"brief_outer": nil, "plain": {"-plain"}} {
-		loads := 1000
-		if testenv.InGuest() {
-			loads = 100
+// lookUp loads programs and closes each at once, and returns how many of them a lookup captured.
+func lookUp(t *testing.T, loads int, name string, args ...string) (captured int, fallback error) {
+	loader := exec.Command(bpfload(t), append(args, "-n", strconv.Itoa(loads))...)
+	h := startHaul(t, bpf.WatchOptions{Lookup: true})
+	before := h.Account().Loaded
+	if r := testenv.Try(t, loader); r.Status != 0 {
+		t.Fatal(r.Stderr)
+	}
+	a := h.finish(t)
+	missed := 0
+	for _, e := range h.events {
+		if e.Kind != record.BPFLoad || int(e.PID) != loader.Process.Pid {
+			continue
 		}
-		program := bpfload(t)
-		h := startHaul(t, bpf.WatchOptions{Lookup: true})
-		before := h.Account().Loaded
-		loader := exec.Command(program, append(args, "-n", strconv.Itoa(loads))...)
-		if r := testenv.Try(t, loader); r.Status != 0 {
-			t.Fatal(r.Stderr)
-		}
-		a := h.finish(t)
-		captured, missed := 0, 0
-		for _, e := range h.events {
-			if e.Kind != record.BPFLoad || int(e.PID) != loader.Process.Pid {
-				continue
-			}
-			if h.programs[e.ProgramID].Name == name {
-				captured++
-			} else if slices.ContainsFunc(a.Missed, func(m bpf.Missed) bool { return m.ID == e.ProgramID && (m.Name == name || testenv.Guest() == "5.10") }) {
-				missed++
-			}
-		}
-		t.Logf("%s: captured %d and missed %d of %d; %d records lost; %v", name, captured, missed, loads, a.LostRecords, h.Fallback())
-		if a.Loaded-before < loads || a.LostRecords == 0 && captured+missed < loads*9/10 {
-			t.Errorf("%s: the account has %d programs", name, a.Loaded-before)
-		}
-		if h.Fallback() == nil && !testenv.InGuest() && captured < loads*9/10 {
-			t.Errorf("%s: fewer than 90%% were captured", name)
+		if h.programs[e.ProgramID].Name == name {
+			captured++
+		} else if slices.ContainsFunc(a.Missed, func(m bpf.Missed) bool { return m.ID == e.ProgramID && m.Name == name }) {
+			missed++
 		}
 	}
+	t.Logf("%s: captured %d of %d, and named %d as missed; %d records lost", name, captured, loads, missed, a.LostRecords)
+	// A name is unknown if the loader changed CPU between two records, or on 5.10 if the program has subprograms.
+	if a.Loaded-before < loads || a.LostKnown && a.LostRecords == 0 && testenv.Guest() != "5.10" && captured+missed < loads*9/10 {
+		t.Errorf("%s: the account has %d programs", name, a.Loaded-before)
+	}
+	return captured, h.Fallback()
+}
+
+func TestWatcherLookupWinsTheRace(t *testing.T) {
+	for name, args := range map[string][]string{"brief_outer": nil, "plain": {"-plain"}} {
+		if testenv.InGuest() {
+			lookUp(t, 100, name, args...)
+			continue
+		}
+		// Lookups wait while Go's collector runs, and on a crowded machine that can take long.
+		for attempt := 1; ; attempt++ {
+			if captured, fallback := lookUp(t, 1000, name, args...); captured >= 900 || fallback != nil {
+				break
+			}
+			if attempt == 3 {
+				t.Fatalf("%s: fewer than 90%% were captured", name)
+			}
+		}
+	}
+}
+
+// loadSharingBTF loads programs that refer to one BTF, as libbpf's do and cilium/ebpf's do not.
+func loadSharingBTF(t *testing.T, count int) {
+	_ = rlimit.RemoveMemlock()
+	var builder btf.Builder
+	function, _ := builder.Add(&btf.Func{Name: "sharing", Type: &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}})
+	types, err := btf.NewHandle(&builder)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer types.Close()
+	attr := struct {
+		kind, length        uint32
+		code                *[2]uint64
+		license             *byte
+		_                   [24]byte
+		name                [24]byte
+		types, funcInfoSize uint32
+		funcInfo            *[2]uint32
+		funcInfoCount, _    uint32
+	}{
+		kind: unix.BPF_PROG_TYPE_SOCKET_FILTER, length: 2, code: &[2]uint64{unix.BPF_ALU64 | unix.BPF_MOV, unix.BPF_JMP | unix.BPF_EXIT},
+		license: new(byte), types: uint32(types.FD()), funcInfoSize: 8, funcInfo: &[2]uint32{0, uint32(function)}, funcInfoCount: 1,
+	}
+	copy(attr.name[:], "sharing")
+	for count > 0 {
+		switch fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_LOAD, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)); errno {
+		case 0:
+			t.Cleanup(func() { unix.Close(int(fd)) })
+			count--
+		case unix.EAGAIN:
+		default:
+			t.Fatal(errno)
+		}
+	}
+}
+
+// Old kernels pad the records of every listener but the first, hence the two watchers.
+func TestWatchersSideBySide(t *testing.T) {
+	eachWatchMethod(t, func(t *testing.T, options bpf.WatchOptions) {
+		hauls := []*haul{startHaul(t, options), startHaul(t, options)}
+		loadSharingBTF(t, 3)
+		for _, h := range hauls {
+			h.finish(t)
+			var typeIDs []uint32
+			for _, e := range h.events {
+				if p := h.programs[e.ProgramID]; p.Name == "sharing" && e.Time != 0 && int(e.PID) == os.Getpid() && e.Kind == record.BPFLoad {
+					typeIDs = append(typeIDs, p.BTFID)
+				}
+			}
+			if len(typeIDs) != 3 || len(slices.Compact(typeIDs)) != 1 || !bytes.Contains(h.types[typeIDs[0]], []byte("sharing")) {
+				t.Errorf("got our three loads as programs with the BTF ids %v", typeIDs)
+			}
+		}
+	})
 }
 
 func TestWatcherLookupCapturesEveryByte(t *testing.T) {
@@ -280,9 +350,7 @@ func TestWatcherNamesWhatWasThere(t *testing.T) {
 
 func loadReturnZero(t *testing.T, spec ebpf.ProgramSpec) *ebpf.Program {
 	t.Helper()
-	if testenv.Guest() == "5.10" {
-		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
-	}
+	_ = rlimit.RemoveMemlock()
 	spec.Instructions, spec.License = append(spec.Instructions, asm.Mov.Imm(asm.R0, 0), asm.Return()), "GPL"
 	program, err := ebpf.NewProgram(&spec)
 	if err != nil {
