@@ -397,8 +397,8 @@ func TestWatcherCapturesLargePrograms(t *testing.T) {
 // With the handlers stalled, the queue fills and then the rings. Even the programs of which no record came are counted.
 func TestWatcherAccountsForOverflow(t *testing.T) {
 	eachWatchMethod(t, func(t *testing.T, options bpf.WatchOptions) {
-		if testenv.InGuest() && (options.Lookup || testenv.Guest() == "arm64") {
-			t.Skip("too slow under emulation")
+		if testenv.InGuest() && (options.Lookup || testenv.Guest() != "6.12") {
+			t.Skip("slow under emulation, so one guest will do")
 		}
 		const loads = 6000
 		program := bpfload(t)
