@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 
+	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
@@ -130,13 +131,13 @@ func (s *Session) Stack(sample *Sample) stack.ID {
 	return id
 }
 
-// Frames names every location so far, indexed by stack.LocationID. It leaves out
-// symbols unless Options.Symbols is set, and source lines unless lines is.
-func (s *Session) Frames(lines bool) []stack.Frame {
+// Profile names a tally of this session's stacks. It leaves out symbols unless
+// Options.Symbols is set, and source lines unless lines is.
+func (s *Session) Profile(t *aggregate.Tally, lines bool) *aggregate.Profile {
 	locations := s.Stacks.Locations()
 	frames := make([]stack.Frame, len(locations))
 	for i, location := range locations {
 		frames[i] = s.Frame(location, lines)
 	}
-	return frames
+	return &aggregate.Profile{Contexts: t.Contexts, Cells: t.Cells, Stacks: s.Stacks.Stack, Frames: frames}
 }

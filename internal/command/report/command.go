@@ -5,23 +5,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/command/input"
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
 type options struct {
-	input   input.Flags
-	objects object.Options
+	reading reading.Flags
 	table   text.Table
-	filter  filterFlags
 
-	sort, time, percentage string
-	callGraphs             []string
-	children, inverted     bool
-	group, demangle        bool
-	skipEmpty              bool
-	maxStack               int
+	sort, percentage   string
+	callGraphs         []string
+	children, inverted bool
+	group              bool
+	skipEmpty          bool
 
 	header, headerOnly, showInfo bool
 	stats, loss, json            bool
@@ -42,8 +38,7 @@ command, file and function, with call graphs if it was recorded with -g.`,
 		Args: cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
-	o.input.Register(cmd)
-	o.filter.register(cmd)
+	o.reading.Register(cmd)
 	f := cmd.Flags()
 	f.Bool("stdio", true, "print text")
 	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
@@ -52,20 +47,14 @@ command, file and function, with call graphs if it was recorded with -g.`,
 		"call graph `settings`, any of: graph|fractal|flat|folded|none, THRESHOLD[,LIMIT],\ncaller|callee, function|address, percent|period|count")
 	cli.OptionalWord(cmd, "call-graph", "graph,0.5")
 	f.BoolVarP(&o.inverted, "inverted", "G", false, "same as -g caller")
-	f.IntVar(&o.maxStack, "max-stack", 0, "keep only the innermost `n` frames of each stack")
 	f.BoolVarP(&o.table.Samples, "show-nr-samples", "n", false, "add a column of sample counts")
 	f.BoolVar(&o.table.Periods, "show-total-period", false, "add a column of event counts")
 	f.Float64Var(&o.table.PercentLimit, "percent-limit", 0, "leave out rows and branches under this `percent`")
 	f.StringVar(&o.percentage, "percentage", "absolute", "shares are of all samples (absolute), or of those that the filters keep (relative)")
-	f.StringVar(&o.time, "time", "", "keep samples in these `ranges`: START,STOP in seconds, 10%/2 or 0%-10%")
 	f.BoolVar(&o.group, "group", false, "show all events side by side; --no-group splits recorded groups too")
 	f.BoolVar(&o.skipEmpty, "skip-empty", true, "leave out events without samples")
 	f.StringVarP(&o.table.Separator, "field-separator", "t", "", "put this `text` between fields, in place of alignment")
 	f.BoolVarP(&o.table.Quiet, "quiet", "q", false, "print no headings")
-	f.BoolVar(&o.demangle, "demangle", true, "demangle C++ and Rust names")
-	f.StringVar(&o.objects.SymFS, "symfs", "", "look for binaries under this `folder`")
-	f.StringVar(&o.objects.Kallsyms, "kallsyms", "", "a copy of the recorded kernel's /proc/kallsyms (`file`)")
-	f.StringVarP(&o.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
 	f.BoolVar(&o.header, "header", false, "begin with what the recording says of itself")
 	f.BoolVar(&o.headerOnly, "header-only", false, "print only that")
 	f.BoolVarP(&o.showInfo, "show-info", "I", false, "add the machine's topology to the header")

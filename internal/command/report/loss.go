@@ -48,7 +48,7 @@ func accountForBPF(h *perfdata.Header) bpfAccount {
 
 func (s *settings) writeLoss(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) error {
 	replay := session.New(r, session.Options{})
-	if err := errors.Join(s.read(cmd, r, replay, func(*session.Sample) {}), replay.Close()); err != nil {
+	if err := errors.Join(s.reading.Read(cmd, r, replay, func(*session.Sample) {}), replay.Close()); err != nil {
 		return err
 	}
 	a := accountForBPF(r.Header())

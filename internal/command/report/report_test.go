@@ -164,9 +164,6 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 	if got := report("-i", path, "-S", "file://"+list); got != want || !strings.Contains(got.Stdout, "[k] leaf") {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got, want := splitNames("f<a, b>,operator<,g(c, d)"), []string{"f<a, b>", "operator<", "g(c, d)"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
 }
 
 func TestConfigurationYieldsToFlags(t *testing.T) {

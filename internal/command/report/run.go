@@ -17,7 +17,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	r, err := o.input.Open(cmd)
+	r, err := o.reading.Input.Open(cmd)
 	if err != nil {
 		return err
 	}

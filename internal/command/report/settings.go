@@ -8,7 +8,6 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
@@ -16,14 +15,12 @@ import (
 type settings struct {
 	*options
 	keys     []aggregate.Key
-	filters  filters
 	recorded bool // show recorded groups side by side
 }
 
 func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 	s := &settings{options: o, recorded: true}
 	s.table.CallGraph.Threshold = 0.5
-	s.objects.Mangled = !o.demangle
 	if err := s.configure(cmd); err != nil {
 		return nil, err
 	}
@@ -46,8 +43,7 @@ func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 	if err != nil {
 		return nil, cli.Usagef("%w", err)
 	}
-	s.filters, err = o.filter.parse()
-	return s, err
+	return s, nil
 }
 
 func (o *options) check() error {
@@ -59,8 +55,6 @@ func (o *options) check() error {
 		return errors.New("--percentage takes absolute or relative")
 	case !(o.table.PercentLimit >= 0 && o.table.PercentLimit <= 100):
 		return errors.New("--percent-limit takes a number from 0 to 100")
-	case o.maxStack < 0:
-		return errors.New("--max-stack takes a number of frames")
 	case o.table.Separator == ".":
 		return errors.New("--field-separator cannot be a dot, which stands for the separator inside names")
 	}
@@ -69,10 +63,7 @@ func (o *options) check() error {
 
 // configure applies perfconfig to whatever no flag has set.
 func (s *settings) configure(cmd *cobra.Command) error {
-	config := perfconfig.Load()
-	for _, warning := range config.Warnings {
-		cli.Noticef(cmd, "%v", warning)
-	}
+	config := s.reading.Configure(cmd)
 	var errs []error
 	boolean := func(key, flag string, value *bool) {
 		if configured, err := config.Bool(key, *value); !cmd.Flags().Changed(flag) {
@@ -102,9 +93,6 @@ func (s *settings) configure(cmd *cobra.Command) error {
 		errs = append(errs, err)
 		return nil
 	})
-	if dir, ok := config.Lookup("buildid.dir"); ok {
-		s.objects.Cache = dir.Value
-	}
 	graph := &s.table.CallGraph
 	for _, key := range []string{"print-type", "order", "sort-key", "threshold"} {
 		errs = append(errs, config.Apply("call-graph."+key, graph.Set))

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *settings) writeStats(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) error {
-	progress := cli.ShowProgress(cmd, "Reading "+s.input.Name(cmd), r.Progress)
+	progress := cli.ShowProgress(cmd, "Reading "+s.reading.Input.Name(cmd), r.Progress)
 	stats, err := countRecords(r)
 	progress.Stop()
 	input.Warn(cmd, r)

@@ -1,4 +1,4 @@
-package report
+package reading
 
 import (
 	"fmt"
@@ -146,9 +146,10 @@ func (f *filters) keepFrame(frame *stack.Frame) bool {
 	return f.dsos.keeps(frame.Object) && (len(f.symbols) == 0 || f.symbols[frame.Name()])
 }
 
-// single returns the columns in which a filter leaves one value, and the comment
+// Single returns the columns in which a filter leaves one value, and the comment
 // lines that stand in for them.
-func (f *filters) single(keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
+func (p *Profile) Single(keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
+	f := &p.filters
 	for _, key := range keys {
 		names := map[aggregate.Key]set{aggregate.Comm: f.comms, aggregate.Object: f.dsos, aggregate.Symbol: f.symbols}[key]
 		if len(names) != 1 {

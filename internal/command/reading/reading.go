@@ -1,0 +1,189 @@
+// Package reading turns a recording into a profile, for every command that shows
+// one: it holds the flags that they share, and the warnings.
+package reading
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/perfconfig"
+	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/timerange"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Flags say which recording to read, which of its samples, and where names come from.
+type Flags struct {
+	Input input.Flags
+
+	objects  object.Options
+	demangle bool
+	maxStack uint
+	filter   filterFlags
+	time     string
+}
+
+// Register adds all the flags to cmd.
+func (f *Flags) Register(cmd *cobra.Command) {
+	f.Input.Register(cmd)
+	f.RegisterNames(cmd)
+	f.filter.register(cmd)
+	cmd.Flags().StringVar(&f.time, "time", "", "keep samples in these `ranges`: START,STOP in seconds, 10%/2 or 0%-10%")
+}
+
+// RegisterNames adds only the flags that say how stacks are named.
+func (f *Flags) RegisterNames(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.UintVar(&f.maxStack, "max-stack", 0, "keep only the innermost `n` frames of each stack")
+	flags.BoolVar(&f.demangle, "demangle", true, "demangle C++ and Rust names")
+	flags.StringVar(&f.objects.SymFS, "symfs", "", "look for binaries under this `folder`")
+	flags.StringVar(&f.objects.Kallsyms, "kallsyms", "", "a copy of the recorded kernel's /proc/kallsyms (`file`)")
+	flags.StringVarP(&f.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
+}
+
+// Configure loads perfconfig, prints its warnings and applies the keys that concern
+// names. It returns the configuration, for the command's own keys.
+func (f *Flags) Configure(cmd *cobra.Command) *perfconfig.Config {
+	config := perfconfig.Load()
+	for _, warning := range config.Warnings {
+		cli.Noticef(cmd, "%v", warning)
+	}
+	if dir, ok := config.Lookup("buildid.dir"); ok {
+		f.objects.Cache = dir.Value
+	}
+	return config
+}
+
+// Session returns the options of a session that names its samples.
+func (f *Flags) Session(cmd *cobra.Command) session.Options {
+	o := session.Options{Objects: f.objects, Depth: int(f.maxStack), Symbols: true}
+	o.Objects.Mangled = !f.demangle
+	o.Objects.Warn = func(warning string) { cli.Noticef(cmd, "%s", warning) }
+	return o
+}
+
+// Needs says what a view will tell apart. What it does not need is not kept.
+type Needs struct {
+	Keys   []aggregate.Key
+	Stacks bool // callers, and not only the sampled address
+	Names  bool // symbols, even if no key needs them
+}
+
+func (n Needs) has(keys ...aggregate.Key) bool {
+	return slices.ContainsFunc(n.Keys, func(k aggregate.Key) bool { return slices.Contains(keys, k) })
+}
+
+// Profile is a recording that has been read. The caller closes its Session.
+type Profile struct {
+	*aggregate.Profile
+	Session *session.Session
+	filters filters
+}
+
+// Filtered returns o with the filters that leave rows out.
+func (p *Profile) Filtered(o aggregate.Options) aggregate.Options {
+	o.KeepContext, o.KeepFrame = p.filters.keepContext, p.filters.keepFrame
+	return o
+}
+
+// AnyHas reports whether the samples of some event have a field.
+func AnyHas(r *perfdata.Reader, field record.SampleType) bool {
+	return slices.ContainsFunc(r.Layout().Attrs(), func(a record.Attr) bool { return a.SampleType&field != 0 })
+}
+
+// Load reads r to its end, and warns of all that the profile lacks.
+func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Profile, error) {
+	filters, err := f.filter.parse()
+	if err != nil {
+		return nil, err
+	}
+	times, err := f.timeRanges(cmd, r)
+	if err != nil {
+		return nil, err
+	}
+	if filters.cpus != nil && !AnyHas(r, record.SampleCPU) {
+		return nil, errors.New("cannot keep only some CPUs: the samples do not say which they hit.\nRecord with --sample-cpu")
+	}
+	lines, options := needs.has(aggregate.SourceLine, aggregate.SourceFile), f.Session(cmd)
+	options.Symbols = needs.Names || lines || needs.has(aggregate.Symbol) || filters.needSymbols()
+	if !needs.Stacks {
+		options.Depth = 1
+	}
+	replay := session.New(r, options)
+	var tally aggregate.Tally
+	if err := f.Read(cmd, r, replay, counter(replay, &tally, needs, &filters, times)); err != nil {
+		return nil, errors.Join(err, replay.Close())
+	}
+	warnOfGaps(cmd, r, replay)
+	switch {
+	case len(tally.Cells) > 0:
+	case f.time != "" || filters.cpus != nil:
+		cli.Noticef(cmd, "%s has no samples at the times and on the CPUs given", f.Input.Name(cmd))
+	default:
+		cli.Noticef(cmd, "%s has no samples", f.Input.Name(cmd))
+	}
+	return &Profile{replay.Profile(&tally, lines), replay, filters}, nil
+}
+
+// counter returns a function that adds a sample to tally, with only as much of its
+// context as the keys and filters need.
+func counter(replay *session.Session, tally *aggregate.Tally, needs Needs, f *filters, times timerange.Ranges) func(*session.Sample) {
+	comm := needs.has(aggregate.Comm) || len(f.comms) > 0
+	thread := needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.needThreads()
+	cpu, cpus := needs.has(aggregate.CPU), f.cpus
+	return func(sample *session.Sample) {
+		if !times.Contains(sample.Time) || cpus != nil && !cpus.Has(int(sample.CPU)) {
+			return
+		}
+		context := aggregate.Context{Event: sample.Event}
+		if comm {
+			context.Comm = sample.Thread.Comm
+		}
+		if thread {
+			context.Thread = sample.Thread
+		}
+		if cpu {
+			context.CPU = sample.CPU
+		}
+		tally.Add(context, replay.Stack(sample), sample.Period)
+	}
+}
+
+// Read passes every sample to use, with progress, and then prints the reader's warnings.
+func (f *Flags) Read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session, use func(*session.Sample)) error {
+	defer input.Warn(cmd, r)
+	defer cli.ShowProgress(cmd, "Reading "+f.Input.Name(cmd), r.Progress).Stop()
+	for sample, err := range replay.Samples() {
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.Input.Name(cmd), err)
+		}
+		use(sample)
+	}
+	return nil
+}
+
+func warnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
+	if lost := replay.Loss.Total(); lost > 0 {
+		cli.Noticef(cmd, "%d records were lost while recording, so the shares may be skewed. See: sideband report --loss", lost)
+	}
+	if replay.Strays > 0 {
+		cli.Noticef(cmd, "skipped %d records that belong to none of the recording's events", replay.Strays)
+	}
+	if AnyHas(r, record.SampleBranchStack) {
+		cli.Noticef(cmd, "the samples have branch stacks, which sideband does not show. Showing the sampled addresses")
+	}
+	if AnyHas(r, record.SampleStackUser) {
+		cli.Noticef(cmd, "the samples have stack dumps, which sideband does not unwind. User stacks are missing")
+	}
+	if r.Header().Auxtrace {
+		cli.Noticef(cmd, "the recording holds a hardware trace, which sideband does not decode. Showing its ordinary samples")
+	}
+}
