@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,7 +21,6 @@ func isTerminal(w io.Writer) bool {
 
 // Progress shows how far long work has come, if standard error is a terminal.
 type Progress struct {
-	done       *atomic.Int64
 	stop, over chan struct{}
 }
 
@@ -66,14 +64,3 @@ func (p *Progress) show(w io.Writer, label string, bytes func() (done, total int
 		erase = clearLine
 	}
 }
-
-// StartProgress is ShowProgress for a caller that reports with Set.
-func StartProgress(cmd *cobra.Command, label string, total int64) *Progress {
-	done := new(atomic.Int64)
-	p := ShowProgress(cmd, label, func() (int64, int64) { return done.Load(), total })
-	p.done = done
-	return p
-}
-
-// Set records how many bytes are done.
-func (p *Progress) Set(done int64) { p.done.Store(done) }
