@@ -84,7 +84,7 @@ func (r *Reader) absorbDecoded(decoded record.Record, offset int64) error {
 	case *record.BuildID:
 		r.addBuildID(d)
 	case *record.EventUpdate:
-		r.updateEvent(d)
+		return r.updateEvent(d)
 	case *record.Feature:
 		// Each perf ends its features with an empty one, numbered after its last.
 		if f := Feature(min(d.Number, math.MaxUint32)); len(d.Data) > 0 || f == FeatureBranchStack || f == FeatureStat {

@@ -77,7 +77,10 @@ func (r *Reader) sortTime(raw record.Raw) (uint64, bool) {
 func (r *Reader) survey(p *part) {
 	n := 0
 	p.floors = []uint64{math.MaxUint64}
-	for raw := range r.partRecords(p, true) {
+	for raw, err := range r.partRecords(p, true) {
+		if err != nil {
+			break
+		}
 		if time, ok := r.sortTime(raw); ok && raw.Type.Known() {
 			last := len(p.floors) - 1
 			p.floors[last] = min(p.floors[last], time)

@@ -10,6 +10,7 @@ import (
 const (
 	anonymousGroup = "{anon_group}"
 	maxEvents      = 1 << 16
+	maxEventCPUs   = 1 << 20 // in all: a range of thousands takes only 8 bytes
 )
 
 // Events returns the events, in the order of [record.Layout.Attrs]. Each has a
@@ -55,10 +56,13 @@ func (r *Reader) addEvent(attr record.Attr, size int, ids []uint64) error {
 	return nil
 }
 
-func (r *Reader) updateEvent(u *record.EventUpdate) {
+func (r *Reader) updateEvent(u *record.EventUpdate) error {
+	if r.eventCPUs += len(u.CPUs); r.eventCPUs > maxEventCPUs {
+		return fmt.Errorf("expected the events to list at most %d CPUs in all", maxEventCPUs)
+	}
 	i, ok := r.layout.Event(u.ID)
 	if !ok {
-		return
+		return nil
 	}
 	switch e := &r.events[i]; u.Kind {
 	case record.UpdateUnit:
@@ -70,6 +74,7 @@ func (r *Reader) updateEvent(u *record.EventUpdate) {
 	case record.UpdateCPUs:
 		e.CPUs = u.CPUs
 	}
+	return nil
 }
 
 // readEventNames reads FeatureEvents, which repeats the attrs and adds names.

@@ -31,6 +31,7 @@ type Reader struct {
 
 	events     []Event // with the names that the recording gives
 	named      []Event // what Events returned, until something changes
+	eventCPUs  int
 	eventTypes map[uint64]string
 	features   map[Feature]bool
 	final      map[Feature]bool // those from a file's table

@@ -204,6 +204,14 @@ func TestDecompressionIsBounded(t *testing.T) {
 	}
 }
 
+func TestCPURangesAreBounded(t *testing.T) {
+	everyCPU := rawBytes(record.TypeEventUpdate, []byte{3, 8: 11, 16: 2, 22: 0xfe, 23: 0xff})
+	same(t, 65535, len(fromBytes(t, pipeWith(t, everyCPU)).Events()[0].CPUs))
+	if err := readAll(pipeWith(t, bytes.Repeat(everyCPU, 100))); !strings.Contains(fmt.Sprint(err), "CPUs") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestStoppingEarly(t *testing.T) {
 	data := pipeWith(t, rawBytes(record.TypeCompressed, compress(t, sampleBytes(t, 0, 1))), sampleBytes(t, 2, 3))
 	for stop := 1; stop <= 4; stop++ {
@@ -327,7 +335,8 @@ func TestDirectoryIsMergedInRounds(t *testing.T) {
 			yield(raw, err)
 		}
 	}
-	for range record.Order(counted, r.Layout()) {
+	for _, err := range record.Order(counted, r.Layout()) {
+		check(t, err)
 		held--
 	}
 	done, total := r.Progress()

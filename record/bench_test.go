@@ -73,8 +73,10 @@ func BenchmarkOrder(b *testing.B) {
 	raws := rounds(b, layout, 50)
 	b.ReportAllocs()
 	for b.Loop() {
-		for range record.Order(each(raws), layout) {
-			continue
+		for _, err := range record.Order(each(raws), layout) {
+			if err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(raws)), "ns/record")

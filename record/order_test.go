@@ -57,7 +57,8 @@ func TestOrderHoldsTwoRounds(t *testing.T) {
 		}
 	}
 	allocations := testing.AllocsPerRun(1, func() {
-		for range record.Order(source, layout) {
+		for _, err := range record.Order(source, layout) {
+			check(t, err)
 			held--
 		}
 	})
@@ -84,10 +85,11 @@ func TestOrderEndsWithTheError(t *testing.T) {
 	if !errors.Is(last, failure) {
 		t.Errorf("it ends with %v", last)
 	}
-	for range record.Order(source, layout) {
+	for _, err := range record.Order(source, layout) {
+		check(t, err)
 		break // an iterator that goes on after this panics
 	}
-	for range record.Order(nil, nil) {
-		t.Error("nothing yields something")
+	for raw, err := range record.Order(nil, nil) {
+		t.Errorf("nothing yields %v, %v", raw, err)
 	}
 }

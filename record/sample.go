@@ -103,19 +103,22 @@ type Registers struct {
 // Type returns [TypeSample].
 func (*Sample) Type() Type { return TypeSample }
 
-// reset clears the sample and keeps its storage.
+// reset clears the sample and keeps its storage. Field by field is faster than
+// zeroing it all and putting the slices back.
 func (s *Sample) reset() {
-	values, chain, branches := s.Readout.Values[:0], s.Callchain[:0], s.Branches[:0]
-	user, intr := s.UserRegs.Values[:0], s.IntrRegs.Values[:0]
-	*s = Sample{}
-	s.PID, s.TID, s.CPU = -1, -1, -1
-	s.Readout.Values, s.Callchain, s.Branches = values, chain, branches
-	s.UserRegs.Values, s.IntrRegs.Values = user, intr
+	s.Stamp = Stamp{PID: -1, TID: -1, CPU: -1}
+	s.IP, s.Addr, s.BranchIndex, s.UserStackSize = 0, 0, 0, 0
+	s.Readout.Enabled, s.Readout.Running, s.Readout.Values = 0, 0, s.Readout.Values[:0]
+	s.Callchain, s.Branches = s.Callchain[:0], s.Branches[:0]
+	s.UserRegs.ABI, s.UserRegs.Values = 0, s.UserRegs.Values[:0]
+	s.IntrRegs.ABI, s.IntrRegs.Values = 0, s.IntrRegs.Values[:0]
+	s.Raw, s.UserStack, s.Aux = nil, nil, nil
+	s.Weight, s.DataSource, s.Transaction, s.PhysAddr = 0, 0, 0, 0
+	s.Cgroup, s.DataPageSize, s.CodePageSize = 0, 0, 0
 }
 
 // decodeCommon decodes an intact little-endian sample that ends with its call chain
-// or before, which is most samples, at twice the speed of fields. It reports
-// whether it could.
+// or before, which is most samples, faster than fields does. It reports whether it could.
 func (s *Sample) decodeCommon(body []byte, misc Misc, attr *Attr) bool {
 	const common = trailerFields | SampleIP | SampleAddr | SamplePeriod | SampleCallchain
 	t := attr.SampleType
