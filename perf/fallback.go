@@ -94,9 +94,8 @@ func (o *opener) descend(r refusal) error {
 	if err != nil {
 		return err
 	}
-	// An event that cannot be had should not cost the rest of a weak group their grouping.
 	dissolve := !dropped && isWeak(e.group) && e.spec.Member && isAny(r.err, unix.EINVAL, unix.EBADF, unix.ENOSPC)
-	if !dropped && !dissolve && !o.useClock(r) && !o.excludeKernel(r) && !excludeGuests(r) {
+	if !dropped && !dissolve && !o.useClock(r) && !o.excludeKernel(r) && !excludeKernelFrames(r) && !excludeGuests(r) {
 		return o.giveUp(e, o.explain(r))
 	}
 	if e.spec.MaxPrecise { // the precision was not to blame
@@ -152,6 +151,18 @@ func (o *opener) excludeKernel(r refusal) bool {
 	e.spec.Attr.BranchSampleType &^= record.BranchKernel | record.BranchHypervisor
 	e.spec.Name, e.userOnly = withModifier(e.spec, "u", "kh"), true
 	e.took(FallbackUserOnly, fmt.Sprintf("cannot count kernel events: kernel.perf_event_paranoid is %d. Counting user space only.\nTo include the kernel: %s", level, setcap("cap_perfmon")))
+	return true
+}
+
+// excludeKernelFrames stops asking for the kernel's part of call chains, which newer kernels
+// take a privilege for. Samples of user space have none, so there is nothing to announce.
+func excludeKernelFrames(r refusal) bool {
+	attr := &r.event.spec.Attr
+	if !isAny(r.err, unix.EACCES) || attr.SampleType&record.SampleCallchain == 0 ||
+		attr.Flags&(record.FlagExcludeKernel|record.FlagExcludeCallchainKernel) != record.FlagExcludeKernel {
+		return false
+	}
+	attr.Flags |= record.FlagExcludeCallchainKernel
 	return true
 }
 

@@ -286,8 +286,15 @@ func TestOrdinaryUser(t *testing.T) {
 	if level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); string(level) != "2\n" {
 		t.Skip("needs kernel.perf_event_paranoid 2")
 	}
-	if os.Geteuid() == 0 {
-		result := testenv.Try(t, testenv.AsUser(t, exec.Command(must(os.Executable()), "-test.run=^TestOrdinaryUser$", "-test.v")))
+	// The test lowers limits for good, so it needs a process of its own.
+	const variable = "SIDEBAND_TEST_ORDINARY"
+	if os.Getenv(variable) == "" {
+		cmd := exec.Command(must(os.Executable()), "-test.run=^TestOrdinaryUser$", "-test.v")
+		if os.Geteuid() == 0 {
+			testenv.AsUser(t, cmd)
+		}
+		cmd.Env = append(cmd.Environ(), variable+"=1")
+		result := testenv.Try(t, cmd)
 		if result.Status != 0 || !strings.Contains(result.Stdout, "--- PASS") {
 			t.Fatal(result.Stdout, result.Stderr)
 		}
@@ -299,7 +306,9 @@ func TestOrdinaryUser(t *testing.T) {
 	}
 
 	cmd := exec.Command(testenv.Tool(t, "sh"), "-c", ":")
-	l := must(Start(cmd, specs(withKernel(sampled(faults()))), Options{RingPages: 4}))
+	chains := withKernel(sampled(faults()))
+	chains.Attr.SampleType |= record.SampleCallchain
+	l := must(Start(cmd, specs(chains), Options{RingPages: 4}))
 	defer l.Close()
 	ok(t, cmd.Wait())
 	wantFallbacks(t, l, FallbackUserOnly)
@@ -319,4 +328,8 @@ func TestOrdinaryUser(t *testing.T) {
 	big := open(t, self(t), Options{}, sampled(faults()))
 	wantError(t, big.Map(1<<18), "locked memory", "sudo sysctl kernel.perf_event_mlock_kb=")
 	ok(t, big.Map(1))
+
+	ok(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 200, Max: 200}))
+	_, err = Open(self(t), slices.Repeat(specs(faults()), 300), Options{calls: newFake(t)})
+	wantError(t, err, "need 300 descriptors", "the limit is 200", "ulimit -n 500")
 }

@@ -17,11 +17,12 @@ import (
 //
 //go:noinline
 //go:norace
-func spin(turns int) (x int) {
+func spin(turns int) {
+	x := 0
 	for i := range turns {
 		x ^= i
 	}
-	return x
+	runtime.KeepAlive(x)
 }
 
 func near(t *testing.T, what string, got, want uint64, percent uint64) {

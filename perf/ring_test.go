@@ -75,7 +75,8 @@ func TestDrainWritesWholeRecords(t *testing.T) {
 			t.Fatalf("a short write gives %v", err)
 		}
 		if round == 0 { // what an abandoned loop leaves is not lost
-			for range ring.Records() {
+			for _, err := range ring.Records() {
+				ok(t, err)
 				yielded++
 				break
 			}

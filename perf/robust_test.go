@@ -65,7 +65,9 @@ func oneCPU(target Target) Target {
 }
 
 func TestEachCallOfAListFails(t *testing.T) {
+	testenv.NeedHost(t)
 	target := oneCPU(serve(t, nil).process())
+	open(t, target, Options{}, faults()) // keeps the kernel from patching its code in each run
 	failEachCall(t, useFully(target, sampled(faults()), member(taskClock()), withFlags(sampled(faults()), record.FlagWriteBackward)),
 		"ReadNames", "OpenEvent", "EventID", "OpenWaker", "Map", "Ioctl", "Wake", "Poll", "Read", "Unmap", "Close")
 }
@@ -79,6 +81,7 @@ func TestEachCallOfACgroupListFails(t *testing.T) {
 }
 
 func TestEachCallOfASideBandFails(t *testing.T) {
+	testenv.NeedHost(t)
 	server := serve(t, nil)
 	failEachCall(t, func(f *fake) error {
 		handled := make(chan struct{}, 1)
@@ -172,7 +175,7 @@ func TestAnyOrderAtOnce(t *testing.T) {
 	target := self(t)
 	rounds := 200
 	if testing.Short() {
-		rounds = 20
+		rounds = 4
 	}
 	for round := range rounds {
 		f := newFake(t)

@@ -1,9 +1,7 @@
 package perf
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
@@ -180,35 +178,12 @@ func (s *SideBand) pending() iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
 		for _, ring := range s.list.Rings() {
 			for raw, err := range ring.Records() {
-				if !yield(deflate(raw), err) {
+				if !yield(raw, err) {
 					return
 				}
 			}
 		}
 	}
-}
-
-// stampSize is that of the thread, time and CPU that end a side-band record.
-const stampSize = 24
-
-// deflate cuts off what follows a record's stamp. For each earlier listener, some kernels
-// add that one's stamp to the size of these three records.
-func deflate(raw record.Raw) record.Raw {
-	size := 0
-	switch body := raw.Body; {
-	case len(body) < 16:
-		return raw
-	case raw.Type == record.TypeBPFEvent:
-		size = 16
-	case raw.Type == record.TypeKsymbol:
-		size = 16 + bytes.IndexByte(body[16:], 0) + 1
-	case raw.Type == record.TypeTextPoke:
-		size = 12 + int(binary.NativeEndian.Uint16(body[8:])) + int(binary.NativeEndian.Uint16(body[10:]))
-	default:
-		return raw
-	}
-	raw.Body = raw.Body[:min(len(raw.Body), (size+7)&^7+stampSize)]
-	return raw
 }
 
 func (s *SideBand) deliver() error {

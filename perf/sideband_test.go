@@ -79,7 +79,7 @@ func TestSideBandWakesAtOnce(t *testing.T) {
 	server.do("renames=1")
 	comm := (<-got).(*record.Comm)
 	ok(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &after))
-	between(t, "time", comm.Stamp.Time, uint64(before.Nano()), uint64(after.Nano()))
+	between(t, "time", comm.Time, uint64(before.Nano()), uint64(after.Nano()))
 	if comm.Name != "name0" || thread == 0 {
 		t.Errorf("record %+v, prepared on thread %d", comm, thread)
 	}

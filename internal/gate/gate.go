@@ -84,7 +84,7 @@ func serve(name string) {
 
 func send(socket int, data []byte) bool {
 	for {
-		if err := syscall.Sendto(socket, data, syscall.MSG_NOSIGNAL, nil); err != syscall.EINTR { //nolint:errorlint // never wrapped
+		if err := syscall.Sendto(socket, data, syscall.MSG_NOSIGNAL, nil); err != syscall.EINTR {
 			return err == nil
 		}
 	}
@@ -97,7 +97,7 @@ func receive(socket int) (path string, args, env []string, ok bool) {
 	chunk := make([]byte, 8192)
 	for len(data) < header || int64(len(data)-header) < number(data) {
 		n, err := syscall.Read(socket, chunk)
-		if err == syscall.EINTR { //nolint:errorlint // never wrapped
+		if err == syscall.EINTR {
 			continue
 		}
 		if n <= 0 {
