@@ -105,9 +105,10 @@ func (e *encoding) extended(number, bit byte) byte {
 
 func (e *encoding) segment() string {
 	for _, p := range slices.Backward(e.prefixes) {
-		if p == 0x64 {
+		switch p {
+		case 0x64:
 			return "%fs:"
-		} else if p == 0x65 {
+		case 0x65:
 			return "%gs:"
 		}
 	}

@@ -74,9 +74,10 @@ func (t *table) addPLT(m *image, r relocations) {
 			continue
 		}
 		var found []stub
-		if m.Machine == elf.EM_X86_64 {
+		switch m.Machine {
+		case elf.EM_X86_64:
 			found = amd64Stubs(code, section, lazy)
-		} else if m.Machine == elf.EM_AARCH64 {
+		case elf.EM_AARCH64:
 			found = arm64Stubs(code, section.Addr)
 		}
 		for _, s := range found {

@@ -45,7 +45,7 @@ func TestHelperIsNamed(t *testing.T) {
 	defer program.Close()
 	r := newRecording(t)
 	testenv.Run(t, r.sideband, "record", "-e", "cpu-clock", "-o", r.path, "--", testenv.Tool(t, "true"))
-	matches(t, r.annotate(t, "asks_the_time"), `\(0 samples`, `(call|bl|blr) .* <bpf_ktime_get_ns>`)
+	matches(t, r.annotate(t, "--group", "asks_the_time"), `!dummy`, `\(0 samples`, `(call|bl|blr) .* <bpf_ktime_get_ns>`)
 }
 
 // Two programs live at one address, one after the other, and a third was missed.

@@ -42,7 +42,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	profile, programs := annotate.NewProfile(replay, tally, o.keepsObject), r.Header().BPFPrograms
 	all := columns(r.Events(), true, profile.Total)
 	if len(all) == 0 {
-		return fmt.Errorf("%s has no events", o.input.Name(cmd))
+		return fmt.Errorf("%s has no event that takes samples", o.input.Name(cmd))
 	}
 	if o.list {
 		functions := append(o.chosen(profile.Hottest(all[0].Indexes), all[0]), o.chosen(profile.Idle(programs), all[0])...)
@@ -90,7 +90,10 @@ func (o *options) read(cmd *cobra.Command, r *perfdata.Reader, replay *session.S
 func columns(events []perfdata.Event, together bool, total annotate.Weights) []listing.Events {
 	var groups []listing.Events
 	for i, event := range events {
-		if i == 0 || !event.Member && !together {
+		if event.Attr.Type == record.PMUSoftware && event.Attr.Config == record.SoftwareDummy {
+			continue // it only carries metadata
+		}
+		if len(groups) == 0 || !event.Member && !together {
 			groups = append(groups, listing.Events{Total: total})
 		}
 		last := &groups[len(groups)-1]
