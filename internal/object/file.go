@@ -32,7 +32,7 @@ type contents struct {
 	segments []segment // from file offsets to addresses
 	code     func(addr, size uint64) ([]byte, error)
 	lines    func() (lineSource, error)
-	slots    func() map[uint64]string // the names behind the global offset table
+	imports  func(addr uint64) (string, bool)
 }
 
 // A lineSource returns the frames at an address, innermost first, with mangled names.
@@ -144,12 +144,13 @@ func (f *File) shown(name string) string {
 	return demangled(name)
 }
 
-// Import returns the name of the symbol whose address the dynamic linker stores at addr.
+// Import returns the name of a symbol of another file: the one whose address the dynamic
+// linker stores at addr, or for a module, the kernel's that starts there.
 func (f *File) Import(addr uint64) (string, bool) {
-	if f.Load(); f.slots == nil {
+	if f.Load(); f.imports == nil {
 		return "", false
 	}
-	name, ok := f.slots()[addr]
+	name, ok := f.imports(addr)
 	return f.shown(name), ok
 }
 

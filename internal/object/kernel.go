@@ -160,7 +160,7 @@ func (s *Store) loadModule(key Key) (contents, error) {
 			return contents{}, fmt.Errorf("%s does not list the module", s.options.Kallsyms)
 		}
 		// A module starts on a page, with its code.
-		return contents{symbols: *t, base: t.entries[0].start &^ 0xfff}, nil
+		return contents{symbols: *t, base: t.entries[0].start &^ 0xfff, imports: k.kernel.startingAt}, nil
 	}
 	id, _ := ModuleBuildID(name) // without one, no recorded id matches
 	base, loaded := moduleStart(name)
@@ -171,7 +171,7 @@ func (s *Store) loadModule(key Key) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return contents{symbols: *cmp.Or(k.modules[name], &table{}), base: base, code: s.runningCode}, nil
+	return contents{symbols: *cmp.Or(k.modules[name], &table{}), base: base, code: s.runningCode, imports: k.kernel.startingAt}, nil
 }
 
 // moduleStart returns the address of a loaded module.

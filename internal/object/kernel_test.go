@@ -46,6 +46,9 @@ func TestGivenKallsyms(t *testing.T) {
 		for pos, want := range map[uint64]string{0: "", 0x10: "first_in_module", 0x40: "second_in_module", 0x4000: ""} {
 			wantName(t, module, pos, want)
 		}
+		if name, _ := module.Import(0xffffffff9a000100); name != "first" {
+			t.Errorf("the module calls %q", name)
+		}
 		if _, err := kernel.Code(named(t, kernel, "first")); err == nil || !strings.Contains(err.Error(), "--vmlinux") {
 			t.Errorf("the code of another kernel gives the error %v", err)
 		}

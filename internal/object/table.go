@@ -115,6 +115,13 @@ func (t *table) find(addr uint64) (int, bool) {
 	return i, i >= 0
 }
 
+func (t *table) startingAt(addr uint64) (string, bool) {
+	if i, ok := t.find(addr); ok && t.entries[i].start == addr {
+		return t.name(t.entries[i]), true
+	}
+	return "", false
+}
+
 // address returns the address of a name. It must be called before finish, which drops aliases.
 func (t *table) address(name string) (uint64, bool) {
 	for _, e := range t.entries {

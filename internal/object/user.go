@@ -52,7 +52,11 @@ func userContents(binary *image, debug func() *image) (contents, error) {
 	relocations := binary.relocations()
 	c.symbols.addPLT(binary, relocations)
 	c.symbols.finish()
-	c.slots = sync.OnceValue(relocations.slots)
+	slots := sync.OnceValue(relocations.slots)
+	c.imports = func(addr uint64) (string, bool) {
+		name, ok := slots()[addr]
+		return name, ok
+	}
 	c.code = binary.code
 	if binary.debugOnly() {
 		c.code = func(_, _ uint64) ([]byte, error) {

@@ -144,6 +144,15 @@ func TestDebugLinkChecksum(t *testing.T) {
 	}
 }
 
+func TestImport(t *testing.T) {
+	path := testenv.Compile(t, "a.c", "void elsewhere(void); void f(void) { elsewhere(); }", "-shared", "-fno-plt", "-nostdlib")
+	file := must(elf.Open(path))
+	defer file.Close()
+	if name, _ := open(t, path).Import(file.Section(".got").Addr); name != "elsewhere" {
+		t.Errorf("the slot is for %q", name)
+	}
+}
+
 func TestSameID(t *testing.T) {
 	const short, long = "01234567", "0123456789abcdefghijklmnopqrstuv"
 	for _, c := range []struct {

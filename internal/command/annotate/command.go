@@ -47,6 +47,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
   sideband annotate --percent-limit 5 -l
   sideband annotate --list
   sideband annotate -d libc.so.6 --no-source -n malloc`,
+		Annotations: map[string]string{"flags anywhere": ""},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := errors.Join(o.check(args), o.configure(cmd)); err != nil {
 				return err

@@ -193,7 +193,7 @@ func TestMovedAndChangedFiles(t *testing.T) {
 	matches(t, result.Stdout+result.Stderr, `: 6    loop.s:6\n   75.00`, `loop.s does not exist`)
 
 	check(t, os.WriteFile(dir+"/loop.s", []byte("\ufeff"+strings.ReplaceAll(assembly, "\n", "\r\n")), 0o600), os.Chtimes(dir+"/loop.s", later, later))
-	result = r.try(t, "hot", "--prefix", dir, "--prefix-strip", "99")
+	result = r.try(t, "--prefix", dir, "--prefix-strip", "99", "hot")
 	matches(t, result.Stdout+result.Stderr, `: 8    jne 1b$`, `newer than the binary`)
 
 	check(t, os.MkdirAll(dir+filepath.Dir(binary), 0o700), os.Rename(binary, dir+binary), os.Rename(dir+"/loop.s", dir+binary+".s"))
