@@ -56,7 +56,9 @@ func attrSwitches() []attrSwitch {
 }
 
 // New returns the command.
-func New() *cobra.Command {
+func New() *cobra.Command { return newCommand((*plan).run) }
+
+func newCommand(run func(*plan) error) *cobra.Command {
 	f := new(flags)
 	cmd := &cobra.Command{
 		Use:   "record [flags] [--] [command [args]]",
@@ -76,7 +78,7 @@ command only sets how long to record. The previous file is kept as perf.data.old
 			if err != nil || f.dryRun {
 				return err
 			}
-			return p.run()
+			return run(p)
 		},
 	}
 	f.registerEvents(cmd)
