@@ -1,9 +1,7 @@
 package recorder
 
 import (
-	"bytes"
 	"cmp"
-	"math/bits"
 	"os"
 	"slices"
 
@@ -13,11 +11,11 @@ import (
 
 // codeTracker follows the code that the kernel makes at run time: BPF programs,
 // their trampolines, and probes. Anybody's program can run in the target, so it
-// listens on every CPU. Its records are written as the metadata event's.
+// listens on every CPU. Its records are encoded anew as the metadata event's, which
+// also drops the garbage that many kernels append when several events listen.
 type codeTracker struct {
-	list        *perf.List
-	layout      *record.Layout
-	trailerSize int
+	list   *perf.List
+	layout *record.Layout
 
 	// What was described as already there. The kernel reports it again if it came
 	// between the opening of the list and that description.
@@ -56,7 +54,6 @@ func openCodeTracker(target perf.Target, specs []record.Spec, options perf.Optio
 		return nil, err
 	}
 	c := &codeTracker{list: list, symbols: make(map[symbolKey]bool), programs: make(map[uint32]bool)}
-	c.trailerSize = 8 * bits.OnesCount64(uint64(specs[0].Attr.SampleType&^record.SampleIP))
 	if _, err = mapAtMost(list, metadataPages()); err == nil {
 		c.layout, err = list.Layout()
 	}
@@ -93,21 +90,6 @@ func (c *codeTracker) wanted(rec record.Record) bool {
 	return true
 }
 
-// trim cuts what follows a record's stamp. Most kernels add a stamp's size to these
-// records for each listener that came before, and leave those bytes unwritten.
-func (c *codeTracker) trim(raw record.Raw) record.Raw {
-	const fixed = 16 // of either record, before any name
-	size := fixed + c.trailerSize
-	if len(raw.Body) <= size || raw.Type != record.TypeKsymbol && raw.Type != record.TypeBPFEvent {
-		return raw
-	}
-	if raw.Type == record.TypeKsymbol {
-		size += (bytes.IndexByte(raw.Body[fixed:], 0) + 8) &^ 7
-	}
-	raw.Body = raw.Body[:min(size, len(raw.Body))]
-	return raw
-}
-
 func stampOf(rec record.Record) *record.Stamp {
 	switch rec := rec.(type) {
 	case *record.Ksymbol:
@@ -128,7 +110,7 @@ func (c *codeTracker) take() ([]record.Record, error) {
 			if err != nil {
 				return nil, err
 			}
-			rec, err := c.layout.Decode(c.trim(raw))
+			rec, err := c.layout.Decode(raw)
 			if err != nil {
 				return nil, err
 			}

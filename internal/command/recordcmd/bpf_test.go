@@ -40,7 +40,7 @@ func TestProgramsOfOthersAreSavedOnce(t *testing.T) {
 	testenv.NeedRoot(t)
 	early := start(t, exec.Command(bpfload(t), "-hold"))
 	ids := []string{early.line(t)}
-	p := startRecording(t, "-k", "monotonic", "-F", "99", "cat")
+	p := startRecording(t, "--bpf-event", "-k", "monotonic", "-F", "99", "cat")
 	before := monotonic(t)
 	ids = append(ids, start(t, exec.Command(bpfload(t), "-hold")).line(t))
 	after := monotonic(t)
@@ -76,10 +76,10 @@ func TestProgramsOfOthersAreSavedOnce(t *testing.T) {
 func TestBriefPrograms(t *testing.T) {
 	testenv.NeedRoot(t)
 	count := 1000
-	if testenv.Guest() == "arm64" {
-		count = 100
+	if testenv.InGuest() && testenv.Guest() != "6.12" { // one slow run of the full count is enough
+		count = 50
 	}
-	r := run(t, "-F", "99", bpfload(t), "-n", strconv.Itoa(count))
+	r := run(t, "--bpf-event", "-F", "99", bpfload(t), "-n", strconv.Itoa(count))
 	account := r.header.BPFCapture
 	check(t, "loaded", account.Captured+uint64(len(account.Missed)), account.Loaded)
 	check(t, "saved", int(account.Captured), len(r.header.BPFPrograms))
@@ -105,7 +105,7 @@ func TestBriefPrograms(t *testing.T) {
 
 func TestProgramsReachAPipe(t *testing.T) {
 	testenv.NeedRoot(t)
-	r := runToPipe(t, "-z", "-F", "999", bpfload(t), "-burn", "50ms")
+	r := runToPipe(t, "--bpf-event", "-z", "-F", "999", bpfload(t), "-burn", "50ms")
 	names := []string{}
 	for _, e := range r.loads(r.workload()) {
 		if p := r.program(e.ProgramID); p != nil {

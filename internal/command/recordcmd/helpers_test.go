@@ -70,7 +70,11 @@ func isolated(t *testing.T, program string, args ...string) *exec.Cmd {
 
 // command returns a record command that writes perf.data in its own folder.
 func command(t *testing.T, args ...string) *exec.Cmd {
-	return isolated(t, program(t, "cmd/sideband"), append([]string{"record", "-o", "perf.data"}, args...)...)
+	common := []string{"record", "-o", "perf.data"}
+	if testenv.InGuest() { // attaching the watcher is most of a short run under emulation
+		common = append(common, "--no-bpf-event")
+	}
+	return isolated(t, program(t, "cmd/sideband"), append(common, args...)...)
 }
 
 func outputOf(cmd *exec.Cmd) string { return filepath.Join(cmd.Dir, "perf.data") }
@@ -157,8 +161,8 @@ func top(t *testing.T, report string) []string {
 // namesSpin checks that a report finds the worker in main.spin.
 func (r *recording) namesSpin(t *testing.T) {
 	t.Helper()
-	report := testenv.Run(t, program(t, "cmd/sideband"), "report", "-f", "-i", r.path, "--no-children", "-g", "none", "--dsos", "recordload", "--sort", "comm,sym")
-	check(t, "the first row", []string{"worker", "[.]", "main.spin"}, top(t, report.Stdout))
+	report := testenv.Run(t, program(t, "cmd/sideband"), "report", "-f", "-i", r.path, "--no-children", "-g", "none", "--symbols", "main.spin", "--sort", "comm,dso,sym")
+	check(t, "the first row", []string{"worker", "recordload"}, top(t, report.Stdout)[:2])
 }
 
 // process is a program that runs beside the test.

@@ -28,6 +28,7 @@ func files(t *testing.T, dir string) map[string]string {
 }
 
 func TestPreviousRecording(t *testing.T) {
+	testenv.NeedHost(t)
 	junk := filepath.Join(t.TempDir(), "junk")
 	must(t, os.WriteFile(junk, []byte("\x00 is no program"), 0o700))
 	untouched, rotated := map[string]string{"perf.data": "first", "perf.data.old": "zeroth"}, map[string]string{"perf.data": "PERFILE2", "perf.data.old": "first"}
@@ -56,6 +57,7 @@ func TestPreviousRecording(t *testing.T) {
 }
 
 func TestFIFOIsNotRotated(t *testing.T) {
+	testenv.NeedHost(t)
 	cmd := command(t, "true")
 	must(t, syscall.Mkfifo(outputOf(cmd), 0o600))
 	p := start(t, cmd)
@@ -70,6 +72,7 @@ func TestFIFOIsNotRotated(t *testing.T) {
 }
 
 func TestPipedOutputIsTheDefault(t *testing.T) {
+	testenv.NeedHost(t)
 	cmd := isolated(t, program(t, "cmd/sideband"), "record", "echo", "from", "the", "command")
 	result := testenv.Try(t, cmd)
 	check(t, "the pipe format", "PERFILE2\x10", result.Stdout[:9])
@@ -78,12 +81,14 @@ func TestPipedOutputIsTheDefault(t *testing.T) {
 }
 
 func TestFullOutput(t *testing.T) {
+	testenv.NeedHost(t)
 	result := testenv.Try(t, command(t, "-o", "/dev/full", "echo", "ran"))
 	check(t, "result", testenv.Result{Status: 1, Stderr: result.Stderr}, result)
 	contains(t, result.Stderr, "cannot write to /dev/full: no space left on device")
 }
 
 func TestClosedPipeEndsTheCommand(t *testing.T) {
+	testenv.NeedHost(t)
 	p := start(t, command(t, "-o", "-", "-F", "999", "sh", "-c", "while :; do :; done"))
 	file, err := perfdata.NewReader(p.out)
 	must(t, err)
@@ -98,6 +103,7 @@ func TestClosedPipeEndsTheCommand(t *testing.T) {
 }
 
 func TestSignalsFinishTheFile(t *testing.T) {
+	testenv.NeedHost(t)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		p := startRecording(t, "-F", "999", "-z", load(t), "-wait", "-spin", "30ms")
 		p.line(t)

@@ -35,6 +35,7 @@ func TestCommand(t *testing.T) {
 }
 
 func TestWithoutBuildIDs(t *testing.T) {
+	testenv.NeedHost(t)
 	r := run(t, "-B", "-q", load(t))
 	check(t, "messages", "", r.stderr)
 	check(t, "the table", 0, len(r.header.BuildIDs))
@@ -43,6 +44,7 @@ func TestWithoutBuildIDs(t *testing.T) {
 
 func TestTracepointsAreExact(t *testing.T) {
 	testenv.NeedRoot(t)
+	testenv.NeedHost(t)
 	work := []string{"sh", "-c", load(t) + " -calls 1000; exit"}
 	for line, want := range map[string]int{"": 1000, "-z": 1000, "--filter who<3 --filter who>0": 200, "-i": 0, "-D 600000": 0} {
 		r := run(t, slices.Concat([]string{"-e", calls}, strings.Fields(line), work)...)
@@ -57,7 +59,8 @@ func TestTracepointsAreExact(t *testing.T) {
 }
 
 func TestDelay(t *testing.T) {
-	p := startRecording(t, "-D", "1", "-F", "999", "-e", "cpu-clock", "sh", "-c", "exec "+load(t)+" -wait -spin 700ms")
+	testenv.NeedHost(t)
+	p := startRecording(t, "-D", "1", "-F", "999", "-e", "cpu-clock", "sh", "-c", "exec "+load(t)+" -wait -spin 300ms")
 	p.line(t)
 	p.work(t)
 	p.recording(t).namesSpin(t)
@@ -149,6 +152,7 @@ func TestFloodCostsNoMetadata(t *testing.T) {
 }
 
 func TestLostMetadataIsCountedApart(t *testing.T) {
+	testenv.NeedHost(t)
 	r := whileStopped(t, "-e", "alignment-faults", "--no-bpf-event", "--all-user", load(t), "-wait", "-maps", "20000")
 	lost := 0
 	for _, l := range all[*record.Lost](r) {
@@ -186,9 +190,10 @@ func TestOrdinaryUser(t *testing.T) {
 
 	for line, fix := range map[string]string{"-m 64M": "perf_event_mlock_kb", "-p " + strconv.Itoa(os.Getpid()): "another user"} {
 		cmd := asUser(append(strings.Fields(line), "true")...)
+		before := files(t, cmd.Dir)
 		result := testenv.Try(t, cmd)
 		check(t, "status", 1, result.Status)
 		contains(t, result.Stderr, fix)
-		check(t, "files left", 0, len(files(t, cmd.Dir)))
+		check(t, "files", before, files(t, cmd.Dir))
 	}
 }

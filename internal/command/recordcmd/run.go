@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,6 +22,9 @@ import (
 // Some tools, such as timeout, send two together.
 const patience = time.Second
 
+// minProcs leaves a turn for a lookup beside a round, a delivery and the collector.
+const minProcs = 6
+
 // session is a plan that is being carried out.
 type session struct {
 	*plan
@@ -31,6 +36,9 @@ type session struct {
 }
 
 func (p *plan) run() error {
+	if !p.noBPF {
+		favourLookups()
+	}
 	out, err := createOutput(p.output, os.Stdout)
 	if err != nil {
 		return err
@@ -49,6 +57,15 @@ func (p *plan) run() error {
 		return cli.Status(start.Status())
 	}
 	return err
+}
+
+// favourLookups keeps the runtime out of the way of the BPF watcher, whose lookup
+// comes too late if it meets the collector or waits for a turn to run Go code.
+func favourLookups() {
+	debug.SetGCPercent(400) // only BPF programs make garbage
+	if runtime.GOMAXPROCS(0) < minProcs {
+		runtime.GOMAXPROCS(minProcs)
+	}
 }
 
 func (s *session) record(signals <-chan os.Signal) (err error) {
