@@ -69,7 +69,7 @@ func features() []feature {
 				a.Flags = a.Flags&^record.FlagMmap2 | record.FlagMmap
 			}
 		}},
-		{"leave out virtual machines", "a unit that tells them from the host", "Counting both.", withoutFlags(record.FlagExcludeGuest)},
+		{"exclude virtual machines from every event", "a unit that can tell them from the host", "The events of other units count both.", withoutFlags(record.FlagExcludeGuest)},
 		{"leave out the host", "a unit that tells it from virtual machines", "", withoutFlags(record.FlagExcludeHost)},
 		{"put times on side-band records", "Linux 2.6.38", "Recording them without.", withoutFlags(record.FlagSampleIDAll)},
 		{"omit the flags and cycles of branches", "Linux 4.5", "Recording them too.", withoutBranches(record.BranchNoFlags | record.BranchNoCycles)},
