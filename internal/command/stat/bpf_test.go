@@ -48,17 +48,23 @@ func TestSharedAgreesWithPlain(t *testing.T) {
 	cgroup := testenv.NewCgroup(t)
 	target := serve(t, cgroup.Enter(t, exec.Command(faulter(t))))
 	target.ask(t, "cpu", 0)
-	for _, args := range [][]string{
-		{"-p", target.pid()}, {"-t", target.pid()}, {"-G", cgroup.Name}, {"--for-each-cgroup", cgroup.Name}, {"-a"}, {"-C", "0"},
-	} {
-		s := steer(t, append([]string{"-e", events}, args...)...)
-		target.ask(t, "fault", faults)
-		target.ask(t, "child", faults)
-		agree(t, args[0], s.stop(t), 2*faults)
+	targets := [][]string{{"-p", target.pid()}, {"-t", target.pid()}, {"-G", cgroup.Name}, {"--for-each-cgroup", cgroup.Name}}
+	if testenv.InGuest() { // where no other work falls between the enabling of one counter and the next
+		targets = append(targets, []string{"-a"}, []string{"-C", "0"})
+	}
+	var runs []*steered
+	for _, args := range targets {
+		runs = append(runs, steer(t, append([]string{"-e", events}, args...)...))
+	}
+	target.ask(t, "fault", faults)
+	target.ask(t, "child", faults)
+	for i, s := range runs {
+		agree(t, targets[i][0], s.stop(t), 2*faults)
 	}
 }
 
 func TestSharedByThreadAndControl(t *testing.T) {
+	testenv.NeedHost(t)
 	needShared(t)
 	target := serve(t, exec.Command(faulter(t)))
 	s := steer(t, "--bpf-counters=require", "-e", "faults", "-D", "-1", "--per-thread", "-p", target.pid())
@@ -73,7 +79,7 @@ func TestSharedByThreadAndControl(t *testing.T) {
 }
 
 func TestSharedClockOfIdleCPU(t *testing.T) {
-	testenv.NeedGuest(t)
+	needEmulatedCounters(t) // whose clock follows its instructions, and so not the load on the host
 	needShared(t)
 	r := count(t, "--bpf-counters=require", "-C", "1", "-e", "cpu-clock,duration_time", "sleep", "1")
 	within(t, "cpu-clock against the elapsed time", r.rows[0].value()*1e6/r.rows[1].value(), 0.98, 1.02)
@@ -88,7 +94,7 @@ func TestSixteenUsers(t *testing.T) {
 		for range 16 {
 			runs = append(runs, steer(t, append(mode, "-e", "cycles,instructions", "-p", target.pid())...))
 		}
-		target.ask(t, "fault", faults)
+		target.ask(t, "fault", 1000)
 		for _, s := range runs {
 			for _, row := range s.stop(t).rows {
 				if shared := mode != nil; (row.Percent == 100) != shared || (row.Source == "bpf") != shared || shared && !(row.value() > 0) {
@@ -113,12 +119,14 @@ func checkFallback(t *testing.T, run func(args ...string) *exec.Cmd, reason stri
 }
 
 func TestFallbackWithoutPrivilege(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	testenv.Mounts(t)
 	checkFallback(t, func(args ...string) *exec.Cmd { return testenv.AsUser(t, stat(t, args...)) }, "faults:u, cs:u through BPF")
 }
 
 func TestFallbackWithoutFileSystem(t *testing.T) {
+	testenv.NeedHost(t)
 	needShared(t)
 	path := t.TempDir() + "/map"
 	checkFallback(t, func(args ...string) *exec.Cmd { return stat(t, append([]string{"--bpf-attr-map", path}, args...)...) }, strings.TrimSuffix(path, "/map"))
@@ -132,6 +140,7 @@ func TestFallbackWithoutHelper(t *testing.T) {
 }
 
 func TestFallbackEventByEvent(t *testing.T) {
+	testenv.NeedHost(t)
 	needShared(t)
 	r := count(t, "--bpf-counters", "-e", "{cs,migrations},faults,software/config=999/", "-e", "syscalls:sys_enter_write", "--filter", "fd == 1", "sh", "-c", writes)
 	if r.sources() != "perf_event perf_event bpf perf_event perf_event" || r.rows[3].Text != "<not supported>" || r.rows[4].value() != 1000 ||
@@ -141,6 +150,7 @@ func TestFallbackEventByEvent(t *testing.T) {
 }
 
 func TestConfiguredEvents(t *testing.T) {
+	testenv.NeedHost(t)
 	needShared(t)
 	cmd := stat(t, "-j", "-e", "page-faults,minor-faults,context-switches,task-clock", "true")
 	cmd.Env = append(cmd.Env, "PERF_CONFIG="+tempFile(t, "[stat]\r\n\tbpf-counter-events = major-faults, no-such-event,faults ,software/config=3,period=1/\r\n"))

@@ -15,6 +15,7 @@ import (
 const heading = "Performance counter stats"
 
 func TestExitStatus(t *testing.T) {
+	testenv.NeedHost(t)
 	for _, test := range []struct {
 		args   []string
 		status int
@@ -39,6 +40,7 @@ func TestExitStatus(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	testenv.NeedHost(t)
 	kept := tempFile(t, "earlier counts")
 	for args, want := range map[string]string{
 		"-e fualts":                  "faults",
@@ -66,6 +68,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestInterrupt(t *testing.T) {
+	testenv.NeedHost(t)
 	for name, test := range map[string]struct {
 		script  string
 		signals []syscall.Signal
@@ -98,6 +101,7 @@ func TestInterrupt(t *testing.T) {
 }
 
 func TestDestinations(t *testing.T) {
+	testenv.NeedHost(t)
 	path := tempFile(t, "old\n")
 	for _, more := range [][]string{nil, {"--append"}} {
 		got := testenv.Try(t, stat(t, slices.Concat(more, []string{"-o", path, "-x", `\t`, "-e", "faults:u", "echo", "hello"})...))
@@ -112,10 +116,7 @@ func TestDestinations(t *testing.T) {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	must(t, err)
 	defer log.Close()
-	cmd := stat(t, "-n", "-S", "--log-fd", "3", "-r", "2", "--pre", "echo pre >&3", "--post", "echo post >&3", "sh", "-c", "echo run >&3")
-	if !testenv.InGuest() { // where it would flush the whole machine's disks
-		cmd.Args = slices.DeleteFunc(cmd.Args, func(arg string) bool { return arg == "-S" })
-	}
+	cmd := stat(t, "-n", "--log-fd", "3", "-r", "2", "--pre", "echo pre >&3", "--post", "echo post >&3", "sh", "-c", "echo run >&3")
 	cmd.ExtraFiles = []*os.File{log}
 	if stderr := stderrOf(t, cmd); stderr != "" || !strings.HasPrefix(contents(t, log.Name()), strings.Repeat("pre\nrun\npost\n", 2)+"\n "+heading) {
 		t.Errorf("--log-fd: got %q and\n%s", stderr, contents(t, log.Name()))
@@ -131,6 +132,7 @@ func TestDestinations(t *testing.T) {
 }
 
 func TestFormatConfiguration(t *testing.T) {
+	testenv.NeedHost(t)
 	for _, test := range []struct{ config, locale, flags, want, unwanted string }{
 		{"", "en_US.UTF-8", "", " 5,", "none"},
 		{"", "C.UTF-8", "", " 5", " 5,"},

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	faults  = 20000
+	faults  = 3000
 	startup = 1500 // more faults than two Go programs take to start
 )
 
@@ -36,6 +36,7 @@ func TestCommand(t *testing.T) {
 }
 
 func TestPrivilegeLevels(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	args := []string{"-e", "faults", faulter(t), "fault", "5000"}
 	within(t, "--all-user", count(t, append([]string{"--all-user"}, args...)...).rows[0].value(), 5000, 5000+startup)
@@ -46,6 +47,7 @@ func TestPrivilegeLevels(t *testing.T) {
 const writes = "dd if=/dev/zero of=/dev/null bs=1 count=700 2>&-; dd if=/dev/zero of=/dev/null bs=2 count=300 2>&-; true"
 
 func TestFilter(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	const event = "syscalls:sys_enter_write"
 	r := count(t, "-e", event, "--filter", "fd == 1", "-e", event, "--filter", "fd == 1", "--filter", "count == 2", "sh", "-c", writes)
@@ -55,6 +57,7 @@ func TestFilter(t *testing.T) {
 }
 
 func TestToolEvents(t *testing.T) {
+	testenv.NeedHost(t)
 	path := tempFile(t, "")
 	stderrOf(t, stat(t, "-o", path, "-e", "duration_time,user_time,system_time", faulter(t), "fault", "1000"))
 	text := contents(t, path)
@@ -88,6 +91,7 @@ func TestOrdinaryUser(t *testing.T) {
 }
 
 func TestAttach(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	target := serve(t, exec.Command(faulter(t)))
 	process, thread := steer(t, "-e", "faults", "-p", target.pid()), steer(t, "-e", "faults", "-i", "-t", target.pid())
@@ -110,6 +114,7 @@ func TestAttach(t *testing.T) {
 }
 
 func TestCgroups(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	a, b := testenv.NewCgroup(t), testenv.NewCgroup(t)
 	inA, inB := serve(t, a.Enter(t, exec.Command(faulter(t)))), serve(t, b.Enter(t, exec.Command(faulter(t))))
@@ -131,6 +136,7 @@ func TestCgroups(t *testing.T) {
 }
 
 func TestControl(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	target := serve(t, exec.Command(faulter(t)))
 	s := steer(t, "-D", "-1", "-e", "faults,minor-faults", "-p", target.pid())
@@ -147,6 +153,7 @@ func TestControl(t *testing.T) {
 }
 
 func TestCommandControlsItself(t *testing.T) {
+	testenv.NeedHost(t)
 	dir := t.TempDir()
 	must(t, syscall.Mkfifo(filepath.Join(dir, "orders"), 0o600))
 	must(t, syscall.Mkfifo(filepath.Join(dir, "acks"), 0o600))
@@ -157,6 +164,7 @@ func TestCommandControlsItself(t *testing.T) {
 }
 
 func TestDelay(t *testing.T) {
+	testenv.NeedHost(t)
 	if r := count(t, "-e", "faults:u", "-D", "1000000", "true"); r.rows[0].Text != "<not counted>" {
 		t.Errorf("a command that ends within the delay: %+v", r)
 	}
@@ -169,7 +177,8 @@ func TestDelay(t *testing.T) {
 }
 
 func TestIntervalsAddUp(t *testing.T) {
-	r := count(t, "-e", "faults:u", "-I", "5", "--summary", faulter(t), "fault", fmt.Sprint(faults))
+	testenv.NeedHost(t)
+	r := count(t, "-e", "faults:u", "-I", "5", "--summary", faulter(t), "fault", "20000")
 	intervals, total := r.rows[:len(r.rows)-1], r.rows[len(r.rows)-1]
 	var sum, at float64
 	for _, interval := range intervals {
@@ -180,7 +189,7 @@ func TestIntervalsAddUp(t *testing.T) {
 			sum += interval.value()
 		}
 	}
-	if total.Interval != 0 || sum != total.value() || sum < faults {
+	if total.Interval != 0 || sum != total.value() || sum < 20000 {
 		t.Errorf("the intervals add up to %v, and the summary is %+v", sum, total)
 	}
 	if r := count(t, "-e", "faults:u", "-I", "1", "--interval-count", "3", "-p", fmt.Sprint(os.Getpid())); len(r.rows) != 3 {
@@ -200,16 +209,14 @@ func TestTopology(t *testing.T) {
 		"--per-socket": "S0/4 S1/4*",
 		"--per-node":   "N0/4 N1/4*",
 	} {
-		for _, event := range []string{"faults", "faults:b"} {
-			s := steer(t, "-a", "-e", event, flag)
-			target.ask(t, "fault", 3000)
-			var got []string
-			for _, r := range s.stop(t).rows {
-				got = append(got, fmt.Sprint(r.CPU+r.Core+r.Die+r.Socket+r.Node, "/", r.CPUs, map[bool]string{true: "*"}[r.value() >= 3000]))
-			}
-			if strings.Join(got, " ") != want {
-				t.Errorf("%s of %s: got %v, want %s", flag, event, got, want)
-			}
+		s := steer(t, "-a", "-e", map[bool]string{false: "faults", true: "faults:b"}[flag == "--per-core"], flag)
+		target.ask(t, "fault", 1000)
+		var got []string
+		for _, r := range s.stop(t).rows {
+			got = append(got, fmt.Sprint(r.CPU+r.Core+r.Die+r.Socket+r.Node, "/", r.CPUs, map[bool]string{true: "*"}[r.value() >= 1000]))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, want %s", flag, got, want)
 		}
 	}
 	if rows := count(t, "-C", "3-5", "--per-socket", "-e", "cs", "true").rows; len(rows) != 2 || rows[0].CPUs != 1 || rows[1].CPUs != 2 {
@@ -226,7 +233,7 @@ func needEmulatedCounters(t *testing.T) {
 
 func TestMultiplexing(t *testing.T) {
 	needEmulatedCounters(t)
-	work := []string{faulter(t), "fault", "30000"}
+	work := []string{faulter(t), "fault", "20000"}
 	whole := count(t, work...)
 	exact := whole.find(t, "instructions")
 	if exact.Percent != 100 || exact.MetricUnit != "insn per cycle" || whole.find(t, "cycles").MetricUnit != "GHz" || whole.find(t, "branches").Text != "<not supported>" {

@@ -1,7 +1,6 @@
 package stat
 
 import (
-	"fmt"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -38,7 +37,7 @@ func TestCountsMatchPerf(t *testing.T) {
 	both := func(args ...string) (ours, theirs report) {
 		return count(t, args...), perfCount(t, perf, args...)
 	}
-	ours, theirs := both("-e", "faults", faulter(t), "child", fmt.Sprint(faults))
+	ours, theirs := both("-e", "faults", faulter(t), "child", "20000")
 	within(t, "faults against perf's", ours.rows[0].value()/theirs.rows[0].value(), 0.99, 1.01)
 
 	ours, theirs = both("-e", "syscalls:sys_enter_write,syscalls:sys_enter_read,syscalls:sys_enter_execve,syscalls:sys_exit_execve", "sh", "-c", writes)
