@@ -64,7 +64,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 		}
 		c.Err = cmp.Or(c.Err, s.Err)
 		value, ran := s.count.Scaled()
-		if t.NoScale {
+		if t.NoScale || s.Spec.Snapshot { // a level does not grow with time
 			value = s.count.Value
 		}
 		// A run in which the event waited in vain for a counter says nothing of its value.

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -70,12 +69,7 @@ func Hold(argv []string, stdout *os.File) (*Workload, error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell honours "." in PATH
 		return nil, startError(argv[0], err)
 	}
-	cmd := &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: stdout, Stderr: os.Stderr, ExtraFiles: inheritedFiles()}
-	defer func() {
-		for _, copied := range cmd.ExtraFiles {
-			_ = copied.Close() // nothing was written to it, and the gaps are nil
-		}
-	}()
+	cmd := &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: stdout, Stderr: os.Stderr}
 	if isBareScript(path) {
 		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
 	}
@@ -95,24 +89,6 @@ func isBareScript(path string) bool {
 	defer file.Close()
 	head, err := io.ReadAll(io.LimitReader(file, 128))
 	return err == nil && !bytes.HasPrefix(head, []byte("#!")) && !bytes.Contains(head, []byte{0})
-}
-
-// inheritedFiles copies the descriptors from 3 up that this process was started with, such
-// as make's job server. Unless they are named, starting a command puts others in their place.
-func inheritedFiles() []*os.File {
-	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, holding the command fails too
-	var files []*os.File
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd < 3 || err != nil || flags&unix.FD_CLOEXEC != 0 {
-			continue
-		}
-		if copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
-			files = append(files, make([]*os.File, max(0, fd-2-len(files)))...)
-			files[fd-3] = os.NewFile(uintptr(copied), entry.Name())
-		}
-	}
-	return files
 }
 
 // PID returns the command's process id.
