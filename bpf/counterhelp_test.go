@@ -25,6 +25,8 @@ const (
 	registryPath = "/sys/fs/bpf/perf_attr_map"
 	// helperlessGuest offers bpf_perf_event_read_value to no program.
 	helperlessGuest = "6.12.122"
+	// ownFaults allows for those that a Go program makes besides the ones it is asked for.
+	ownFaults = 0.08
 )
 
 func softwareSpec(name string, config uint64) record.Spec {

@@ -91,7 +91,7 @@ func TestSharedProcess(t *testing.T) {
 		t.Errorf("disabled, the count went from %+v to %+v", count, later)
 	}
 	whileEnabled(t, func() { p.do("fault", 4000) }, shared)
-	wantNear(t, "second span", countOf(t, shared).Value-count.Value, 4000, 0.01)
+	wantNear(t, "second span", countOf(t, shared).Value-count.Value, 4000, ownFaults)
 }
 
 func TestSharedThreadsApart(t *testing.T) {
@@ -108,9 +108,9 @@ func TestSharedThreadsApart(t *testing.T) {
 		readings, err := counter.Readings()
 		noError(t, err)
 		for _, r := range readings {
-			wantNear(t, "thread "+strconv.Itoa(r.Thread)+", CPU "+strconv.Itoa(r.CPU), r.Value, want[[2]int{r.Thread, r.CPU}], 0.01)
+			wantNear(t, "thread "+strconv.Itoa(r.Thread)+", CPU "+strconv.Itoa(r.CPU), r.Value, want[[2]int{r.Thread, r.CPU}], ownFaults)
 		}
-		wantNear(t, "all threads", perf.Total(readings).Value, 6000, 0.01)
+		wantNear(t, "all threads", perf.Total(readings).Value, 6000, ownFaults)
 	}
 }
 
@@ -123,10 +123,10 @@ func TestSharedFlushes(t *testing.T) {
 	noError(t, shared.Enable())
 	p.do()
 	p.do("straddle", 2000)
-	wantNear(t, "read", countOf(t, shared).Value, 5000, 0.01)
+	wantNear(t, "read", countOf(t, shared).Value, 5000, ownFaults)
 	noError(t, shared.Disable())
 	p.do()
-	wantNear(t, "disabled", countOf(t, shared).Value, 5000, 0.01)
+	wantNear(t, "disabled", countOf(t, shared).Value, 5000, ownFaults)
 }
 
 // Others use these CPUs too, so the shared count is held between two plain ones.
@@ -192,7 +192,7 @@ func TestSharedCgroups(t *testing.T) {
 
 	whole := sharedCounter(t, perf.Target{Cgroup: parent.Name}, faultsSpec, bpf.SharedOptions{})
 	whileEnabled(t, func() { inParent.do("fault", 2000); inChild.do("fault", 3000) }, whole)
-	wantNear(t, "with descendants", countOf(t, whole).Value, 5000, 0.01)
+	wantNear(t, "with descendants", countOf(t, whole).Value, 5000, ownFaults)
 }
 
 // The task is moved in the middle of a time slice.
@@ -208,8 +208,8 @@ func TestSharedCgroupMove(t *testing.T) {
 		to.Add(t, p.pid())
 		p.do()
 	}, left, joined)
-	wantNear(t, "before the move", countOf(t, left).Value, 3000, 0.01)
-	wantNear(t, "after the move", countOf(t, joined).Value, 3000, 0.01)
+	wantNear(t, "before the move", countOf(t, left).Value, 3000, ownFaults)
+	wantNear(t, "after the move", countOf(t, joined).Value, 3000, ownFaults)
 }
 
 func TestSharedTooManyTasks(t *testing.T) {

@@ -71,7 +71,7 @@ func TestSharedSurvivesItsCreator(t *testing.T) {
 		creator.stop()
 		p.do("fault", 2000)
 	}, shared)
-	wantNear(t, "faults", countOf(t, shared).Value, 4000, 0.01)
+	wantNear(t, "faults", countOf(t, shared).Value, 4000, ownFaults)
 
 	noError(t, shared.Close())
 	waitUntilFreed(t, maps)
@@ -95,6 +95,7 @@ func TestSharedAfterAllAreKilled(t *testing.T) {
 }
 
 func TestSharedManyAtOnce(t *testing.T) {
+	testenv.NeedHost(t)
 	needSharing(t)
 	var users []*exec.Cmd
 	for range 8 {

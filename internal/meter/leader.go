@@ -19,7 +19,7 @@ import (
 
 const (
 	joinPatience  = 10 * time.Second
-	leavePatience = time.Second // the next user tidies up if this one cannot
+	leavePatience = 2 * time.Second // the next user tidies up if this one cannot
 )
 
 var errNoLeader = errors.New("the entry does not describe a leader")

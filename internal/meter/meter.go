@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 )
 
@@ -80,14 +81,19 @@ func (o object) load() (*ebpf.Collection, error) {
 		spec.Maps[name].MaxEntries = uint32(size)
 	}
 	for name, m := range o.borrowed {
-		spec.Maps[name].MaxEntries, spec.Maps[name].Flags = m.MaxEntries(), m.Flags()
+		delete(spec.Maps, name)
+		for _, program := range spec.Programs {
+			if err := program.Instructions.AssociateMap(name, m); err != nil && !errors.Is(err, asm.ErrUnreferencedSymbol) {
+				return nil, err
+			}
+		}
 	}
 	for _, program := range spec.Programs {
 		if o.target != nil {
 			program.AttachTarget, program.AttachTo = o.target, o.function
 		}
 	}
-	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: o.borrowed})
+	collection, err := ebpf.NewCollection(spec)
 	if err != nil {
 		return nil, explainLoad(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"time"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -43,9 +44,15 @@ func NewEvents() (*Events, error) {
 	if err != nil {
 		return nil, err
 	}
-	table, err := ebpf.NewMap(&ebpf.MapSpec{Name: "events", Type: ebpf.PerfEventArray, KeySize: 4, ValueSize: 4, MaxEntries: uint32(stride * MaxEvents)})
+	// ebpf.NewMap would cut the map down to one event for each CPU.
+	request := [...]uint32{unix.BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, uint32(stride * MaxEvents)}
+	fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_MAP_CREATE, uintptr(unsafe.Pointer(&request)), unsafe.Sizeof(request))
+	if errno != 0 {
+		return nil, Explain("create a BPF map", errno)
+	}
+	table, err := ebpf.NewMapFromFD(int(fd))
 	if err != nil {
-		return nil, Explain("create a BPF map", err)
+		return nil, err
 	}
 	return &Events{table: table, stride: stride}, nil
 }

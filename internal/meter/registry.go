@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -41,25 +42,55 @@ type registry struct {
 
 // lockRegistry opens the map at path and takes the lock that perf takes.
 func lockRegistry(path string, create bool, patience time.Duration) (*registry, error) {
-	for deadline, pause := time.Now().Add(patience), 100*time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	for {
 		table, err := openTable(path, create)
 		if err != nil {
 			return nil, err
 		}
 		r := &registry{path, table}
-		err = unix.Flock(table.FD(), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil && r.stillPinned() {
+		if err = r.lock(patience); err == nil && r.stillPinned() {
 			return r, nil
 		}
 		r.unlock()
-		if err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, Explain("lock "+path, err)
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// lock waits for as long as the lock changes hands, but not for a holder that is stuck or stopped.
+func (r *registry) lock(patience time.Duration) error {
+	var holder string
+	var deadline time.Time
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		if err := unix.Flock(r.table.FD(), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			return nil
+		} else if !errors.Is(err, unix.EWOULDBLOCK) {
+			return Explain("lock "+r.path, err)
 		}
 		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("another process has kept %s locked for %v: see /proc/locks", path, patience)
+			now := r.holder()
+			if now == holder {
+				return fmt.Errorf("%s has kept %s locked for %v", holder, r.path, patience)
+			}
+			holder, deadline = now, time.Now().Add(patience)
 		}
 		time.Sleep(pause)
 	}
+}
+
+func (r *registry) holder() string {
+	var stat unix.Stat_t
+	locks, err := os.ReadFile("/proc/locks")
+	if err == nil && unix.Fstat(r.table.FD(), &stat) == nil {
+		file := fmt.Sprintf("%02x:%02x:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev), stat.Ino)
+		for line := range strings.Lines(string(locks)) {
+			if fields := strings.Fields(line); len(fields) > 5 && fields[1] == "FLOCK" && fields[5] == file {
+				return "process " + fields[4]
+			}
+		}
+	}
+	return "another process"
 }
 
 func (r *registry) unlock() {
