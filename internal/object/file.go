@@ -131,7 +131,7 @@ func (f *File) symbol(i int) Symbol {
 	defer f.mu.Unlock()
 	name, ok := f.names[i]
 	if !ok {
-		name = f.shown(f.symbols.name(e))
+		name = f.shown(f.symbols.bestName(e))
 		f.names[i] = name
 	}
 	return Symbol{name, e.start, e.end}

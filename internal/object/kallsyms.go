@@ -117,7 +117,7 @@ func readKallsyms(path string) (*kallsyms, error) {
 func parseKallsyms(r io.Reader) (*kallsyms, error) {
 	const pageSize, usualSymbols, usualName = 4096, 1 << 17, 24
 	k := &kallsyms{modules: map[string]*table{}, references: map[string]uint64{}}
-	k.kernel = table{make([]entry, 0, usualSymbols), make([]byte, 0, usualSymbols*usualName)}
+	k.kernel = table{entries: make([]entry, 0, usualSymbols), text: make([]byte, 0, usualSymbols*usualName)}
 	hidden := false
 	err := scanKallsyms(r, bufio.MaxScanTokenSize, func(line kallsymsLine) bool {
 		if isReference(line.name) && line.module == nil {

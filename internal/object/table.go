@@ -23,7 +23,8 @@ type entry struct {
 // A table finds symbols by address, once it is finished.
 type table struct {
 	entries []entry
-	text    []byte // each name ends with a NUL
+	aliases []entry // other names for the same ranges, chosen among only when a name is wanted
+	text    []byte  // each name ends with a NUL
 }
 
 func cString(text []byte, offset uint32) []byte {
@@ -35,6 +36,17 @@ func cString(text []byte, offset uint32) []byte {
 }
 
 func (t *table) name(e entry) string { return string(cString(t.text, e.name)) }
+
+// bestName returns the best of the names of an entry's range.
+func (t *table) bestName(e entry) string {
+	i := sort.Search(len(t.aliases), func(i int) bool { return t.aliases[i].start >= e.start })
+	for ; i < len(t.aliases) && t.aliases[i].start == e.start; i++ {
+		if alias := t.aliases[i]; alias.end == e.end && t.compareAliases(alias, e) < 0 {
+			e = alias
+		}
+	}
+	return t.name(e)
+}
 
 func (t *table) add(name string, start, end uint64) {
 	t.entries = append(t.entries, entry{start: start, end: end, name: uint32(len(t.text)), binding: elf.STB_GLOBAL})
@@ -59,6 +71,8 @@ func (t *table) finish() {
 				e.outer = kept[e.outer].outer
 			}
 			kept = append(kept, e)
+		case e.end == kept[last].end:
+			t.aliases = append(t.aliases, e)
 		case t.compareAliases(e, kept[last]) < 0:
 			e.outer = kept[last].outer
 			kept[last] = e
@@ -72,15 +86,28 @@ func (t *table) sort() {
 	if slices.IsSortedFunc(t.entries, func(a, b entry) int { return cmp.Compare(a.start, b.start) }) {
 		return
 	}
-	for i := range t.entries {
-		t.entries[i].outer = int32(i) // a stable sort would take several times as long
+	// A radix sort is stable, and several times faster than comparing on a large program.
+	const digit = 11
+	var differing uint64
+	for _, e := range t.entries {
+		differing |= e.start ^ t.entries[0].start
 	}
-	slices.SortFunc(t.entries, func(a, b entry) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
+	spare := make([]entry, len(t.entries))
+	for shift := 0; differing>>shift != 0; shift += digit {
+		var next [1<<digit + 1]int32
+		for _, e := range t.entries {
+			next[e.start>>shift%(1<<digit)+1]++
 		}
-		return int(a.outer - b.outer)
-	})
+		for i := 1; i < len(next); i++ {
+			next[i] += next[i-1]
+		}
+		for _, e := range t.entries {
+			bucket := &next[e.start>>shift%(1<<digit)]
+			spare[*bucket] = e
+			*bucket++
+		}
+		t.entries, spare = spare, t.entries
+	}
 }
 
 // compareAliases is negative if a is the better name for an address. The order is
@@ -117,7 +144,7 @@ func (t *table) find(addr uint64) (int, bool) {
 
 func (t *table) startingAt(addr uint64) (string, bool) {
 	if i, ok := t.find(addr); ok && t.entries[i].start == addr {
-		return t.name(t.entries[i]), true
+		return t.bestName(t.entries[i]), true
 	}
 	return "", false
 }
