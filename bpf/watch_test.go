@@ -202,7 +202,7 @@ func lookUp(t *testing.T, loads int, name string, args ...string) (captured int,
 func TestWatcherLookupWinsTheRace(t *testing.T) {
 	for name, args := range map[string][]string{"brief_outer": nil, "plain": {"-plain"}} {
 		if testenv.InGuest() {
-			lookUp(t, 100, name, args...)
+			_, _ = lookUp(t, 100, name, args...)
 			continue
 		}
 		// Lookups wait while Go's collector runs, and on a crowded machine that can take long.
