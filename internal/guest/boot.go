@@ -20,7 +20,7 @@ import (
 //go:embed init.sh
 var initScript []byte
 
-// test boots g, runs its share of the tests or the shell command, and prints the outcome.
+// test runs g's share of the tests, or the shell command.
 func (g guest) test(ctx context.Context, b *builder, o options) error {
 	packages := slices.DeleteFunc(slices.Clone(b.packages), func(p testPackage) bool {
 		return g.onlyBPF && len(o.packages) == 0 && !p.usesBPF()
@@ -37,14 +37,7 @@ func (g guest) test(ctx context.Context, b *builder, o options) error {
 	if err := g.pack(ctx, initramfs, s, b, packages, o); err != nil {
 		return err
 	}
-	start := time.Now()
-	log, err := g.boot(ctx, s.kernel, initramfs, o)
-	if !o.live() {
-		var report strings.Builder
-		writeBrief(&report, log)
-		fmt.Printf("== %s, %s\n%s", g.name, time.Since(start).Round(time.Second), &report)
-	}
-	return err
+	return g.boot(ctx, s.kernel, initramfs, o)
 }
 
 func (o options) live() bool { return o.verbose || o.shell != "" }
@@ -106,12 +99,12 @@ check() {
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
-// boot runs the guest until it powers off, and returns what it printed.
-func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) (string, error) {
+// boot runs the guest until it powers off, and prints the outcome.
+func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) error {
 	logPath, kernelLog := filepath.Join(o.logs, g.name+".log"), filepath.Join(o.logs, g.name+".kernel")
 	file, err := os.Create(logPath)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer file.Close()
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
@@ -123,18 +116,24 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) (s
 	if o.live() {
 		cmd.Stdout = io.MultiWriter(cmd.Stdout, os.Stdout)
 	}
+	start := time.Now()
 	err = cmd.Run()
+	if state := cmd.ProcessState; state != nil && !o.live() {
+		var report strings.Builder // printed in one piece, for another guest may end now too
+		writeBrief(&report, log.String())
+		fmt.Printf("== %s: %s, using %s of CPU\n%s", g.name, time.Since(start).Round(time.Second), (state.UserTime() + state.SystemTime()).Round(time.Second), &report)
+	}
 	switch text := log.String(); {
 	case ctx.Err() != nil:
-		return text, fmt.Errorf("stopped (%w): see %s", ctx.Err(), logPath)
+		return fmt.Errorf("stopped (%w): see %s", ctx.Err(), logPath)
 	case err != nil:
-		return text, fmt.Errorf("%w (the guests need qemu-system-x86 and qemu-system-arm)", err)
+		return fmt.Errorf("%w (the guests need qemu-system-x86 and qemu-system-arm)", err)
 	case strings.Contains(text, "guest: exit status 0\n"):
-		return text, nil
+		return nil
 	case strings.Contains(text, "guest: exit status"):
-		return text, fmt.Errorf("failed: see %s", logPath)
+		return fmt.Errorf("failed: see %s", logPath)
 	default:
 		messages, _ := os.ReadFile(kernelLog)
-		return text, fmt.Errorf("the guest died. The end of %s:\n%s", kernelLog, messages[max(0, len(messages)-4096):])
+		return fmt.Errorf("the guest died. The end of %s:\n%s", kernelLog, messages[max(0, len(messages)-4096):])
 	}
 }
