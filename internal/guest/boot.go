@@ -20,6 +20,8 @@ import (
 //go:embed init.sh
 var initScript []byte
 
+var errNoBoot = errors.New("the kernel did not boot")
+
 // test runs g's share of the tests, or the shell command.
 func (g guest) test(ctx context.Context, b *builder, o options) error {
 	packages := slices.DeleteFunc(slices.Clone(b.packages), func(p testPackage) bool {
@@ -37,7 +39,12 @@ func (g guest) test(ctx context.Context, b *builder, o options) error {
 	if err := g.pack(ctx, initramfs, s, b, packages, o); err != nil {
 		return err
 	}
-	return g.boot(ctx, s.kernel, initramfs, o)
+	// Nothing of ours has run yet, so a second boot hides no fault of ours.
+	if err = g.boot(ctx, s.kernel, initramfs, o); errors.Is(err, errNoBoot) {
+		fmt.Printf("%s: booting again, since %v\n", g.name, err)
+		err = g.boot(ctx, s.kernel, initramfs, o)
+	}
+	return err
 }
 
 func (o options) live() bool { return o.verbose || o.shell != "" }
@@ -133,7 +140,10 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) er
 	case strings.Contains(text, "guest: exit status"):
 		return fmt.Errorf("failed: see %s", logPath)
 	default:
+		if err = errNoBoot; text != "" {
+			err = errors.New("the guest died")
+		}
 		messages, _ := os.ReadFile(kernelLog)
-		return fmt.Errorf("the guest died. The end of %s:\n%s", kernelLog, messages[max(0, len(messages)-4096):])
+		return fmt.Errorf("%w. The end of %s:\n%s", err, kernelLog, messages[max(0, len(messages)-4096):])
 	}
 }

@@ -67,14 +67,15 @@ func (g guest) terminal() string {
 // qemu returns the command line that boots g, with its terminal on standard output.
 func (g guest) qemu(kernel, initramfs, kernelLog string) []string {
 	program, console := "qemu-system-x86_64", "console=ttyS0 tsc=reliable no_timer_check"
-	machine := "-M pc -serial chardev:out -cpu max -smp 2"
+	// No cmpxchg16b: a kernel has crashed just after QEMU emulated one.
+	machine := "-M pc -serial chardev:out -cpu max,-cx16 -smp 2"
 	switch {
 	case g.arch == "arm64":
 		program, console = "qemu-system-aarch64", "console=ttyAMA0"
 		// The emulated PMU counts instructions only with -icount.
 		machine = "-M virt -cpu cortex-a72 -smp 2 -icount shift=0,sleep=off -device pci-serial,chardev=out"
 	case g.numa:
-		machine = `-M pc -serial chardev:out -cpu max,vendor=GenuineIntel -smp 8,sockets=2,cores=2,threads=2
+		machine = `-M pc -serial chardev:out -cpu max,-cx16,vendor=GenuineIntel -smp 8,sockets=2,cores=2,threads=2
 			-object memory-backend-ram,id=m0,size=1G -numa node,cpus=0-3,memdev=m0
 			-object memory-backend-ram,id=m1,size=1G -numa node,cpus=4-7,memdev=m1`
 	}
