@@ -47,7 +47,6 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
   sideband annotate --percent-limit 5 -l
   sideband annotate --list
   sideband annotate -d libc.so.6 --no-source -n malloc`,
-		Annotations: map[string]string{"flags anywhere": ""},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := errors.Join(o.check(args), o.configure(cmd)); err != nil {
 				return err
@@ -79,6 +78,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 	f.StringVarP(&o.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
 	f.StringVar(&o.sources.Prefix, "prefix", "", "put this `folder` before the path of each source file")
 	f.IntVar(&o.sources.Strip, "prefix-strip", 0, "with --prefix: first drop `n` folders from the path")
+	cli.FlagsAnywhere(cmd)
 	return cmd
 }
 

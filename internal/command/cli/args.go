@@ -8,7 +8,14 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const takesNextWord = "takes-next-word"
+const (
+	takesNextWord = "takes-next-word"
+	flagsAnywhere = "flags-anywhere"
+)
+
+// FlagsAnywhere lets flags follow other words. Otherwise the first other word ends
+// them, as it must where it starts a workload's command line.
+func FlagsAnywhere(cmd *cobra.Command) { cmd.Annotations = map[string]string{flagsAnywhere: ""} }
 
 // OptionalValue lets a flag stand alone, when it means value, or take a value that
 // is attached to it: -z, -z3, --compression-level=3.
@@ -47,26 +54,29 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 	}
 	cmd.InitDefaultHelpFlag()
 	p := parser{cmd: cmd, rest: args[path:], out: slices.Clone(args[:path])}
+	_, anywhere := cmd.Annotations[flagsAnywhere]
+	var words []string
 	for len(p.rest) > 0 {
 		arg := p.rest[0]
-		if arg == "-" || arg == "--" || !strings.HasPrefix(arg, "-") {
-			break
-		}
 		p.rest = p.rest[1:]
 		var err error
-		if name, long := strings.CutPrefix(arg, "--"); long {
-			err = p.long(name)
-		} else {
+		switch isWord := arg == "-" || !strings.HasPrefix(arg, "-"); {
+		case arg == "--":
+			words, p.rest = append(words, p.rest...), nil
+		case isWord && anywhere:
+			words = append(words, arg)
+		case isWord:
+			words, p.rest = append([]string{arg}, p.rest...), nil
+		case strings.HasPrefix(arg, "--"):
+			err = p.long(arg[2:])
+		default:
 			err = p.short(arg[1:])
 		}
 		if err != nil {
 			return cmd, nil, err
 		}
 	}
-	if len(p.rest) > 0 && p.rest[0] != "--" {
-		p.out = append(p.out, "--")
-	}
-	return cmd, append(p.out, p.rest...), nil
+	return cmd, slices.Concat(p.out, []string{"--"}, words), nil
 }
 
 type parser struct {

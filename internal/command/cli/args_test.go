@@ -54,6 +54,17 @@ func TestPerfSyntax(t *testing.T) {
 	}
 }
 
+func TestFlagsAnywhere(t *testing.T) {
+	root, cmd := &cobra.Command{Use: "sideband"}, &cobra.Command{Use: "annotate"}
+	cmd.Flags().Bool("stdio", false, "")
+	FlagsAnywhere(cmd)
+	root.AddCommand(cmd)
+	_, got, err := rewrite(root, strings.Fields("annotate a --stdio b -- -c"))
+	if want := "annotate --stdio -- a b -c"; strings.Join(got, " ") != want || err != nil {
+		t.Errorf("got %q, %v; want %s", got, err, want)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for line, want := range map[string]string{
 		"report --hierarchy":   "--hierarchy is a flag of perf report that sideband does not have",

@@ -40,6 +40,7 @@ that PERF_CONFIG names), and keeps its comments and layout.`,
 	cmd.Flags().BoolVarP(&o.list, "list", "l", false, "list every setting")
 	cmd.Flags().BoolVar(&o.system, "system", false, "use only "+perfconfig.SystemFile)
 	cmd.Flags().BoolVar(&o.user, "user", false, "use only ~/.perfconfig")
+	cli.FlagsAnywhere(cmd)
 	return cmd
 }
 

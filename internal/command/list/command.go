@@ -44,6 +44,7 @@ Generic hardware, cache and software events are listed if the kernel opens them.
 	flags.BoolVar(&o.details, "details", false, "show the terms that each PMU event stands for")
 	flags.StringVarP(&o.output, "output", "o", "", "write to this `file`")
 	flags.StringVar(&o.unit, "unit", "", "list only the events of this `PMU`")
+	cli.FlagsAnywhere(cmd)
 	return cmd
 }
 
