@@ -1,0 +1,113 @@
+package object
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/gotable"
+	"github.com/sideband-perf/sideband/internal/unwind"
+)
+
+// Unwinding returns the table for unwinding through a user-space file, which reads
+// from the file until the store is closed. It loads no symbols, and caches nothing.
+func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
+	find := s.findBinary
+	if strings.HasPrefix(key.Path, "[vdso") {
+		find = s.findVDSO
+	}
+	binary, err := find(key)
+	if err != nil {
+		return nil, err
+	}
+	return s.unwinding(binary, key.Path)
+}
+
+// UnwindingAt is like Unwinding, for a file that is reached by another path than its key's.
+func (s *Store) UnwindingAt(path string, key Key) (*unwind.Table, error) {
+	binary, err := s.open(path, key.BuildID)
+	if err != nil {
+		return nil, err
+	}
+	return s.unwinding(binary, key.Path)
+}
+
+// MachineOf returns the machine that uname -m or GOARCH names.
+func MachineOf(arch string) elf.Machine { return machineOf(arch) }
+
+func (s *Store) unwinding(m *image, path string) (*unwind.Table, error) {
+	if m.Class != elf.ELFCLASS64 || m.Data != elf.ELFDATA2LSB {
+		return nil, fmt.Errorf("%s is not for amd64 or arm64", m.path)
+	}
+	if m.debugOnly() {
+		return nil, fmt.Errorf("only its debug file was found, %s", m.path)
+	}
+	segments := m.segments()
+	b := unwind.Binary{
+		Machine: m.Machine, Entry: m.Entry,
+		Address: func(offset uint64) uint64 {
+			for _, s := range segments {
+				if offset-s.offset < s.size {
+					return offset - s.offset + s.addr
+				}
+			}
+			return offset
+		},
+		Code: func(addr, size uint64) []byte {
+			code, _ := m.code(addr, size) // code that cannot be read is not recognised
+			return code
+		},
+		DebugFrames: func() []byte {
+			holder := m
+			if m.debugSection("frame") == nil {
+				holder = s.findDebug(m, path)
+			}
+			data, _ := guarded(func() ([]byte, error) { return holder.data(holder.debugSection("frame")) })
+			return data // without it, stacks end here and say so
+		},
+	}
+	for _, section := range m.Sections {
+		if strings.HasPrefix(section.Name, ".plt") || section.Name == ".iplt" {
+			b.Stubs = append(b.Stubs, [2]uint64{section.Addr, section.Addr + section.Size})
+		}
+	}
+	return guarded(func() (*unwind.Table, error) {
+		var framesErr, goErr error
+		b.Frames, b.FramesHeader, framesErr = m.frames()
+		b.Go, goErr = m.goFunctions()
+		return unwind.NewTable(b), errors.Join(framesErr, goErr)
+	})
+}
+
+// frames returns .eh_frame and its header, which also serves a binary without sections.
+func (m *image) frames() (frames, header unwind.Section, err error) {
+	for _, p := range m.Progs {
+		if p.Type == elf.PT_GNU_EH_FRAME {
+			header.Addr = p.Vaddr
+			header.Data, _ = m.read(p.Off, p.Filesz) // it only speeds up the search
+		}
+	}
+	if section := m.Section(".eh_frame"); section != nil {
+		frames.Addr = section.Addr
+		frames.Data, err = m.data(section)
+	} else if addr, ok := unwind.FramesAddress(header); ok {
+		frames.Addr = addr
+		frames.Data, err = m.code(addr, ^uint64(0))
+	}
+	return frames, header, err
+}
+
+// goFunctions returns the table of a program from Go 1.18 or later, or else nil.
+func (m *image) goFunctions() (*gotable.Table, error) {
+	section := cmp.Or(m.Section(".gopclntab"), m.Section(".data.rel.ro.gopclntab"))
+	data, err := m.data(section)
+	if err != nil || len(data) == 0 {
+		return nil, err
+	}
+	if text := m.goText(section); text != 0 {
+		return gotable.New(data, text), nil
+	}
+	return nil, nil
+}
