@@ -151,7 +151,11 @@ func (b *builder) add(index int32) {
 	}
 	locations := b.profile.Stacks(cell.Stack)
 	last := int32(len(locations) - 1)
-	self := b.row(cell.Context, locations[0], last)
+	own := int32(0) // as in perf, a sample belongs to the function that has a symbol
+	for own < last && b.profile.Frames[locations[own]].Inlined {
+		own++
+	}
+	self := b.row(cell.Context, locations[own], last-own)
 	if self != nil || !b.Relative {
 		b.Totals[column].add(cell.Weight)
 	}
@@ -163,8 +167,8 @@ func (b *builder) add(index int32) {
 	if !b.Children {
 		return
 	}
-	for step := int32(1); step <= last; step++ {
-		i := b.end(step, last+1-step)
+	for step := range last + 1 {
+		i := b.end(step, last-step)
 		if row := b.row(cell.Context, locations[i], last-i); row != nil && row.visited != index+1 {
 			b.credit(row, column, chain{index, i})
 		}

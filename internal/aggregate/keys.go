@@ -93,7 +93,7 @@ func (k Key) frameLabel(f *stack.Frame) string {
 	case k == Symbol && f.Symbol == "":
 		return fmt.Sprintf("[%c] 0x%016x", f.Level(), f.Address)
 	case k == Symbol:
-		return "[" + string(f.Level()) + "] " + f.Symbol
+		return "[" + string(f.Level()) + "] " + f.Name()
 	case k == SourceFile && f.File == "":
 		return stack.Unknown
 	case k == SourceFile:
@@ -117,6 +117,8 @@ func functionOf(f *stack.Frame) function {
 	switch {
 	case f.Symbol == "":
 		return function{f.Object, "", f.Address, f.Level()}
+	case f.Inlined: // wherever that was
+		return function{f.Object, f.Name(), 0, f.Level()}
 	case f.Kind == machine.Generated: // the name holds a hash of the code, and a reload moves it
 		return function{f.Object, f.Symbol, 0, f.Level()}
 	}

@@ -19,6 +19,7 @@ type namer struct {
 	source  Source
 	machine *machine.Machine
 	symbols bool
+	inline  bool
 	files   map[*machine.Object]*object.File
 
 	preloaded map[*machine.Object]bool
@@ -57,7 +58,8 @@ func newNamer(source Source, m *machine.Machine, options Options) *namer {
 	options.Objects.Release, options.Objects.Arch = source.Header().OSRelease, source.Header().Arch
 	return &namer{
 		Store: object.NewStore(options.Objects), source: source, machine: m, symbols: options.Symbols,
-		files: map[*machine.Object]*object.File{}, preloaded: map[*machine.Object]bool{},
+		inline: options.Symbols && options.Inline,
+		files:  map[*machine.Object]*object.File{}, preloaded: map[*machine.Object]bool{},
 		loaders: make(chan struct{}, max(2, runtime.GOMAXPROCS(0))),
 	}
 }

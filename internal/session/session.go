@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/unwind"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -29,6 +30,7 @@ type Options struct {
 	Objects object.Options
 	Depth   int  // the frames to keep of each stack; 0 for all
 	Symbols bool // names will be wanted, so start to load each file when it is first hit
+	Inline  bool // functions that were inlined are frames too, in Profile and AppendFrames
 }
 
 // Session is one pass over a recording. It is not safe for concurrent use.
@@ -41,13 +43,17 @@ type Session struct {
 	source   Source
 	depth    int
 	previous map[uint64]uint64 // by id: the count in the last sample that carried one
+	chains
 	*namer
 }
 
-// Sample is a sample with the thread that it hit.
+// Sample is a sample with the thread that it hit. Unless Options.Depth is 1, its
+// Callchain includes what its stack dump unwinds to.
 type Sample struct {
 	record.Sample
-	Thread *machine.Thread
+	Thread  *machine.Thread
+	Ending  unwind.Ending // why the user part of Callchain ends, if that is known already
+	Unwound bool          // that part comes from a stack dump
 }
 
 // New returns a session at the start of source. The caller closes it.
@@ -62,6 +68,7 @@ func New(source Source, options Options) *Session {
 }
 
 // Samples yields the samples in time order. Each is borrowed until the loop advances.
+// One whose user stack the kernel deferred comes late, at the time of that stack.
 func (s *Session) Samples() iter.Seq2[*Sample, error] {
 	return func(yield func(*Sample, error) bool) {
 		layout := s.source.Layout()
@@ -70,7 +77,13 @@ func (s *Session) Samples() iter.Seq2[*Sample, error] {
 			switch {
 			case err != nil:
 			case raw.Type == record.TypeSample:
-				if err = layout.Sample(raw, &sample.Sample); err == nil && !s.deliver(&sample, yield) {
+				if err = layout.Sample(raw, &sample.Sample); err == nil && !s.deliver(raw, &sample, yield) {
+					return
+				}
+			case raw.Type == record.TypeDeferredCallchain:
+				var r record.Record
+				r, err = layout.Decode(raw)
+				if deferred, ok := r.(*record.DeferredCallchain); ok && err == nil && !s.stitch(deferred, yield) {
 					return
 				}
 			case raw.Type < record.TypeAttr:
@@ -80,11 +93,14 @@ func (s *Session) Samples() iter.Seq2[*Sample, error] {
 				continue
 			}
 			if !errors.Is(err, record.ErrUnknownEvent) {
-				yield(nil, err)
+				if s.releaseAll(yield) {
+					yield(nil, err)
+				}
 				return
 			}
 			s.Strays++
 		}
+		s.releaseAll(yield)
 	}
 }
 
@@ -100,11 +116,12 @@ func (s *Session) apply(layout *record.Layout, raw record.Raw) error {
 
 // deliver yields a sample. One that carries counts, as a group leader's does with
 // :S, stands for a sample of each counted event, worth what that counted meanwhile.
-func (s *Session) deliver(sample *Sample, yield func(*Sample, error) bool) bool {
+func (s *Session) deliver(raw record.Raw, sample *Sample, yield func(*Sample, error) bool) bool {
 	sample.Thread = s.Machine.Thread(sample.PID, sample.TID)
+	s.complete(sample)
 	values := sample.Readout.Values
 	if len(values) == 0 || values[0].ID == 0 {
-		return yield(sample, nil)
+		return s.postpone(raw, sample) || yield(sample, nil)
 	}
 	for _, v := range values {
 		event, known := s.source.Layout().Event(v.ID)
@@ -114,7 +131,7 @@ func (s *Session) deliver(sample *Sample, yield func(*Sample, error) bool) bool 
 		}
 		s.previous[v.ID] = v.Count
 		sample.Event, sample.ID, sample.Period = event, v.ID, v.Count-previous
-		if !yield(sample, nil) {
+		if !s.postpone(raw, sample) && !yield(sample, nil) {
 			return false
 		}
 	}
@@ -128,6 +145,9 @@ func (s *Session) Stack(sample *Sample) stack.ID {
 	for _, location := range s.Stacks.Locations()[known:] {
 		s.preload(location.Object)
 	}
+	if s.depth > 1 {
+		s.noteEnding(id, sample)
+	}
 	return id
 }
 
@@ -135,9 +155,13 @@ func (s *Session) Stack(sample *Sample) stack.ID {
 // Options.Symbols is set, and source lines unless lines is.
 func (s *Session) Profile(t *aggregate.Tally, lines bool) *aggregate.Profile {
 	locations := s.Stacks.Locations()
-	frames := make([]stack.Frame, len(locations))
-	for i, location := range locations {
-		frames[i] = s.Frame(location, lines)
+	p := &aggregate.Profile{Contexts: t.Contexts, Cells: t.Cells, Stacks: s.Stacks.Stack, Frames: make([]stack.Frame, len(locations))}
+	if s.inline {
+		s.addInlined(p, lines)
+		return p
 	}
-	return &aggregate.Profile{Contexts: t.Contexts, Cells: t.Cells, Stacks: s.Stacks.Stack, Frames: frames}
+	for i, location := range locations {
+		p.Frames[i] = s.Frame(location, lines)
+	}
+	return p
 }

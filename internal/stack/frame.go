@@ -20,10 +20,14 @@ type Frame struct {
 	Start   uint64 // the symbol's address
 	File    string // the source, if it was asked for and is known
 	Line    int
+	Inlined bool // Symbol was inlined into the function at Start
 }
 
-// Name returns the symbol, or else the address.
+// Name returns the symbol, marked if it was inlined, or else the address.
 func (f *Frame) Name() string {
+	if f.Inlined {
+		return f.Symbol + " (inlined)"
+	}
 	if f.Symbol != "" {
 		return f.Symbol
 	}

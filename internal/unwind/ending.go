@@ -17,7 +17,8 @@ const (
 	Unclear                      // it may be whole or not
 	NoDump                       // the kernel could not copy the stack
 	NoFramePointer               // the kernel followed frame pointers into code that has none
-	SkipsCaller                  // the same, but it went on and reached the end
+	SkipsCaller                  // only the sampled function has none, so its caller is missing
+	NeverCame                    // the kernel deferred it, and no record brought it
 
 	Endings // their number
 )

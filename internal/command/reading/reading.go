@@ -26,6 +26,7 @@ type Flags struct {
 
 	objects  object.Options
 	demangle bool
+	inline   bool
 	maxStack uint
 	filter   filterFlags
 	time     string
@@ -44,6 +45,7 @@ func (f *Flags) RegisterNames(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.UintVar(&f.maxStack, "max-stack", 0, "keep only the innermost `n` frames of each stack")
 	flags.BoolVar(&f.demangle, "demangle", true, "demangle C++ and Rust names")
+	flags.BoolVar(&f.inline, "inline", true, "show inlined functions as frames of their own")
 	flags.StringVar(&f.objects.SymFS, "symfs", "", "look for binaries under this `folder`")
 	flags.StringVar(&f.objects.Kallsyms, "kallsyms", "", "a copy of the recorded kernel's /proc/kallsyms (`file`)")
 	flags.StringVarP(&f.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
@@ -64,7 +66,7 @@ func (f *Flags) Configure(cmd *cobra.Command) *perfconfig.Config {
 
 // Session returns the options of a session that names its samples.
 func (f *Flags) Session(cmd *cobra.Command) session.Options {
-	o := session.Options{Objects: f.objects, Depth: int(f.maxStack), Symbols: true}
+	o := session.Options{Objects: f.objects, Depth: int(f.maxStack), Symbols: true, Inline: f.inline}
 	o.Objects.Mangled = !f.demangle
 	o.Objects.Warn = func(warning string) { cli.Noticef(cmd, "%s", warning) }
 	return o
@@ -115,7 +117,7 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	lines, options := needs.has(aggregate.SourceLine, aggregate.SourceFile), f.Session(cmd)
 	options.Symbols = needs.Names || lines || needs.has(aggregate.Symbol) || filters.needSymbols()
 	if !needs.Stacks {
-		options.Depth = 1
+		options.Depth, options.Inline = 1, false
 	}
 	replay := session.New(r, options)
 	var tally aggregate.Tally
@@ -130,7 +132,9 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	default:
 		cli.Noticef(cmd, "%s has no samples", f.Input.Name(cmd))
 	}
-	return &Profile{replay.Profile(&tally, lines), replay, filters}, nil
+	profile := replay.Profile(&tally, lines)
+	WarnOfStacks(cmd, r, replay)
+	return &Profile{profile, replay, filters}, nil
 }
 
 // counter returns a function that adds a sample to tally, with only as much of its
@@ -179,9 +183,6 @@ func warnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session)
 	}
 	if AnyHas(r, record.SampleBranchStack) {
 		cli.Noticef(cmd, "the samples have branch stacks, which sideband does not show. Showing the sampled addresses")
-	}
-	if AnyHas(r, record.SampleStackUser) {
-		cli.Noticef(cmd, "the samples have stack dumps, which sideband does not unwind. User stacks are missing")
 	}
 	if r.Header().Auxtrace {
 		cli.Noticef(cmd, "the recording holds a hardware trace, which sideband does not decode. Showing its ordinary samples")

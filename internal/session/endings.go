@@ -1,0 +1,130 @@
+package session
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Endings counts user stacks by why they end.
+type Endings [unwind.Endings]uint64
+
+type endings struct {
+	known  Endings
+	walked []walked // by stack: those that the kernel made from frame pointers
+}
+
+type walked struct{ samples, atLimit uint64 }
+
+// kernelDepth is the default of kernel.perf_event_max_stack.
+const kernelDepth = 127
+
+func (s *Session) noteEnding(id stack.ID, sample *Sample) {
+	e := &s.endings
+	if sample.Ending != unwind.Unexamined {
+		e.known[sample.Ending]++
+		return
+	}
+	if len(sample.Callchain) == 0 {
+		return
+	}
+	for int(id) >= len(e.walked) {
+		e.walked = append(e.walked, walked{})
+	}
+	e.walked[id].samples++
+	if limit := cmp.Or(s.source.Layout().Attrs()[sample.Event].SampleMaxStack, kernelDepth); len(s.Stacks.Stack(id)) == int(limit) {
+		e.walked[id].atLimit++
+	}
+}
+
+// Endings tells of the samples that were given to Stack. Call it once the recording is read.
+func (s *Session) Endings() Endings {
+	counts := s.endings.known
+	judge := judge{s, make([]verdict, len(s.Stacks.Locations()))}
+	for id, w := range s.endings.walked {
+		if w.samples == 0 {
+			continue
+		}
+		ending := judge.ending(s.Stacks.Stack(stack.ID(id)))
+		if ending == unwind.Unclear {
+			counts[unwind.TooDeep] += w.atLimit
+			w.samples -= w.atLimit
+		}
+		counts[ending] += w.samples
+	}
+	counts[unwind.Unexamined] = 0
+	return counts
+}
+
+// A judge tells from the binaries' unwind information where a walk of frame pointers went wrong.
+type judge struct {
+	*Session
+	verdicts []verdict // by location
+}
+
+type verdict uint8
+
+const (
+	unjudged verdict = iota
+	notUser
+	harmless
+	first     // a thread's own code begins here
+	frameless // the walk misses this function's caller
+	doubtful  // frameless, but it has no name and may be the C library's caller of main
+)
+
+// ending judges a stack. The C library's start-up code seldom has frame pointers, so a
+// stack that reaches main or a thread's start is whole.
+func (j *judge) ending(frames []stack.LocationID) unwind.Ending {
+	ending, leaf := unwind.Unexamined, true
+	for _, id := range frames {
+		if j.verdicts[id] == unjudged {
+			j.verdicts[id] = j.verdict(j.Stacks.Locations()[id])
+		}
+		switch v := j.verdicts[id]; {
+		case v == notUser:
+			continue
+		case ending == unwind.SkipsCaller && (v == first || v == doubtful):
+			return ending
+		case v == first:
+			return unwind.Whole
+		case v == doubtful:
+			return unwind.Unclear
+		case v == frameless && !leaf:
+			return unwind.NoFramePointer
+		case v == frameless:
+			ending = unwind.SkipsCaller
+		case leaf:
+			ending = unwind.Unclear
+		}
+		leaf = false
+	}
+	if ending == unwind.SkipsCaller && len(frames) < j.depth {
+		return unwind.NoFramePointer
+	}
+	return ending
+}
+
+func (j *judge) verdict(l stack.Location) verdict {
+	switch {
+	case l.Mode != record.ModeUser:
+		return notUser
+	case l.Object == nil || l.Object.Kind != machine.File:
+		return harmless
+	}
+	framing := j.table(l.Object).Framing(l.Position, l.Return)
+	name := j.Frame(l, false).Symbol
+	switch {
+	case framing == unwind.Outermost, slices.Contains([]string{"main", "__libc_start_call_main", "__libc_start_main", "start_thread"}, name):
+		return first
+	case framing != unwind.Frameless:
+		return harmless
+	case name == "" && l.Return:
+		return doubtful
+	}
+	return frameless
+}
