@@ -48,6 +48,7 @@ type Event struct {
 
 type line struct {
 	Event
+	asked    string // the name before any fallback
 	counters []perf.Counter
 	// measure, if set, gives the count in place of counters.
 	measure func() (uint64, error)
@@ -91,7 +92,7 @@ func (s *Set) add(spec record.Spec, source string) *line {
 	if spec.Tool != record.ToolNone {
 		source = sourceTool
 	}
-	l := &line{Event: Event{Spec: spec, Source: source}}
+	l := &line{Event: Event{Spec: spec, Source: source}, asked: spec.Name}
 	s.lines = append(s.lines, l)
 	return l
 }
@@ -193,7 +194,7 @@ func (s *Set) Switch(name string, on bool) error {
 	}
 	var errs []error
 	for _, l := range s.lines {
-		if l.Spec.Name == name {
+		if l.Spec.Name == name || l.asked == name {
 			for _, counter := range l.counters {
 				errs = append(errs, act(counter))
 			}

@@ -94,7 +94,7 @@ func TestSixteenUsers(t *testing.T) {
 		for range 16 {
 			runs = append(runs, steer(t, append(mode, "-e", "cycles,instructions", "-p", target.pid())...))
 		}
-		target.ask(t, "fault", 1000)
+		target.ask(t, "fault", 20000) // long enough for the kernel to give each its turn
 		for _, s := range runs {
 			for _, row := range s.stop(t).rows {
 				if shared := mode != nil; (row.Percent == 100) != shared || (row.Source == "bpf") != shared || shared && !(row.value() > 0) {
