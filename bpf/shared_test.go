@@ -16,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -67,6 +68,18 @@ func TestSharedContextSwitches(t *testing.T) {
 	whileEnabled(t, func() { p.do("sleep", 500) }, plain, shared)
 	if got, want := countOf(t, shared).Value, countOf(t, plain).Value; got == 0 || got > want || got+5 < want {
 		t.Errorf("got %d switches, want %d", got, want)
+	}
+}
+
+func TestSharedTracepoint(t *testing.T) {
+	needSharing(t)
+	specs, err := pmu.System().Parse("raw_syscalls:sys_enter")
+	if err != nil {
+		t.Skipf("needs system call tracepoints: %v", err)
+	}
+	shared, plain := countCommand(t, faulterCommand(t, "sleep", "100"), specs[0], false)
+	if shared.Value < 100 || shared.Value != plain.Value {
+		t.Errorf("got %d system calls, want %d", shared.Value, plain.Value)
 	}
 }
 

@@ -130,8 +130,11 @@ func OpenSharedCgroups(cpus perf.CPUs, cgroups []string, spec record.Spec, optio
 
 // checkSliceable refuses events that do not belong to the task which is running when they are counted.
 func checkSliceable(spec record.Spec) error {
-	scheduler := spec.Attr.Type == record.PMUTracepoint && (strings.HasPrefix(spec.Name, "sched:") || !strings.Contains(spec.Name, ":"))
-	if scheduler || spec.Attr.Type == record.PMUSoftware && spec.Attr.Config == record.SoftwareCgroupSwitches {
+	tracepoint := spec.Attr.Type == record.PMUTracepoint
+	switch system, _, named := strings.Cut(spec.Name, ":"); {
+	case tracepoint && !named:
+		return errors.New("a tracepoint that is not named SYSTEM:EVENT may be one that fires for another task")
+	case tracepoint && system == "sched", spec.Attr.Type == record.PMUSoftware && spec.Attr.Config == record.SoftwareCgroupSwitches:
 		return errors.New("the scheduler's events can fire between two tasks, or for another task")
 	}
 	return nil

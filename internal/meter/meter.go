@@ -56,6 +56,7 @@ type object struct {
 	constants map[string]uint64
 	sizes     map[string]int       // entries, by map
 	borrowed  map[string]*ebpf.Map // maps that exist already
+	unused    []string             // programs not to load
 	target    *ebpf.Program        // for fentry and fexit
 	function  string
 }
@@ -77,6 +78,9 @@ func (o object) load() (*ebpf.Collection, error) {
 		binary.NativeEndian.PutUint64(section[variable.Offset:], value)
 	}
 	clear(spec.Variables)
+	for _, name := range o.unused {
+		delete(spec.Programs, name)
+	}
 	for name, size := range o.sizes {
 		spec.Maps[name].MaxEntries = uint32(size)
 	}

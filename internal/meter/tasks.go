@@ -44,13 +44,15 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 	}
 	count, inherit := len(tasks.Threads), uint64(0)
 	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
-	var vital []string
+	var vital, unused []string
 	if tasks.Inherit {
 		inherit, vital = 1, append(vital, "birth")
 	}
 	if tasks.OnExec {
 		hooks = append(hooks, hook{"begin", "task_rename"})
 		vital = append(vital, "begin")
+	} else {
+		unused = append(unused, "begin")
 	}
 	// Once the last of a known number of seeds is claimed, the programs stop looking for more.
 	seedCount, room := uint64(count), count
@@ -59,6 +61,7 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 	}
 	f, err := s.follow(object{
 		name:      "tasks",
+		unused:    unused,
 		constants: map[string]uint64{"inherit": inherit, "seed_count": seedCount, "namespace_device": device, "namespace_inode": inode},
 		sizes:     map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
 	})
