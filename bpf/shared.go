@@ -119,6 +119,7 @@ func (s *Shared) totals() ([]meter.Total, error) {
 }
 
 // Close ends this use of the counter, which stops with its last user. Later calls do nothing.
+// Close several counters newest first: in any other order the kernel waits for RCU grace periods.
 func (s *Shared) Close() error {
 	s.source.mu.Lock()
 	defer s.source.mu.Unlock()
