@@ -209,8 +209,12 @@ func (s *Set) Switch(name string, on bool) error {
 	return join(errs)
 }
 
-// Close releases the counters.
-func (s *Set) Close() error { return s.each(part.Close) }
+// Close releases the counters, the newest first: to detach the oldest BPF program from
+// a tracepoint while others remain makes the kernel wait for RCU each time.
+func (s *Set) Close() error {
+	slices.Reverse(s.parts)
+	return s.each(part.Close)
+}
 
 func (s *Set) each(act func(part) error) error {
 	var errs []error

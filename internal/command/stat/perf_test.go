@@ -76,7 +76,7 @@ func TestOutputMatchesPerf(t *testing.T) {
 		"-e task-clock,faults,software/config=999/ true",
 		"-n true",
 		"-C 0 -e cs true",
-		"-e cs -I 100000 --summary true",
+		"-a -e cs -I 10 --interval-count 1 --summary",
 		"-e cs -t " + idle.pid() + " --per-thread --timeout 10",
 		"-e cs -t " + idle.pid() + " --per-thread -I 10 --interval-count 1",
 	}
