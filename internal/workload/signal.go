@@ -10,7 +10,7 @@ import (
 )
 
 // Interrupts catches the signals that ask a measurement to end: SIGINT, SIGTERM and,
-// unless nohup has set it aside, SIGHUP. Give the channel to [signal.Stop] when done.
+// unless nohup has set it aside, SIGHUP. [signal.Stop] undoes it.
 func Interrupts() chan os.Signal {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)

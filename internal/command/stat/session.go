@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 
 	"golang.org/x/sys/unix"
 
@@ -38,8 +37,8 @@ func (s *session) run() (err error) {
 		return err
 	}
 	defer s.control.close()
+	// They stay caught until the process ends: to let go costs a round trip to another thread for each.
 	s.interrupts = workload.Interrupts()
-	defer signal.Stop(s.interrupts)
 	if len(s.plan.command) == 0 {
 		ctx, cancel := context.WithCancel(context.Background())
 		defer cancel()
