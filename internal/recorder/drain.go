@@ -9,8 +9,9 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-// roundInterval is the longest that a record waits in a ring.
-const roundInterval = 500 * time.Millisecond
+// roundInterval is the longest that a record waits in a ring. It leaves a round
+// time to put it in the file within a second.
+const roundInterval = 800 * time.Millisecond
 
 // Run drains the rings until Stop is called, or the target's tasks have all exited.
 func (r *Recorder) Run() error {
