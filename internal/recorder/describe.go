@@ -96,9 +96,7 @@ func (r *Recorder) describeTasks() error {
 	threads := r.target.Threads
 	switch {
 	case r.options.Held && threads.Len() > 0:
-		// The first samples may come before the exec has named the task. This is perf's name for it.
-		pid := int32(threads.Slice()[0])
-		return r.write(&record.Comm{PID: pid, TID: pid, Name: "perf-exec"})
+		return r.describeHeld(threads.Slice()[0])
 	case threads.Len() == 0:
 		return r.writeTasks(r.system.AllProcesses())
 	}
@@ -108,6 +106,15 @@ func (r *Recorder) describeTasks() error {
 		}
 	}
 	return r.writeTasks(r.system.Threads(threads.Slice()))
+}
+
+// describeHeld writes what a command's exec will not.
+func (r *Recorder) describeHeld(pid int) error {
+	// The first samples may come before the exec has named the task. This is perf's name for it.
+	if err := r.write(&record.Comm{PID: int32(pid), TID: int32(pid), Name: "perf-exec"}); err != nil || !r.options.Namespaces {
+		return err
+	}
+	return r.write(r.system.Namespaces(pid, pid))
 }
 
 func (r *Recorder) writeTasks(records iter.Seq2[record.Record, error]) error {

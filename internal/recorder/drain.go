@@ -74,6 +74,15 @@ func (r *Recorder) round() error {
 type sampleTally Recorder
 
 func (t *sampleTally) Write(batch []byte) (int, error) {
+	// The copy streams the batch into this CPU's cache, where the walk does not wait on each header.
+	n, err := t.sink.Write(batch)
+	if err == nil {
+		t.count(batch)
+	}
+	return n, err
+}
+
+func (t *sampleTally) count(batch []byte) {
 	var first, last []byte
 	for rest := batch; len(rest) >= record.HeaderSize; {
 		size := int(binary.NativeEndian.Uint16(rest[6:]))
@@ -95,7 +104,6 @@ func (t *sampleTally) Write(batch []byte) (int, error) {
 			t.account.sampledAt(at)
 		}
 	}
-	return t.sink.Write(batch)
 }
 
 func (r *Recorder) drainMetadata() error {

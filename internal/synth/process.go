@@ -78,8 +78,7 @@ func (s *System) process(pid int, tids []int, yield func(record.Record, error) b
 }
 
 func (s *System) thread(pid, tid, parent int) []record.Record {
-	task := s.procPath(pid, "task", strconv.Itoa(tid))
-	name, err := os.ReadFile(task + "/comm")
+	name, err := os.ReadFile(s.procPath(pid, "task", strconv.Itoa(tid), "comm"))
 	if err != nil {
 		return nil
 	}
@@ -90,21 +89,22 @@ func (s *System) thread(pid, tid, parent int) []record.Record {
 		&record.Comm{PID: int32(pid), TID: int32(tid), Name: comm[:min(len(comm), 15)]},
 	}
 	if s.options.Namespaces {
-		records = append(records, &record.Namespaces{PID: int32(pid), TID: int32(tid), Links: namespaces(task)})
+		records = append(records, s.Namespaces(pid, tid))
 	}
 	return records
 }
 
-func namespaces(task string) []record.Namespace {
+// Namespaces describes those of one thread. One that cannot be read is left zero.
+func (s *System) Namespaces(pid, tid int) *record.Namespaces {
 	kinds := [...]string{"net", "uts", "ipc", "pid", "user", "mnt", "cgroup"}
 	links := make([]record.Namespace, len(kinds))
 	for i, kind := range kinds {
 		var stat syscall.Stat_t
-		if syscall.Stat(task+"/ns/"+kind, &stat) == nil {
+		if syscall.Stat(s.procPath(tid, "ns", kind), &stat) == nil {
 			links[i] = record.Namespace{Device: stat.Dev, Inode: stat.Ino}
 		}
 	}
-	return links
+	return &record.Namespaces{PID: int32(pid), TID: int32(tid), Links: links}
 }
 
 // Cgroups describes every cgroup of the hierarchy that is mounted at dir.

@@ -129,8 +129,8 @@ func TestIdleRecordingIsFlushed(t *testing.T) {
 		must(t, err)
 		defer file.Close()
 		samples := 0
-		for raw := range file.Records() {
-			if raw.Type == record.TypeSample {
+		for raw, err := range file.Records() {
+			if err == nil && raw.Type == record.TypeSample {
 				samples++
 			}
 		}

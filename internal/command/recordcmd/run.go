@@ -181,8 +181,7 @@ func (s *session) status() error {
 	if s.work == nil {
 		return s.raise()
 	}
-	exit, ended := s.work.Exit()
-	if !ended && s.target.Kind != target.Command && s.received.Load() == 0 {
+	if _, ended := s.work.Exit(); !ended && s.target.Kind != target.Command && s.received.Load() == 0 {
 		s.work.Close() // it was only to set the time, and the target has gone
 		return nil
 	}
@@ -190,7 +189,8 @@ func (s *session) status() error {
 	if err := s.raise(); err != nil {
 		return err
 	}
-	if exit, _ = s.work.Exit(); exit.Signal != 0 && exit.Signal != syscall.SIGINT && exit.Signal != syscall.SIGPIPE {
+	exit, _ := s.work.Exit()
+	if exit.Signal != 0 && exit.Signal != syscall.SIGINT && exit.Signal != syscall.SIGPIPE {
 		s.notice("%s: %v", s.argv[0], exit.Signal)
 	}
 	if exit.Status != 0 {

@@ -38,7 +38,7 @@ func main() {
 			check(err)
 		}
 		for start := cpuTime(); cpuTime()-start < *duration; {
-			spin()
+			runtime.KeepAlive(spin())
 		}
 		for i := range *calls {
 			_, _ = unix.Getpriority(unix.PRIO_PROCESS, i%10) // there need be no such process
