@@ -74,7 +74,6 @@ func (r *Recorder) round() error {
 type sampleTally Recorder
 
 func (t *sampleTally) Write(batch []byte) (int, error) {
-	// The copy streams the batch into this CPU's cache, where the walk does not wait on each header.
 	n, err := t.sink.Write(batch)
 	if err == nil {
 		t.count(batch)

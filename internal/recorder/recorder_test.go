@@ -49,6 +49,7 @@ func TestRingSize(t *testing.T) {
 		rings, want int
 	}{
 		{"the default", Sampling{}, []record.Spec{clock}, 2, 512 << 10},
+		{"10 kHz with stacks", Sampling{Frequency: 10_000, CallGraph: true}, []record.Spec{clock}, 2, 2 << 20},
 		{"100 kHz with stacks", Sampling{Frequency: 100_000, CallGraph: true}, []record.Spec{clock}, 2, 4 << 20},
 		{"the same as a period", Sampling{Period: 10_000, CallGraph: true}, []record.Spec{clock}, 2, 4 << 20},
 		{"many tracepoints", Sampling{}, slices.Repeat([]record.Spec{tracepoint}, 100), 2, 16 << 20},

@@ -137,9 +137,10 @@ func ClampFrequency(specs []record.Spec, limit uint64) (asked uint64) {
 }
 
 const (
-	minRingBytes  = 512 << 10 // perf's default
-	maxRingBytes  = 16 << 20
-	allRingsBytes = 256 << 20
+	minRingBytes   = 512 << 10 // perf's default
+	cheapRingBytes = 2 << 20
+	maxRingBytes   = 16 << 20
+	allRingsBytes  = 256 << 20
 
 	// unknownRate stands in for the samples a second of an event that counts its period.
 	unknownRate = 200_000
@@ -155,13 +156,14 @@ func metadataPages() int {
 }
 
 // ringPages returns the size for rings that wake their reader when half full, and
-// then still have room for 50 ms of samples.
+// then still have room for 50 ms of samples. A wake-up costs more than its bytes,
+// so while rings are cheap they hold a second.
 func ringPages(specs []record.Spec, rings int) int {
 	var perSecond uint64
 	for _, spec := range specs {
 		perSecond += sampleRate(spec.Attr) * sampleBytes(spec.Attr)
 	}
-	wanted := uint64(1) << bits.Len64(perSecond/10)
+	wanted := uint64(1) << bits.Len64(max(perSecond/10, min(perSecond, cheapRingBytes-1)))
 	limit := uint64(1) << bits.Len(uint(allRingsBytes/max(1, rings))) >> 1
 	return int(max(minRingBytes, min(wanted, maxRingBytes, limit))) / os.Getpagesize()
 }
