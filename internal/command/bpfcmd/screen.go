@@ -78,10 +78,16 @@ func (s *screen) close() error {
 
 // handle gives the terminal back while the process is suspended.
 func (s *screen) handle(received os.Signal) error {
-	switch received {
-	case unix.SIGTSTP:
-		return errors.Join(s.leave(), unix.Kill(os.Getpid(), unix.SIGSTOP))
-	case unix.SIGCONT:
+	if received == unix.SIGTSTP {
+		if err := errors.Join(s.leave(), unix.Kill(os.Getpid(), unix.SIGSTOP)); err != nil {
+			return err
+		}
+		// Another thread may take the signal, and this one must draw nothing meanwhile.
+		for received != unix.SIGCONT {
+			received = <-s.signals
+		}
+	}
+	if received == unix.SIGCONT {
 		return s.enter()
 	}
 	return nil
