@@ -46,7 +46,7 @@ func checkPerCPU(spec record.Spec, online perf.CPUs) error {
 		return errors.New("BPF cannot count a group together")
 	case spec.Filter != "":
 		return errors.New("BPF cannot apply a filter")
-	case spec.Attr.Type == record.PMUBreakpoint || spec.PMU == "kprobe" || spec.PMU == "uprobe":
+	case spec.Attr.Type == record.PMUBreakpoint || spec.Probe != nil || spec.PMU == "kprobe" || spec.PMU == "uprobe":
 		return errors.New("a breakpoint or probe would fire in every task")
 	case spec.CPUOnly || spec.Snapshot || spec.PerPackage:
 		return errors.New("the event does not belong to a single CPU")

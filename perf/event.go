@@ -24,6 +24,7 @@ type Event struct {
 	err            error
 	steps          []Fallback
 	userOnly       bool
+	misses         misses
 	everywhere     bool // of a leader: it follows each thread with a descriptor on every online CPU
 
 	// The list's mutex guards these.
@@ -56,6 +57,9 @@ func (e *Event) Spec() record.Spec {
 	}
 	spec := e.spec
 	spec.CPUs = slices.Clone(spec.CPUs)
+	if spec.Probe != nil {
+		spec.Probe = new(*spec.Probe)
+	}
 	return spec
 }
 

@@ -20,6 +20,7 @@ type List struct {
 	target    Target
 	events    []*Event
 	fallbacks []Fallback
+	tracing   tracing
 	owner     uintptr // the goroutine that called OpenSelf
 
 	closing sync.Once
@@ -122,7 +123,7 @@ func (e *Event) leads() bool {
 	return e.err == nil && e.group[0] == e && slices.ContainsFunc(e.group, func(e *Event) bool { return !e.closed })
 }
 
-// Close releases the descriptors and rings, and ends a [List.Poll] that is waiting.
+// Close releases the descriptors, rings and probes, and ends a [List.Poll] that is waiting.
 // Later calls do nothing.
 func (l *List) Close() (err error) {
 	if l == nil || l.calls == nil {
@@ -148,6 +149,7 @@ func (l *List) close() (err error) {
 	for _, e := range slices.Backward(l.events) {
 		err = also(err, e.release())
 	}
+	err = also(err, l.tracing.close())
 	if l.owner == sys.Goroutine() {
 		runtime.UnlockOSThread()
 	}

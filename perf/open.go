@@ -29,7 +29,8 @@ type Options struct {
 	// follow no thread cannot wait for that, and are enabled at once.
 	OnExec bool
 	// KeepUnsupported keeps an event that this machine cannot count in the list, with
-	// its [Event.Err] set. Otherwise such an event fails the whole list.
+	// its [Event.Err] set. Otherwise such an event fails the whole list, as a probe
+	// that cannot be defined always does.
 	KeepUnsupported bool
 	// RingPages, if not 0, maps the rings as [List.Map] does, before any event is enabled.
 	RingPages int
@@ -47,6 +48,7 @@ const (
 // Open opens the events on every CPU and thread of the target, disabled. On failure it
 // leaves nothing open. The flags of an attr that say when and whom it counts (disabled,
 // inherit and enable-on-exec) come from the options, and the read format is added to.
+// A spec's probe is defined now, which needs root, and removed when the list is closed.
 func Open(target Target, specs []record.Spec, options Options) (*List, error) {
 	if options.calls == nil {
 		options.calls = sys.Kernel{}
@@ -54,10 +56,16 @@ func Open(target Target, specs []record.Spec, options Options) (*List, error) {
 	if err := check(target, specs); err != nil {
 		return nil, err
 	}
-	list, err := attach(target, specs, options)
+	tracing, specs, err := defineProbes(specs)
 	if err != nil {
 		return nil, err
 	}
+	list, err := attach(target, specs, options)
+	if err != nil {
+		return nil, also(err, tracing.close())
+	}
+	list.tracing = tracing
+	list.noteMisses()
 	if options.RingPages != 0 {
 		err = list.Map(options.RingPages)
 	}
@@ -221,6 +229,9 @@ func (o *opener) newEvent(spec record.Spec) *Event {
 func nameOf(spec record.Spec) string {
 	if spec.Name != "" {
 		return spec.Name
+	}
+	if spec.Probe != nil {
+		return "the probe on " + cmp.Or(spec.Probe.Symbol, spec.Probe.Path)
 	}
 	return fmt.Sprintf("event %d/%#x", spec.Attr.Type, spec.Attr.Config)
 }

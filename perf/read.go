@@ -183,7 +183,8 @@ func (e *Event) groupReadHidesLoss() bool {
 // count returns the event's part of what was read through one of its group's events.
 func (e *Event) count(through *Event, readout *record.Readout, i int) Count {
 	c := Count{Value: readout.Values[i].Count, Enabled: readout.Enabled, Running: readout.Running, UserOnly: e.userOnly}
-	if through.readsLost() && (through.spec.Attr.ReadFormat&record.FormatGroup == 0 || !e.groupReadHidesLoss()) {
+	// A child's copy always reads 0, so any other figure is the true one.
+	if through.readsLost() && (through.spec.Attr.ReadFormat&record.FormatGroup == 0 || !e.groupReadHidesLoss() || readout.Values[i].Lost > 0) {
 		c.Lost, c.LostKnown = readout.Values[i].Lost, true
 	}
 	return c

@@ -9,6 +9,7 @@
 //	cpu/event=0x3c,name=clock/k       a unit's terms and aliases, from sysfs
 //	sched:sched_wak*                  tracepoints
 //	mem:0x1000/8:w                    breakpoints
+//	uprobe:./app:main.work            probes, and uretprobe:, kprobe: and kretprobe:
 //	{cycles,instructions}:u           groups
 //	duration_time                     figures that the tool measures
 //
@@ -77,6 +78,10 @@ func (c *Catalog) Same(a, b record.Spec) bool {
 	}
 	if a.Filter != b.Filter || a.Cgroup != b.Cgroup {
 		return false
+	}
+	if a.Probe != nil || b.Probe != nil {
+		a.Attr.Config, b.Attr.Config = 0, 0 // each opening gives it a new id
+		return a.Probe != nil && b.Probe != nil && *a.Probe == *b.Probe && identity(a.Attr) == identity(b.Attr)
 	}
 	x, y := identity(a.Attr), identity(b.Attr)
 	if x.Type == y.Type || x.Type == record.PMUSoftware || y.Type == record.PMUSoftware {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/sideband-perf/sideband/internal/spelling"
 )
 
 // Error says where, and why, a list of events was refused.
@@ -57,52 +59,6 @@ func (t token) errorf(format string, args ...any) *Error {
 // unknownf is errorf for a word that is not one of known.
 func (t token) unknownf(known []string, format string, args ...any) *Error {
 	err := t.errorf(format, args...)
-	err.Suggestion = nearest(t.text, known)
+	err.Suggestion = spelling.Nearest(t.text, known)
 	return err
-}
-
-// nearest returns the name that word is most likely a slip for, or "".
-func nearest(word string, names []string) string {
-	word = strings.ToLower(word)
-	best, limit := "", min(len(word)/3, 6)
-	for _, name := range names {
-		if max(len(name)-len(word), len(word)-len(name)) > limit {
-			continue
-		}
-		if d := distance(word, strings.ToLower(name)); d <= limit {
-			best, limit = name, d-1
-		}
-	}
-	if best != "" || len(word) < 3 {
-		return best
-	}
-	for _, name := range names { // perhaps it was cut short
-		if strings.HasPrefix(strings.ToLower(name), word) {
-			return name
-		}
-	}
-	return ""
-}
-
-// distance counts the insertions, deletions, changes and swaps that turn a into b.
-func distance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		older, old, row = old, row, older
-		row[0] = i + 1
-		for j := range len(b) {
-			change := old[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, old[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }

@@ -65,8 +65,9 @@ func joinTerms(terms []term) string {
 type parser struct {
 	scanner
 	*machine
-	start int // of the event being read
-	count int // of events so far
+	start  int // of the event being read
+	count  int // of events so far
+	probes int
 }
 
 func (p *parser) list() ([]record.Spec, error) {
@@ -181,6 +182,8 @@ func (p *parser) event() ([]event, error) {
 	read := p.named
 	if strings.EqualFold(ph.head.text, "mem") && p.take(":") {
 		read = p.breakpoint
+	} else if hasWord(probeKinds, strings.ToLower(ph.head.text)) && p.take(":") {
+		read = p.probe
 	}
 	events, err := read(&ph)
 	if err != nil {
@@ -199,7 +202,7 @@ func (p *parser) event() ([]event, error) {
 	return events, modify(events, ph.modifiers)
 }
 
-// named reads the rest of any event but a breakpoint, and looks it up.
+// named reads the rest of any event but a breakpoint or a probe, and looks it up.
 func (p *parser) named(ph *phrase) ([]event, error) {
 	if before := p.scanner; p.take(":") {
 		if ph.second = p.word(); p.isModifiers(*ph) {

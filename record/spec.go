@@ -19,6 +19,9 @@ type Spec struct {
 	// It is for the tool that samples the event, and overrides that tool's default.
 	CallGraph string
 
+	// Probe, if set, is defined as a tracepoint while the event is open, and decides Attr's type and config.
+	Probe *Probe
+
 	Filter string // a tracepoint filter
 	Cgroup string // count only this cgroup, in place of the target's
 
@@ -32,6 +35,18 @@ type Spec struct {
 	Snapshot   bool // the count is a level, not a running total
 
 	Tool Tool // if set, the event is not the kernel's and Attr is unused
+}
+
+// Probe is a place in a program or in the kernel at which an event fires.
+type Probe struct {
+	Path   string // the program or library; empty for the kernel
+	Symbol string // the function; with a Path it is only a label
+	Offset uint64 // from the start of the file, or from the kernel's Symbol
+
+	// Return fires when the function returns. That crashes a Go program.
+	Return bool
+	// MaxActive is how many calls a return probe in the kernel can follow at once; 0 for the kernel's choice.
+	MaxActive int
 }
 
 // Tool names a figure that is measured without a kernel event, in nanoseconds.

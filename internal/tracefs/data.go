@@ -16,7 +16,7 @@ import (
 
 // TracingData returns the formats of the tracepoints among specs, packed as
 // perf.data's header feature 1 holds them, or nil if there are none. perf does not
-// open a recording of tracepoints without it.
+// open a recording of tracepoints without it. A probe's spec must be that of its open event.
 func TracingData(specs []record.Spec) ([]byte, error) {
 	if !slices.ContainsFunc(specs, func(s record.Spec) bool { return s.Attr.Type == record.PMUTracepoint }) {
 		return nil, nil
@@ -26,18 +26,20 @@ func TracingData(specs []record.Spec) ([]byte, error) {
 		return nil, err
 	}
 	defer trace.Close()
-	points, err := identify(trace, specs)
+	probes, _ := trace.listed(uprobeList) // these are only guesses
+	kprobes, _ := trace.listed(kprobeList)
+	points, err := identify(trace, specs, append(probes, kprobes...)...)
 	if err != nil {
 		return nil, err
 	}
 	return pack(trace, points)
 }
 
-// identify finds the tracepoint of each id. It tries the spec's name first, since
-// reading every id takes tens of milliseconds.
-func identify(trace fs.FS, specs []record.Spec) ([]Tracepoint, error) {
+// identify finds the tracepoint of each id. It tries the guesses and the spec's name
+// first, since reading every id takes tens of milliseconds.
+func identify(trace fs.FS, specs []record.Spec, guesses ...Tracepoint) ([]Tracepoint, error) {
 	missing := map[uint64]bool{}
-	var guesses, found []Tracepoint
+	var found []Tracepoint
 	for _, spec := range specs {
 		if spec.Attr.Type != record.PMUTracepoint {
 			continue

@@ -40,7 +40,11 @@ func (s *session) header() (h perfdata.Header, err error) {
 			h.ClockResolution = uint64(resolution.Nano())
 		}
 	}
-	h.TracingData, err = tracefs.TracingData(s.specs)
+	var opened []record.Spec
+	for _, e := range s.recorder.Events() {
+		opened = append(opened, e.Spec)
+	}
+	h.TracingData, err = tracefs.TracingData(opened)
 	return h, err
 }
 

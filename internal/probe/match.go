@@ -1,0 +1,148 @@
+package probe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/spelling"
+)
+
+// UnknownError reports a name that no function of a program has.
+type UnknownError struct {
+	Path, Symbol string
+	Suggestion   string // the nearest name, if one is near
+}
+
+func (e *UnknownError) Error() string {
+	text := fmt.Sprintf("%s has no function %q", e.Path, e.Symbol)
+	if e.Suggestion == "" {
+		text += "\nIt may have been inlined or stripped, or be in a library that the program loads"
+	}
+	return text
+}
+
+// match finds the function that a name means: the linker's name if there is one, then the
+// source's, with or without parameters, and then one that leaves out qualifiers.
+func match(program *object.Program, name string) (object.Symbol, error) {
+	tight, loose := withoutSpaces(name), simplified(name)
+	qualified := strings.ContainsAny(name, ".:")
+	for _, matches := range []func(symbol string) bool{
+		func(symbol string) bool { return symbol == name || unversioned(symbol) == name },
+		func(symbol string) bool {
+			plain, full := object.SourceNames(unversioned(symbol))
+			return !isCold(symbol) && (withoutSpaces(plain) == tight || withoutSpaces(full) == tight)
+		},
+		func(symbol string) bool {
+			plain, _ := object.SourceNames(unversioned(symbol))
+			before, ok := strings.CutSuffix(simplified(plain), loose)
+			// Brackets that the user wrote are not to be ignored, and neither is a bare name's lack of a scope.
+			return ok && !isCold(symbol) && !strings.ContainsAny(name, "<[") && (before == "" || qualified && endsScope(before))
+		},
+	} {
+		found := slices.DeleteFunc(slices.Clone(program.Functions), func(f object.Symbol) bool { return !matches(f.Name) })
+		slices.SortStableFunc(found, func(a, b object.Symbol) int { return cmp.Compare(a.Start, b.Start) })
+		found = slices.CompactFunc(found, func(a, b object.Symbol) bool { return a.Start == b.Start })
+		if len(found) > 1 {
+			found = preferCurrent(program, name, found)
+		}
+		if len(found) == 1 {
+			return found[0], nil
+		}
+		if len(found) > 1 {
+			return object.Symbol{}, ambiguous(name, found)
+		}
+	}
+	return object.Symbol{}, &UnknownError{program.Path, name, suggest(program.Functions, name)}
+}
+
+// preferCurrent picks, from the versions of a library's function, the one that new programs link to.
+func preferCurrent(program *object.Program, name string, found []object.Symbol) []object.Symbol {
+	addr, versioned := program.DefaultVersion(name)
+	if i := slices.IndexFunc(found, func(f object.Symbol) bool { return f.Start == addr }); versioned && i >= 0 {
+		return found[i : i+1]
+	}
+	return found
+}
+
+func withoutSpaces(name string) string { return strings.ReplaceAll(name, " ", "") }
+
+func unversioned(symbol string) string {
+	if name, version, _ := strings.Cut(symbol, "@"); version != "plt" {
+		return name
+	}
+	return symbol
+}
+
+// isCold reports whether a symbol is the rarely run part of a function, which no call enters.
+func isCold(symbol string) bool {
+	return strings.HasSuffix(symbol, ".cold") || strings.Contains(symbol, ".cold.")
+}
+
+func endsScope(text string) bool { return strings.ContainsAny(text[len(text)-1:], "/.:") }
+
+// simplified drops what people leave out: type arguments, the trait in Rust's
+// <Type as Trait>::method, Go's (*T), and the suffixes of a compiler's copies.
+func simplified(name string) string {
+	for _, suffix := range []string{".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".abi0"} {
+		name, _, _ = strings.Cut(name, suffix)
+	}
+	for _, change := range [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"::<", "<"}} {
+		name = strings.ReplaceAll(name, change[0], change[1])
+	}
+	name, operator, isOperator := strings.Cut(name, "::operator")
+	if isOperator {
+		operator = "::operator" + operator
+	}
+	var kept []byte
+	depth, inSelf := 0, false
+	if strings.HasPrefix(name, "<") {
+		name, inSelf = name[1:], true
+	}
+	for i := range len(name) {
+		switch c := name[i]; {
+		case c == '<' || c == '[':
+			depth++
+		case depth == 0 && inSelf && strings.HasPrefix(name[i:], " as "):
+			depth, inSelf = 1, false
+		case c == '>' || c == ']':
+			depth = max(0, depth-1)
+		case depth == 0:
+			kept = append(kept, c)
+		}
+	}
+	return withoutSpaces(string(kept) + operator)
+}
+
+func ambiguous(name string, found []object.Symbol) error {
+	const shown = 10
+	text := fmt.Sprintf("%q names %d functions\nGive one's full name, or its address:", name, len(found))
+	for _, f := range found[:min(shown, len(found))] {
+		_, full := object.SourceNames(f.Name)
+		text += fmt.Sprintf("\n    %#x  %.200s", f.Start, safe.Text(full))
+	}
+	if len(found) > shown {
+		text += fmt.Sprintf("\n    and %d more", len(found)-shown)
+	}
+	return errors.New(text)
+}
+
+// suggest returns a function that has the name in some scope, or else the nearest name.
+func suggest(functions []object.Symbol, name string) string {
+	var names []string
+	for _, f := range functions {
+		if strings.HasSuffix(f.Name, "@plt") {
+			continue
+		}
+		plain, _ := object.SourceNames(unversioned(f.Name))
+		if before, ok := strings.CutSuffix(plain, name); ok && before != "" && endsScope(before) {
+			return plain
+		}
+		names = append(names, plain)
+	}
+	return spelling.Nearest(name, names)
+}
