@@ -11,6 +11,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/buildidlist"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/configcmd"
+	"github.com/sideband-perf/sideband/internal/command/convert"
+	"github.com/sideband-perf/sideband/internal/command/diff"
 	"github.com/sideband-perf/sideband/internal/command/evlist"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
@@ -37,6 +39,8 @@ func newRoot() *cobra.Command {
 		recordcmd.New(),
 		report.New(),
 		annotate.New(),
+		diff.New(),
+		convert.New(),
 		list.New(),
 		evlist.New(),
 		buildidlist.New(),

@@ -150,11 +150,7 @@ func (b *builder) add(index int32) {
 		return
 	}
 	locations := b.profile.Stacks(cell.Stack)
-	last := int32(len(locations) - 1)
-	own := int32(0) // as in perf, a sample belongs to the function that has a symbol
-	for own < last && b.profile.Frames[locations[own]].Inlined {
-		own++
-	}
+	last, own := int32(len(locations)-1), b.profile.Own(locations)
 	self := b.row(cell.Context, locations[own], last-own)
 	if self != nil || !b.Relative {
 		b.Totals[column].add(cell.Weight)

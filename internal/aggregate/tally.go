@@ -50,12 +50,14 @@ type Tally struct {
 	others    map[uint64]int32 // the cells of stacks seen in several contexts
 }
 
-// Add counts one sample.
-func (t *Tally) Add(c Context, id stack.ID, period uint64) {
+// Add counts one sample, and returns the index of its cell.
+func (t *Tally) Add(c Context, id stack.ID, period uint64) int32 {
 	if len(t.Contexts) == 0 || t.Contexts[t.recent] != c {
 		t.recent = t.context(c)
 	}
-	t.Cells[t.cell(t.recent, id)].add(Weight{1, period})
+	cell := t.cell(t.recent, id)
+	t.Cells[cell].add(Weight{1, period})
+	return cell
 }
 
 func (t *Tally) context(c Context) int32 {

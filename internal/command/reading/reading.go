@@ -74,9 +74,10 @@ func (f *Flags) Session(cmd *cobra.Command) session.Options {
 
 // Needs says what a view will tell apart. What it does not need is not kept.
 type Needs struct {
-	Keys   []aggregate.Key
-	Stacks bool // callers, and not only the sampled address
-	Names  bool // symbols, even if no key needs them
+	Keys    []aggregate.Key
+	Stacks  bool // callers, and not only the sampled address
+	Names   bool // symbols, even if no key needs them
+	Moments bool // the time of every sample
 }
 
 func (n Needs) has(keys ...aggregate.Key) bool {
@@ -87,6 +88,7 @@ func (n Needs) has(keys ...aggregate.Key) bool {
 type Profile struct {
 	*aggregate.Profile
 	Session *session.Session
+	Moments []aggregate.Moment
 	filters filters
 }
 
@@ -121,7 +123,8 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	}
 	replay := session.New(r, options)
 	var tally aggregate.Tally
-	if err := f.Read(cmd, r, replay, counter(replay, &tally, needs, &filters, times)); err != nil {
+	var moments []aggregate.Moment
+	if err := f.Read(cmd, r, replay, counter(replay, &tally, &moments, needs, &filters, times)); err != nil {
 		return nil, errors.Join(err, replay.Close())
 	}
 	warnOfGaps(cmd, r, replay)
@@ -134,12 +137,12 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	}
 	profile := replay.Profile(&tally, lines)
 	WarnOfStacks(cmd, r, replay)
-	return &Profile{profile, replay, filters}, nil
+	return &Profile{profile, replay, moments, filters}, nil
 }
 
 // counter returns a function that adds a sample to tally, with only as much of its
 // context as the keys and filters need.
-func counter(replay *session.Session, tally *aggregate.Tally, needs Needs, f *filters, times timerange.Ranges) func(*session.Sample) {
+func counter(replay *session.Session, tally *aggregate.Tally, moments *[]aggregate.Moment, needs Needs, f *filters, times timerange.Ranges) func(*session.Sample) {
 	comm := needs.has(aggregate.Comm) || len(f.comms) > 0
 	thread := needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.needThreads()
 	cpu, cpus := needs.has(aggregate.CPU), f.cpus
@@ -157,7 +160,13 @@ func counter(replay *session.Session, tally *aggregate.Tally, needs Needs, f *fi
 		if cpu {
 			context.CPU = sample.CPU
 		}
-		tally.Add(context, replay.Stack(sample), sample.Period)
+		cell := tally.Add(context, replay.Stack(sample), sample.Period)
+		if needs.Moments {
+			if len(*moments) == cap(*moments) {
+				*moments = slices.Grow(*moments, len(*moments)) // append's 25% steps copy too often
+			}
+			*moments = append(*moments, aggregate.Moment{Time: sample.Time, Period: sample.Period, Cell: cell})
+		}
 	}
 }
 

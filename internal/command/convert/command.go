@@ -1,0 +1,148 @@
+// Package convert is the convert command.
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/output"
+	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/view/export"
+	"github.com/sideband-perf/sideband/internal/view/pprof"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+type options struct {
+	reading           reading.Flags
+	to, output, event string
+}
+
+// New returns the command.
+func New() *cobra.Command {
+	o := new(options)
+	cmd := &cobra.Command{
+		Use:   "convert --to folded|pprof|firefox [flags]",
+		Short: "Write a recording in another tool's format",
+		Long: `Convert writes the samples of one event, with their names, as folded stacks, as a
+pprof profile, or for the Firefox Profiler.`,
+		Example: `  sideband convert --to folded | flamegraph.pl > flame.svg
+  sideband convert -i perf.data --to pprof -o cpu.pb.gz && go tool pprof cpu.pb.gz
+  sideband convert --to firefox -o profile.json`,
+		DisableFlagsInUseLine: true,
+		Args:                  cli.NoArgs,
+		RunE:                  func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	o.reading.Register(cmd)
+	f := cmd.Flags()
+	f.StringVar(&o.to, "to", "", "the `format`: folded, pprof or firefox")
+	f.StringVarP(&o.output, "output", "o", output.Stdout, "write this `file`, or - for standard output")
+	f.StringVarP(&o.event, "event", "e", "", "convert this `event` (default: the first that has samples)")
+	return cmd
+}
+
+// A format writes a recording that has been narrowed to one event.
+type format func(io.Writer, *reading.Recording, perfdata.Event) error
+
+func (o *options) format(cmd *cobra.Command) (format, reading.Needs, error) {
+	needs := reading.Needs{Keys: []aggregate.Key{aggregate.Comm}, Stacks: true, Names: true}
+	switch strings.ToLower(strings.TrimSpace(o.to)) {
+	case "folded":
+		return writeFolded, needs, nil
+	case "firefox":
+		needs.Keys, needs.Moments = append(needs.Keys, aggregate.TID), true
+		return writeFirefox, needs, nil
+	case "pprof":
+		if out, ok := cmd.OutOrStdout().(*os.File); ok && o.output == output.Stdout && term.IsTerminal(int(out.Fd())) {
+			return nil, needs, cli.Usagef("will not write a pprof profile to a terminal. Name a file with -o")
+		}
+		needs.Keys, needs.Moments = append(needs.Keys, aggregate.TID, aggregate.CPU), true
+		return writePprof, needs, nil
+	}
+	return nil, needs, cli.Usagef("--to takes folded, pprof or firefox")
+}
+
+func (o *options) run(cmd *cobra.Command) (err error) {
+	write, needs, err := o.format(cmd)
+	if err != nil {
+		return err
+	}
+	if err := output.Check(o.output); err != nil {
+		return err
+	}
+	o.reading.Configure(cmd)
+	r, err := o.reading.Open(cmd, "", needs)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	event, err := o.chooseEvent(cmd, r)
+	if err != nil {
+		return err
+	}
+	if r.Narrow(event); len(r.Cells) == 0 {
+		return fmt.Errorf("the filters keep none of the samples of %s, so nothing was written", r.Name)
+	}
+	return output.Write(cmd, o.output, func(w io.Writer) error { return write(w, r, r.Event(event)) })
+}
+
+func (o *options) chooseEvent(cmd *cobra.Command, r *reading.Recording) (int, error) {
+	sampled := r.Sampled()
+	switch {
+	case len(sampled) == 0:
+		return 0, errors.New("there is nothing to convert, so nothing was written")
+	case o.event == "" && len(sampled) > 1:
+		cli.Noticef(cmd, "converting only %s. To choose among %s: -e EVENT", r.Event(sampled[0]).Name, r.EventNames())
+		fallthrough
+	case o.event == "":
+		return sampled[0], nil
+	}
+	for _, end := range []string{"\x00", ":", "/"} { // the whole name, or else without its modifiers
+		for _, event := range sampled {
+			if strings.HasPrefix(strings.ToLower(r.Event(event).Name)+"\x00", strings.ToLower(o.event)+end) {
+				return event, nil
+			}
+		}
+	}
+	return 0, fmt.Errorf("%s has no samples of %s. It has %s", r.Name, o.event, r.EventNames())
+}
+
+func writeFolded(w io.Writer, r *reading.Recording, _ perfdata.Event) error {
+	return export.Folded(w, r.Profile.Profile)
+}
+
+func writeFirefox(w io.Writer, r *reading.Recording, event perfdata.Event) error {
+	if event.Attr.SampleType&record.SampleTime == 0 {
+		return errors.New("the Firefox Profiler needs times, and the samples carry none.\nRecord with -T")
+	}
+	about := export.Recording{Title: event.Name}
+	if clock := r.Reader.Header().Clock; clock != nil {
+		about.Epoch = clock.Wall - clock.Time
+	}
+	return export.Firefox(w, r.Profile.Profile, r.Moments, about)
+}
+
+func writePprof(w io.Writer, r *reading.Recording, event perfdata.Event) error {
+	first, last := aggregate.Span(r.Moments)
+	p := &pprof.Profile{
+		Contexts: r.Contexts, Cells: r.Cells, Stacks: r.Session.Stacks, Names: r.Session,
+		Event: event.Name, Clock: reading.IsClock(event), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
+		Duration: time.Duration(last - first),
+	}
+	if lost := r.Session.Loss.Total(); lost > 0 {
+		p.Comments = []string{fmt.Sprintf("%d records were lost while recording", lost)}
+	}
+	if clock := r.Reader.Header().Clock; clock != nil && first != 0 {
+		p.Start = time.Unix(0, int64(clock.Wall-clock.Time+first))
+	}
+	return pprof.Write(w, p)
+}

@@ -1,0 +1,116 @@
+// Package output writes the files that commands make from a recording.
+package output
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Stdout is the path that stands for standard output.
+const Stdout = "-"
+
+// Check refuses a path that cannot be written, or that holds a recording, such as the
+// input. Call it before long work.
+func Check(path string) error {
+	if path == Stdout {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case path == "":
+		return errors.New("-o needs the name of a file, or - for standard output")
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return cannotWrite(path, err)
+	case info.IsDir():
+		return cannotWrite(path, syscall.EISDIR)
+	case !info.Mode().IsRegular():
+		return nil
+	case isRecording(path):
+		return fmt.Errorf("will not write over %s, which is a recording. Name another file with -o", path)
+	}
+	f, _, err := createBeside(path)
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	return errors.Join(f.Close(), os.Remove(f.Name()))
+}
+
+func isRecording(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var magic [8]byte
+	_, _ = io.ReadFull(f, magic[:]) // a shorter file matches nothing
+	return string(magic[:]) == "PERFILE2" || string(magic[:]) == "2ELIFREP"
+}
+
+// Write gives path all that write produces, or else leaves it as it was. A pipe or a
+// device is written directly.
+func Write(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	if path == Stdout {
+		return buffered(cmd.OutOrStdout(), write)
+	}
+	if err := Check(path); err != nil {
+		return err
+	}
+	info, missing := os.Stat(path)
+	if missing == nil && !info.Mode().IsRegular() {
+		f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOCTTY, 0)
+		if err != nil {
+			return cannotWrite(path, err)
+		}
+		return cannotWrite(path, errors.Join(buffered(f, write), f.Close()))
+	}
+	f, target, err := createBeside(path)
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	if missing == nil {
+		err = f.Chmod(info.Mode().Perm())
+	}
+	if err = errors.Join(err, buffered(f, write), f.Close()); err == nil {
+		err = os.Rename(f.Name(), target)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return cannotWrite(path, err)
+}
+
+// createBeside makes a temporary file next to the one that path leads to.
+func createBeside(path string) (f *os.File, target string, err error) {
+	if target, err = filepath.EvalSymlinks(path); err != nil {
+		target = path
+	}
+	dir, _ := filepath.Split(target)
+	f, err = os.OpenFile(fmt.Sprintf("%s.sideband-%x", dir, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return f, target, err
+}
+
+func buffered(w io.Writer, write func(io.Writer) error) error {
+	b := bufio.NewWriterSize(w, 64<<10)
+	if err := write(b); err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+// cannotWrite keeps the temporary name out of the message.
+func cannotWrite(path string, err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return fmt.Errorf("cannot write %s: %w. Choose another place with -o", path, errno)
+	}
+	return err
+}
