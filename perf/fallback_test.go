@@ -131,6 +131,15 @@ func TestKeepUnsupported(t *testing.T) {
 	wantFallbacks(t, l)
 }
 
+func TestUnitThatKnowsNoGuests(t *testing.T) {
+	options, _ := refusing(t, unix.EINVAL, func(a record.Attr) bool { return a.Flags&record.FlagExcludeGuest != 0 })
+	spec := withFlags(faults(), record.FlagExcludeGuest)
+	spec.Name, spec.PMU = "unit/event/", "unit"
+	wantFallbacks(t, open(t, self(t), options, spec))
+	spec.Name += "H"
+	wantFallbacks(t, open(t, self(t), options, spec), FallbackFeature)
+}
+
 func TestHostOnly(t *testing.T) {
 	options, _ := refusing(t, unix.EOPNOTSUPP, func(a record.Attr) bool { return a.Flags&record.FlagExcludeGuest == 0 })
 	l := open(t, self(t), options, cycles())

@@ -3,6 +3,7 @@ package perf
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,10 @@ func withoutBranches(bits record.BranchSampleType) func(*record.Attr) {
 	return func(a *record.Attr) { a.BranchSampleType &^= bits }
 }
 
-const lostFeature = "count lost records"
+const (
+	lostFeature  = "count lost records"
+	guestFeature = "exclude virtual machines from every event"
+)
 
 // features returns the features, the newest first.
 func features() []feature {
@@ -69,7 +73,7 @@ func features() []feature {
 				a.Flags = a.Flags&^record.FlagMmap2 | record.FlagMmap
 			}
 		}},
-		{"exclude virtual machines from every event", "a unit that can tell them from the host", "The events of other units count both.", withoutFlags(record.FlagExcludeGuest)},
+		{guestFeature, "a unit that can tell them from the host", "The events of other units count both.", withoutFlags(record.FlagExcludeGuest)},
 		{"leave out the host", "a unit that tells it from virtual machines", "", withoutFlags(record.FlagExcludeHost)},
 		{"put times on side-band records", "Linux 2.6.38", "Recording them without.", withoutFlags(record.FlagSampleIDAll)},
 		{"omit the flags and cycles of branches", "Linux 4.5", "Recording them too.", withoutBranches(record.BranchNoFlags | record.BranchNoCycles)},
@@ -106,6 +110,18 @@ func guilty(r refusal) []feature {
 	return nil
 }
 
+// mattersTo reports whether an event does less than was asked if it goes without the feature.
+func (f feature) mattersTo(spec record.Spec) bool {
+	switch f.name {
+	case lostFeature: // an event that writes no records has none to lose
+		return writesRecords(spec.Attr)
+	case guestFeature: // the grammar excludes guests by default, even from units such as msr that know of none
+		_, modifiers := splitModifiers(spec)
+		return spec.PMU == "" || strings.Contains(modifiers, "H")
+	}
+	return true
+}
+
 // dropFeatures removes what the kernel lacks from an event, and reports whether there was any.
 func (o *opener) dropFeatures(r refusal) (bool, error) {
 	e := r.event
@@ -120,8 +136,7 @@ func (o *opener) dropFeatures(r refusal) (bool, error) {
 			err.Hint = fmt.Sprintf("The kernel cannot %s: that needs %s.", f.name, f.needs)
 			return false, o.giveUp(e, err)
 		}
-		// An event that writes no records has none to lose.
-		if f.name != lostFeature || writesRecords(e.spec.Attr) {
+		if f.mattersTo(e.spec) {
 			e.took(FallbackFeature, fmt.Sprintf("cannot %s: that needs %s. %s", f.name, f.needs, f.instead))
 		}
 	}

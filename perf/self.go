@@ -2,6 +2,7 @@ package perf
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -14,10 +15,14 @@ import (
 
 // Measure counts the events of one call of f, and returns a count for each spec. It keeps
 // the goroutine on its thread meanwhile. Goroutines that f starts are not counted.
-// Where only user space may be counted, [Count.UserOnly] says so.
+// Where only user space may be counted, [Count.UserOnly] says so. It refuses an event that
+// cannot follow a thread. To see the other fallbacks, use [OpenSelf].
 func Measure(specs []record.Spec, f func()) (counts []Count, err error) {
 	if f == nil {
 		return nil, errors.New("no function to measure")
+	}
+	if i := slices.IndexFunc(specs, func(s record.Spec) bool { return s.CPUOnly }); i >= 0 {
+		return nil, fmt.Errorf("cannot measure a function with %s: its unit counts whole CPUs. Use Open", nameOf(specs[i]))
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

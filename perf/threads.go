@@ -28,7 +28,11 @@ func NewThreads(tids ...int) Threads {
 
 // ProcessThreads returns the threads that the processes have now. The set remembers
 // the processes, and [Open] lists their threads again as it attaches.
+// It needs a pid, since a [Target] takes the empty set for every task.
 func ProcessThreads(pids ...int) (Threads, error) {
+	if len(pids) == 0 {
+		return Threads{}, errors.New("no process to list the threads of")
+	}
 	return Threads{processes: sortedSet(pids)}.relist(sys.Kernel{})
 }
 

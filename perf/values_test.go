@@ -52,6 +52,9 @@ func TestProcessThreads(t *testing.T) {
 	if !threads.Has(os.Getpid()) || !threads.Has(1) || threads.Len() < 3 || !slices.Equal(threads.Processes(), []int{os.Getpid()}) {
 		t.Errorf("threads %v of %v", threads.Slice(), threads.Processes())
 	}
+	if _, err := ProcessThreads(); err == nil {
+		t.Error("no processes gave the empty set, which would count the whole system")
+	}
 	if _, err := ProcessThreads(math.MaxInt32); !errors.Is(err, unix.ESRCH) {
 		t.Errorf("a missing process gives %v", err)
 	}
@@ -141,4 +144,11 @@ func TestTimeIsSharedAmongAThreadsCPUs(t *testing.T) {
 	if got, _ := Total(readings).Scaled(); got != 1007 || Total(readings).Enabled != 107 {
 		t.Errorf("%+v scales to %d, want 1007", readings, got)
 	}
+}
+
+func TestMeasureRefusesWholeCPUs(t *testing.T) {
+	spec := faults()
+	spec.CPUOnly = true
+	_, err := Measure(specs(spec), func() { t.Error("the function ran") })
+	wantError(t, err, "whole CPUs")
 }

@@ -63,7 +63,7 @@ type Sample struct {
 	ExactIP bool
 	IP      uint64
 	Addr    uint64
-	Period  uint64 // the attr's fixed period if the sample carries none
+	Period  uint64 // without SamplePeriod, the attr's: as in perf, that is the frequency if FlagFreq is set
 
 	Readout   Readout
 	Callchain []uint64 // innermost first, with context markers
