@@ -50,7 +50,7 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 		cmd = cmd.Commands()[i]
 	}
 	if cmd == root {
-		return cmd, args, refuseCommand(args)
+		return cmd, args, refuseCommand(root, args)
 	}
 	cmd.InitDefaultHelpFlag()
 	p := parser{cmd: cmd, rest: args[path:], out: slices.Clone(args[:path])}
@@ -198,9 +198,18 @@ func (p *parser) lacks(flag string) error {
 	return Usagef("%s is a flag of perf %s that sideband does not have", flag, p.cmd.Name())
 }
 
-func refuseCommand(args []string) error {
-	if len(args) > 0 && slices.Contains(strings.Fields(perfCommands), args[0]) {
+// refuseCommand explains a first word that names none of root's commands.
+func refuseCommand(root *cobra.Command, args []string) error {
+	addedByCobra := []string{"help", "completion", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd}
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") || slices.Contains(addedByCobra, args[0]) {
+		return nil
+	}
+	if slices.Contains(strings.Fields(perfCommands), args[0]) {
 		return Usagef("%s is a command of perf that sideband does not have", args[0])
 	}
-	return nil
+	root.SuggestionsMinimumDistance = 2
+	if near := root.SuggestionsFor(args[0]); args[0] != "" && len(near) > 0 {
+		return Usagef("unknown command %q. Did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return Usagef("unknown command %q", args[0])
 }

@@ -78,6 +78,8 @@ func TestRefusals(t *testing.T) {
 		"report --children=1":  "--children takes no value",
 		"report --no-input":    "--input cannot be negated",
 		"report -zx":           `invalid argument "x"`,
+		"reprot -i x":          `unknown command "reprot". Did you mean report?`,
+		"frobnicate":           `unknown command "frobnicate"`,
 		"c2c record":           "c2c is a command of perf that sideband does not have",
 	} {
 		if got, status := run(line); !strings.Contains(got, want) || status != usageStatus {

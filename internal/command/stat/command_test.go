@@ -52,6 +52,7 @@ func TestRefusals(t *testing.T) {
 		"-I 10 --timeout 10":         "cannot be used together",
 		"--interval-count 2":         "needs -I",
 		"--table":                    "needs -r",
+		"--cpu=":                     "list of CPUs",
 		"-r -1":                      "number of runs",
 		"-D -1":                      "--control",
 		"--control pipe:a":           "fifo:CONTROL",
@@ -169,4 +170,37 @@ func FuzzSplitters(f *testing.F) {
 			t.Errorf("events %q", events)
 		}
 	})
+}
+
+func TestRepeatForEver(t *testing.T) {
+	testenv.NeedHost(t)
+	path, runs := tempFile(t, ""), tempFile(t, "")
+	// The third run interrupts stat, which is its parent.
+	cmd := stat(t, "-o", path, "-r", "0", "-e", "faults:u", "sh", "-c", `echo >>"$0"; [ "$(wc -l <"$0")" -lt 3 ] || { kill -INT $PPID; exec sleep 1000; }`, runs)
+	testenv.Try(t, cmd)
+	if got := contents(t, path); strings.Count(got, heading) != 3 || strings.Contains(got, "+-") || contents(t, runs) != "\n\n\n" {
+		t.Errorf("want three runs, each printed by itself:\n%s", got)
+	}
+}
+
+func TestSyncBeforeEachRun(t *testing.T) {
+	testenv.NeedHost(t)
+	// The calls are made to fail: a real one waits for all that other programs have written.
+	trace := tempFile(t, "")
+	cmd := stat(t, "-S", "-r", "2", "-n", "true")
+	cmd.Path = testenv.Tool(t, "strace")
+	cmd.Args = append([]string{"strace", "-f", "-o", trace, "-e", "trace=sync", "-e", "inject=sync:error=ENOSYS"}, cmd.Args...)
+	stderrOf(t, cmd)
+	if got := contents(t, trace); strings.Count(got, " sync(") != 2 {
+		t.Errorf("want two calls of sync:\n%s", got)
+	}
+}
+
+func TestIntervalClear(t *testing.T) {
+	testenv.NeedHost(t)
+	got := stderrOf(t, stat(t, "-I", "10", "--interval-count", "3", "--interval-clear", "-e", "faults:u", "-p", serve(t, stat(t, "-n", faulter(t))).pid()))
+	screens := strings.Split(got, "\x1b[H\x1b[2J")
+	if len(screens) != 4 || slices.ContainsFunc(screens[1:], func(s string) bool { return !strings.HasPrefix(s, "#") || strings.Count(s, "faults") != 1 }) {
+		t.Errorf("want three screens, each with the heading and one row: %q", got)
+	}
 }

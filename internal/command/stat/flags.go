@@ -188,6 +188,7 @@ func (f *flags) check(cmd *cobra.Command) error {
 		broken  bool
 		message string
 	}{
+		{given("cpu") && f.target.CPUs == "", "-C takes a list of CPUs, such as 0,2-3"},
 		{f.repeat < 0, "-r takes a number of runs, or 0 for no end"},
 		{f.interval < 0 || f.interval > most, "-I takes a number of milliseconds"},
 		{f.timeout < 0 || f.timeout > most, "--timeout takes a number of milliseconds"},
