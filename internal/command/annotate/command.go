@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/listing"
@@ -23,7 +24,8 @@ type options struct {
 	view    listing.Options
 
 	symbol, percentType, cpuList string
-	dsos                         []string
+	dsoLists                     []string
+	dsos                         reading.Names
 	cpus                         perf.CPUs
 	percentLimit                 float64
 
@@ -58,7 +60,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 	f := cmd.Flags()
 	f.Bool("stdio", true, "print text")
 	f.StringVarP(&o.symbol, "symbol", "s", "", "annotate the function of this `name`")
-	f.StringSliceVarP(&o.dsos, "dsos", "d", nil, "keep only these binaries and libraries (`list`)")
+	f.StringArrayVarP(&o.dsoLists, "dsos", "d", nil, "keep only these binaries and libraries (a `list`, or file://PATH with one on each line)")
 	f.StringVarP(&o.cpuList, "cpu", "C", "", "keep only the samples of these CPUs (`list`)")
 	f.Float64Var(&o.percentLimit, "percent-limit", 0, "leave out functions under this `percent` of the recording")
 	f.BoolVar(&o.list, "list", false, "only list the functions with samples, and the recording's other BPF functions")
@@ -105,7 +107,8 @@ func (o *options) check(args []string) (err error) {
 			return cli.Usagef("%w", err)
 		}
 	}
-	return nil
+	o.dsos, err = reading.ParseNames(strings.Join(o.dsoLists, ","))
+	return err
 }
 
 // configure applies perfconfig to whatever no flag has set.

@@ -145,6 +145,9 @@ func TestLayout(t *testing.T) {
 
 func TestFlags(t *testing.T) {
 	r, binary := native(t)
+	list := filepath.Join(t.TempDir(), "list")
+	check(t, os.WriteFile(list, []byte("other\r\n"+binary+"\r\n"), 0o600))
+	matches(t, r.annotate(t, "-d", "file://"+list), `<hot>:`)
 	for args, patterns := range map[string][]string{
 		"":                            {`(?s)<hot>:.*<cold>:`, `ret # \\x1b\[2J`, "!\x1b"},
 		"-s cold":                     {`100.00 :   40100e:   ret`, `!<hot>`},

@@ -112,11 +112,7 @@ func columns(events []perfdata.Event, together bool, total annotate.Weights) []l
 	return groups
 }
 
-func (o *options) keepsObject(name, path string) bool {
-	return len(o.dsos) == 0 || slices.ContainsFunc(o.dsos, func(dso string) bool {
-		return strings.TrimSpace(dso) == name || strings.TrimSpace(dso) == path
-	})
-}
+func (o *options) keepsObject(name, path string) bool { return o.dsos.Keeps(name, path) }
 
 // chosen returns the functions that the symbol and the filters ask for.
 func (o *options) chosen(functions []*annotate.Function, events listing.Events) []*annotate.Function {

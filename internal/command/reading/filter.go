@@ -1,12 +1,7 @@
 package reading
 
 import (
-	"fmt"
-	"io"
-	"os"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,14 +29,19 @@ func (f *filterFlags) register(cmd *cobra.Command) {
 	flags.BoolVarP(&f.hideUnresolved, "hide-unresolved", "U", false, "keep only addresses that have a symbol")
 }
 
-// A set with no members lets everything through.
-type set map[string]bool
-
-func (s set) keeps(name string) bool { return len(s) == 0 || s[name] }
+// Filter returns the name of a flag that was given to leave samples out, if one was.
+func Filter(cmd *cobra.Command) (name string, given bool) {
+	for _, name := range []string{"comms", "dsos", "symbols", "pid", "tid", "cpu", "hide-unresolved", "time"} {
+		if cmd.Flags().Changed(name) {
+			return name, true
+		}
+	}
+	return "", false
+}
 
 type filters struct {
-	comms, dsos, symbols set
-	pids, tids           set
+	comms, dsos, symbols Names
+	pids, tids           Names
 	cpus                 *perf.CPUs
 	hideUnresolved       bool
 }
@@ -50,14 +50,14 @@ func (f *filterFlags) parse() (filters, error) {
 	out := filters{hideUnresolved: f.hideUnresolved}
 	for _, list := range []struct {
 		text string
-		into *set
+		into *Names
 	}{{f.comms, &out.comms}, {f.dsos, &out.dsos}, {f.symbols, &out.symbols}, {f.pids, &out.pids}, {f.tids, &out.tids}} {
 		var err error
-		if *list.into, err = parseSet(list.text); err != nil {
+		if *list.into, err = ParseNames(list.text); err != nil {
 			return filters{}, err
 		}
 	}
-	for _, ids := range []set{out.pids, out.tids} {
+	for _, ids := range []Names{out.pids, out.tids} {
 		for id := range ids {
 			if n, err := strconv.Atoi(id); err != nil || strconv.Itoa(n) != id {
 				return filters{}, cli.Usagef("%q is not a process or thread id", id)
@@ -74,76 +74,19 @@ func (f *filterFlags) parse() (filters, error) {
 	return out, nil
 }
 
-const maxListFile = 16 << 20
-
-func parseSet(list string) (set, error) {
-	s := set{}
-	for _, item := range splitNames(list) {
-		names := []string{item}
-		if path, ok := strings.CutPrefix(strings.TrimSpace(item), "file://"); ok {
-			content, err := readList(path)
-			if err != nil {
-				return nil, err
-			}
-			names = strings.Split(strings.TrimPrefix(content, "\ufeff"), "\n")
-		}
-		for _, name := range names {
-			if name = strings.TrimSpace(name); name != "" {
-				s[name] = true
-			}
-		}
-	}
-	return s, nil
-}
-
-func readList(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxListFile+1))
-	switch {
-	case err != nil:
-		return "", err
-	case len(content) > maxListFile:
-		return "", fmt.Errorf("%s is over the limit of %d MiB for a list of names", path, maxListFile>>20)
-	case slices.Contains(content, 0), strings.TrimSpace(string(content)) == "":
-		return "", fmt.Errorf("%s holds no names: save it as UTF-8 text with one on each line", path)
-	}
-	return string(content), nil
-}
-
-// splitNames splits at commas, but not at those in a C++ name's brackets.
-func splitNames(list string) []string {
-	var names []string
-	depth, start := 0, 0
-	for i, c := range list {
-		switch {
-		case (c == '<' || c == '(') && !strings.HasSuffix(strings.TrimRight(list[:i], "<"), "operator"):
-			depth++
-		case (c == '>' || c == ')') && depth > 0:
-			depth--
-		case c == ',' && depth == 0:
-			names, start = append(names, list[start:i]), i+1
-		}
-	}
-	return append(names, list[start:])
-}
-
 func (f *filters) needThreads() bool { return len(f.pids) > 0 || len(f.tids) > 0 }
 func (f *filters) needSymbols() bool { return len(f.symbols) > 0 || f.hideUnresolved }
 
 func (f *filters) keepContext(c *aggregate.Context) bool {
-	thread := !f.needThreads() || f.pids.keeps(strconv.Itoa(int(c.Thread.PID))) && f.tids.keeps(strconv.Itoa(int(c.Thread.TID)))
-	return thread && f.comms.keeps(c.Comm)
+	thread := !f.needThreads() || f.pids.Keeps(strconv.Itoa(int(c.Thread.PID))) && f.tids.Keeps(strconv.Itoa(int(c.Thread.TID)))
+	return thread && f.comms.Keeps(c.Comm)
 }
 
 func (f *filters) keepFrame(frame *stack.Frame) bool {
 	if f.hideUnresolved && frame.Symbol == "" {
 		return false
 	}
-	return f.dsos.keeps(frame.Object) && (len(f.symbols) == 0 || f.symbols[frame.Name()])
+	return f.dsos.Keeps(frame.Object) && (len(f.symbols) == 0 || f.symbols.Keeps(frame.Symbol, frame.Name()))
 }
 
 // Single returns the columns in which a filter leaves one value, and the comment
@@ -151,7 +94,7 @@ func (f *filters) keepFrame(frame *stack.Frame) bool {
 func (p *Profile) Single(keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
 	f := &p.filters
 	for _, key := range keys {
-		names := map[aggregate.Key]set{aggregate.Comm: f.comms, aggregate.Object: f.dsos, aggregate.Symbol: f.symbols}[key]
+		names := map[aggregate.Key]Names{aggregate.Comm: f.comms, aggregate.Object: f.dsos, aggregate.Symbol: f.symbols}[key]
 		if len(names) != 1 {
 			continue
 		}

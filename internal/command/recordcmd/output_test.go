@@ -77,6 +77,7 @@ func TestPipedOutputIsTheDefault(t *testing.T) {
 	result := testenv.Try(t, cmd)
 	check(t, "the pipe format", "PERFILE2\x10", result.Stdout[:9])
 	contains(t, result.Stderr, "from the command\n")
+	contains(t, result.Stderr, "For a file, add -o perf.data")
 	check(t, "files", 0, len(files(t, cmd.Dir)))
 }
 

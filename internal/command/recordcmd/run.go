@@ -43,6 +43,9 @@ func (p *plan) run() error {
 	if err != nil {
 		return err
 	}
+	if p.output == "" && out.path == stdoutName {
+		p.notice("standard output is a pipe, so the recording goes there. For a file, add -o perf.data")
+	}
 	signals := workload.Interrupts()
 	defer signal.Stop(signals)
 	s := &session{plan: p, out: out}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -40,10 +41,10 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	if err := s.writeHeader(w, r); err != nil {
 		return err
 	}
-	return s.writeTables(w, r.Events(), p, p.Filtered(shape))
+	return s.writeTables(cmd, w, r.Events(), p, p.Filtered(shape))
 }
 
-func (s *settings) writeTables(w io.Writer, events []perfdata.Event, p *reading.Profile, shape aggregate.Options) error {
+func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *reading.Profile, shape aggregate.Options) error {
 	table := s.table
 	hidden, comments := p.Single(s.keys)
 	table.Hidden = hidden
@@ -58,13 +59,19 @@ func (s *settings) writeTables(w io.Writer, events []perfdata.Event, p *reading.
 	sampled := func(event int) bool {
 		return slices.ContainsFunc(p.Contexts, func(c aggregate.Context) bool { return c.Event == event })
 	}
+	rows := 0
 	for _, shape.Events = range s.columns(events) {
 		if s.skipEmpty && !slices.ContainsFunc(shape.Events, sampled) {
 			continue
 		}
-		if err := table.Write(w, aggregate.NewHistogram(p.Profile, shape), s.title(events, shape.Events)); err != nil {
+		histogram := aggregate.NewHistogram(p.Profile, shape)
+		rows += len(histogram.Rows)
+		if err := table.Write(w, histogram, s.title(events, shape.Events)); err != nil {
 			return err
 		}
+	}
+	if _, filtered := reading.Filter(cmd); filtered && rows == 0 && len(p.Cells) > 0 {
+		cli.Noticef(cmd, "the filters keep no samples. A name must be whole, and spelled as the report without them shows it")
 	}
 	return nil
 }

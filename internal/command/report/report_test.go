@@ -159,10 +159,19 @@ func TestKnownProfile(t *testing.T) {
 
 func TestListsAsPeopleSaveThem(t *testing.T) {
 	path, list := recording(t, 1, known), filepath.Join(t.TempDir(), "list")
-	check(t, os.WriteFile(list, []byte("\ufeff leaf \r\n\r\nb"), 0o600))
+	check(t, os.WriteFile(list, []byte("\ufeff leaf \r\n\r\nother\rb"), 0o600))
 	want := report("-i", path, "-S", "leaf,b")
 	if got := report("-i", path, "-S", "file://"+list); got != want || !strings.Contains(got.Stdout, "[k] leaf") {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestFiltersThatKeepNothing(t *testing.T) {
+	path := recording(t, 1, known)
+	for _, args := range []string{"-S lea", "-c two -S leaf", "--pid 2"} {
+		if got := report(append(strings.Fields(args), "-i", path)...); got.Status != 0 || !strings.Contains(got.Stderr, "keep no samples") {
+			t.Errorf("%s: got %+v", args, got)
+		}
 	}
 }
 
@@ -200,6 +209,7 @@ func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"-s parent": `"parent"`, "-g wide": `"wide"`, "-g branch": "does not have", "--json": "--loss", "--time 2,1": "ends before",
 		"--percent-limit 101": "0 to 100", "--tid x": `"x"`, "-C x": `"x"`, "-S file:///nonexistent": "no such file",
+		"--stats --time 0%-10%": "leave out --time", "--loss -c one": "leave out --comms", "--stats --header-only": "together",
 	} {
 		if got := report(append(strings.Fields(args), "-i", path)...); got.Status == 0 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: got %+v, want an error with %s", args, got, want)

@@ -2,12 +2,15 @@ package report
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
@@ -33,7 +36,7 @@ func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 	if o.inverted {
 		s.table.CallGraph.Order = text.Caller
 	}
-	err := s.check()
+	err := errors.Join(s.check(), s.checkMode(cmd))
 	if err == nil {
 		s.keys, err = aggregate.ParseKeys(o.sort)
 	}
@@ -57,6 +60,24 @@ func (o *options) check() error {
 		return errors.New("--percent-limit takes a number from 0 to 100")
 	case o.table.Separator == ".":
 		return errors.New("--field-separator cannot be a dot, which stands for the separator inside names")
+	}
+	return nil
+}
+
+// checkMode refuses the flags that would have no effect on what is printed in place of a profile.
+func (o *options) checkMode(cmd *cobra.Command) error {
+	var modes []string
+	for flag, chosen := range map[string]bool{"--header-only": o.headerOnly, "--stats": o.stats, "--loss": o.loss} {
+		if chosen {
+			modes = append(modes, flag)
+		}
+	}
+	slices.Sort(modes)
+	switch filter, filtered := reading.Filter(cmd); {
+	case len(modes) > 1:
+		return fmt.Errorf("%s cannot be used together", strings.Join(modes, " and "))
+	case len(modes) == 1 && filtered:
+		return fmt.Errorf("%s describes the whole recording: leave out --%s", modes[0], filter)
 	}
 	return nil
 }
