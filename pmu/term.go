@@ -56,8 +56,8 @@ func (e *event) setTerm(name string, value token) error {
 		e.Name = value.text
 		return nil
 	case "call-graph":
-		if e.CallGraph = strings.ToLower(value.text); !hasWord("fp dwarf lbr no", e.CallGraph) {
-			return value.errorf("call-graph is fp, dwarf, lbr or no, not %q", value.text)
+		if e.CallGraph = strings.ToLower(value.text); !hasWord("fp dwarf unwind lbr no", e.CallGraph) {
+			return value.errorf("call-graph is fp, dwarf, unwind, lbr or no, not %q", value.text)
 		}
 		return nil
 	}

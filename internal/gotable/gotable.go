@@ -149,6 +149,18 @@ func (f Function) Inlined(addr uint64, funcData []byte) (name string, call uint6
 		nameAt = 4*uint64(index) + 1
 	}
 	tree := from(funcData, word(f.data, first+tables+treeData))
-	offset := word(tree, nameAt+1)
-	return text(f.table.names, word(tree, nameAt)), f.entry + offset, offset != missing
+	at, offset := word(tree, nameAt), word(tree, nameAt+1)
+	// Other data seldom points at the start of a name.
+	if names := f.table.names; offset == missing || at >= uint64(len(names)) || at > 0 && names[at-1] != 0 {
+		return "", 0, false
+	}
+	return text(f.table.names, at), f.entry + offset, true
+}
+
+// FuncDataField returns where in the runtime's moduledata the address of go:func.* is.
+func (t *Table) FuncDataField() uint64 {
+	if t.startLines {
+		return 40 * 8
+	}
+	return 38 * 8
 }

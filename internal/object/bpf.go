@@ -65,7 +65,7 @@ func (p bpfProgram) lines() lineSource {
 	// The JIT places each function on its own, so instruction order is not address order.
 	lines := slices.Clone(p.Lines)
 	slices.SortStableFunc(lines, func(a, b record.BPFLine) int { return cmp.Compare(a.Addr, b.Addr) })
-	return func(addr uint64) ([]Line, error) {
+	return func(addr uint64, _ bool) ([]Line, error) {
 		f, ok := p.function(addr)
 		i := sort.Search(len(lines), func(i int) bool { return lines[i].Addr > addr }) - 1
 		if !ok || i < 0 || lines[i].Addr < f.Addr || lines[i].Line == 0 || p.btf.strings == nil {

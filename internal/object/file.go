@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 )
@@ -36,7 +37,8 @@ type contents struct {
 }
 
 // A lineSource returns the frames at an address, innermost first, with mangled names.
-type lineSource func(addr uint64) ([]Line, error)
+// Unless places is set, it may leave out files and lines.
+type lineSource func(addr uint64, places bool) ([]Line, error)
 
 // File is a binary, a kernel, a module or a BPF program. It is safe for concurrent use.
 type File struct {
@@ -53,8 +55,10 @@ type File struct {
 	mu    sync.Mutex
 	names map[int]string // by index in symbols
 
-	lining sync.Mutex // line sources fill caches
-	source lineSource
+	lining       sync.Mutex // line sources fill caches
+	source       lineSource
+	linesErr     error
+	inlinedNames map[string]string // as they are shown
 }
 
 func (s *Store) newFile(path string, load func() (contents, error)) *File {
@@ -65,7 +69,7 @@ func (s *Store) newFile(path string, load func() (contents, error)) *File {
 func (f *File) Load() {
 	f.loaded.Do(func() {
 		f.contents, f.err = guarded(f.load)
-		f.load, f.names = nil, map[int]string{}
+		f.load, f.names, f.inlinedNames = nil, map[int]string{}, map[string]string{}
 	})
 }
 
@@ -158,27 +162,59 @@ func (f *File) Import(addr uint64) (string, bool) {
 // inlined function first, then those of the calls that lead to it. It returns
 // nothing where the file has no line for addr.
 func (f *File) Lines(addr uint64) []Line {
+	if lines := f.Frames(addr, true); len(lines) > 0 && lines[0].Line != 0 {
+		return lines
+	}
+	return nil
+}
+
+// Frames is like Lines, but also knows functions whose lines are unknown. Unless
+// places is set, it may leave all files and lines out, which is faster.
+func (f *File) Frames(addr uint64, places bool) []Line {
 	f.ask()
-	lines, err := guarded(func() ([]Line, error) { return f.mangledLines(addr) })
+	lines, err := f.frames(addr, places)
 	if err != nil {
 		f.warnedOfLines.Do(func() { f.store.warnf("source lines are missing for %s: %v", f.path, err) })
-	}
-	if len(lines) == 0 {
-		return nil
-	}
-	for i := range lines {
-		lines[i].Function = f.shown(lines[i].Function)
-	}
-	// A function has one name, whichever alias the debug information prefers.
-	if symbol, ok := f.Symbol(addr); ok {
-		lines[len(lines)-1].Function = symbol.Name
 	}
 	return lines
 }
 
-func (f *File) mangledLines(addr uint64) (lines []Line, err error) {
+// Prepare reads now what Frames will need for addr, and keeps any warning for then.
+func (f *File) Prepare(addr uint64) {
+	f.Load()
+	_, _ = f.frames(addr, false)
+}
+
+// frames also returns the first error that any call has met.
+func (f *File) frames(addr uint64, places bool) ([]Line, error) {
+	var own string
+	if i, ok := f.symbols.find(addr); ok {
+		own = f.symbol(i).Name
+	}
+	if strings.HasSuffix(own, "@plt") {
+		return nil, nil // no unit covers it, and finding that out means reading them all
+	}
 	f.lining.Lock()
 	defer f.lining.Unlock()
+	lines, err := guarded(func() ([]Line, error) { return f.mangledLines(addr, places) })
+	for i := range lines {
+		name := &lines[i].Function
+		if i == len(lines)-1 && own != "" {
+			*name = own // a function has one name, whichever alias the debug information prefers
+			break
+		}
+		shown, ok := f.inlinedNames[*name]
+		if !ok {
+			shown = f.shown(*name)
+			f.inlinedNames[*name] = shown
+		}
+		*name = shown
+	}
+	f.linesErr = cmp.Or(f.linesErr, err)
+	return lines, f.linesErr
+}
+
+func (f *File) mangledLines(addr uint64, places bool) (lines []Line, err error) {
 	if open := f.lines; open != nil {
 		f.lines = nil
 		if f.source, err = open(); err != nil {
@@ -188,7 +224,7 @@ func (f *File) mangledLines(addr uint64) (lines []Line, err error) {
 	if f.source == nil {
 		return nil, nil
 	}
-	return f.source(addr)
+	return f.source(addr, places)
 }
 
 // maxCode is the size of the largest function whose code is read.

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"cmp"
 	"debug/elf"
 	"debug/gosym"
 	"fmt"
@@ -10,7 +9,7 @@ import (
 // goTable returns the table of functions and lines that even a stripped Go program
 // has, or nil for any other binary.
 func (m *image) goTable() (*gosym.Table, error) {
-	section := cmp.Or(m.Section(".gopclntab"), m.Section(".data.rel.ro.gopclntab"))
+	section := m.goSection()
 	data, err := m.data(section)
 	if err != nil || len(data) == 0 || m.Class != elf.ELFCLASS64 {
 		return nil, err
@@ -72,7 +71,7 @@ func goLines(functions *gosym.Table) lineSource {
 	if functions == nil {
 		return nil
 	}
-	return func(addr uint64) ([]Line, error) {
+	return func(addr uint64, _ bool) ([]Line, error) {
 		file, line, function := functions.PCToLine(addr)
 		if function == nil || line <= 0 {
 			return nil, nil

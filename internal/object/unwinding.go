@@ -1,13 +1,12 @@
 package object
 
 import (
-	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
-	"github.com/sideband-perf/sideband/internal/gotable"
 	"github.com/sideband-perf/sideband/internal/unwind"
 )
 
@@ -25,13 +24,17 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 	return s.unwinding(binary, key.Path)
 }
 
-// UnwindingAt is like Unwinding, for a file that is reached by another path than its key's.
-func (s *Store) UnwindingAt(path string, key Key) (*unwind.Table, error) {
+// HoldUnwinding opens path now, if it has the key's build id, and returns a function
+// that reads its table on first use. That returns nil if the file is of no use.
+func (s *Store) HoldUnwinding(path string, key Key) (func() *unwind.Table, error) {
 	binary, err := s.open(path, key.BuildID)
 	if err != nil {
 		return nil, err
 	}
-	return s.unwinding(binary, key.Path)
+	return sync.OnceValue(func() *unwind.Table {
+		table, _ := s.unwinding(binary, key.Path)
+		return table
+	}), nil
 }
 
 // MachineOf returns the machine that uname -m or GOARCH names.
@@ -97,17 +100,4 @@ func (m *image) frames() (frames, header unwind.Section, err error) {
 		frames.Data, err = m.code(addr, ^uint64(0))
 	}
 	return frames, header, err
-}
-
-// goFunctions returns the table of a program from Go 1.18 or later, or else nil.
-func (m *image) goFunctions() (*gotable.Table, error) {
-	section := cmp.Or(m.Section(".gopclntab"), m.Section(".data.rel.ro.gopclntab"))
-	data, err := m.data(section)
-	if err != nil || len(data) == 0 {
-		return nil, err
-	}
-	if text := m.goText(section); text != 0 {
-		return gotable.New(data, text), nil
-	}
-	return nil, nil
 }

@@ -63,13 +63,14 @@ func userContents(binary *image, debug func() *image) (contents, error) {
 			return nil, fmt.Errorf("only its debug file was found, %s, which holds no code", binary.path)
 		}
 	}
-	c.lines = func() (lineSource, error) {
+	otherLines := func() (lineSource, error) {
 		if m := debug(); m.hasDWARF() {
 			return m.dwarfLines()
 		}
 		functions, err := goTable()
 		return goLines(functions), err
 	}
+	c.lines = func() (lineSource, error) { return binary.withGoLines(otherLines) }
 	if len(c.symbols.entries) > 0 && err != nil {
 		err = fmt.Errorf("one of its tables is unreadable: %w", err)
 	}

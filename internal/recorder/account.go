@@ -55,7 +55,7 @@ func (r *Recorder) Finish() (Account, error) {
 	}
 	err := r.finishCapture()
 	if err == nil {
-		err = r.locked(r.round, r.settleSamples, r.settleMetadata, r.sink.EndRound)
+		err = r.locked(r.round, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.close)
 	}
 	return r.account, err
 }

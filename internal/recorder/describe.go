@@ -16,6 +16,10 @@ import (
 // whatever changes while /proc is read is in one account or in both.
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
+	if slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
+		r.unwinding = startUnwinding(sink, r.layout, r.stored)
+		r.sink = r.unwinding
+	}
 	if err := r.locked(r.describeEvents, r.describeKernel); err != nil {
 		return err
 	}

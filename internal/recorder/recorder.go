@@ -78,13 +78,15 @@ type Recorder struct {
 	options Options
 	target  perf.Target
 	system  *synth.System
-	events  []Event // the metadata's comes last
-	layout  *record.Layout
+	events  []Event        // the metadata's comes last
+	layout  *record.Layout // of the rings
+	stored  *record.Layout // of the sink, which gets no dumps that were unwound
 	notices []string
 
 	samples, metadata *perf.List
 	code              *codeTracker // nil if the kernel's new code cannot be followed
 	watcher           *bpf.Watcher // nil if no BPF program is saved
+	unwinding         *unwinding   // nil unless stacks are unwound while recording
 	pollers           sync.WaitGroup
 	stop              chan struct{}
 	stopOnce          sync.Once
@@ -102,6 +104,8 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 	if len(specs) == 0 {
 		return nil, errors.New("no events to record")
 	}
+	// perf finds unwind tables through the mappings that hold them.
+	options.DataMappings = options.DataMappings || slices.ContainsFunc(specs, func(s record.Spec) bool { return s.CallGraph == Dumps })
 	r := &Recorder{options: options, target: target, stop: make(chan struct{})}
 	describe := synth.Options{Data: options.DataMappings, Namespaces: options.Namespaces}
 	if !options.NoBuildIDs {
@@ -223,13 +227,14 @@ func mapAtMost(list *perf.List, pages int) (int, error) {
 }
 
 func (r *Recorder) listEvents() error {
-	r.layout = record.NewLayout(binary.NativeEndian)
+	r.layout, r.stored = record.NewLayout(binary.NativeEndian), record.NewLayout(binary.NativeEndian)
 	for _, e := range slices.Concat(r.samples.Events(), r.metadata.Events()) {
 		if e.Err() != nil { // its unit is on none of the target's CPUs, as a fallback has said
 			continue
 		}
 		event := Event{Spec: e.Spec(), Descriptors: e.Descriptors()}
-		if err := r.layout.Add(event.Spec.Attr, event.IDs()); err != nil {
+		event.Spec.Attr = asStored(event.Spec)
+		if err := cmp.Or(r.layout.Add(e.Spec().Attr, event.IDs()), r.stored.Add(event.Spec.Attr, event.IDs())); err != nil {
 			return fmt.Errorf("cannot record %s: %w", event.Spec.Name, err)
 		}
 		r.events = append(r.events, event)
@@ -244,7 +249,7 @@ func (r *Recorder) metadataEvent() int { return len(r.events) - 1 }
 func (r *Recorder) Events() []Event { return r.events }
 
 // Layout returns the layout of the records that the sink gets.
-func (r *Recorder) Layout() *record.Layout { return r.layout }
+func (r *Recorder) Layout() *record.Layout { return r.stored }
 
 // Close releases everything. Without Finish, what the rings hold is dropped.
 func (r *Recorder) Close() error {
@@ -253,7 +258,7 @@ func (r *Recorder) Close() error {
 		errs = append(errs, list.Close())
 	}
 	r.pollers.Wait()
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.unwinding.close())...)
 }
 
 // lists returns those that are open, the samples' first.

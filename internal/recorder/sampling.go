@@ -23,6 +23,9 @@ type Sampling struct {
 	MaxStack  uint16 // frames; 0 for the kernel's limit
 	Branches  record.BranchSampleType
 
+	StackMethod string // with CallGraph: FramePointers if empty, Dumps or Unwound
+	DumpSize    uint32 // bytes, a multiple of 8; 0 for DefaultDumpSize
+
 	AllUser, AllKernel bool
 
 	// With FlagUseClockID in Flags, the clock that times records.
@@ -49,7 +52,8 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 		// With :S the leader's samples carry the counts of its whole group.
 		if specs[leader].Attr.SampleType&record.SampleRead != 0 {
 			if spec.Member {
-				spec.Attr.SampleType = out[leader].Attr.SampleType
+				spec.Attr.SampleType, spec.CallGraph = out[leader].Attr.SampleType, out[leader].CallGraph
+				spec.Attr.SampleRegsUser, spec.Attr.SampleStackUser = out[leader].Attr.SampleRegsUser, out[leader].Attr.SampleStackUser
 				spec.Attr.SamplePeriod, spec.Attr.Flags = 0, spec.Attr.Flags&^record.FlagFreq
 			}
 			if spec.Member || i+1 < len(specs) && specs[i+1].Member {
@@ -67,8 +71,8 @@ func refuse(spec record.Spec) error {
 		return fmt.Errorf("cannot sample %s: it is measured by the tool, not the kernel. Count it with: sideband stat -e %[1]s", spec.Name)
 	case spec.Shared:
 		return fmt.Errorf("cannot sample %s: the b modifier shares a counter, which takes no samples. Leave it out", spec.Name)
-	case spec.CallGraph != "" && spec.CallGraph != "fp" && spec.CallGraph != "no":
-		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. Use call-graph=fp", spec.Name, spec.CallGraph)
+	case spec.CallGraph == "lbr":
+		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. Use call-graph=fp, dwarf or unwind", spec.Name, spec.CallGraph)
 	}
 	return nil
 }
@@ -82,12 +86,7 @@ func (s Sampling) describe(spec *record.Spec) {
 	if a.Type == record.PMUTracepoint {
 		a.SampleType |= record.SampleRaw | record.SampleCPU | record.SamplePeriod
 	}
-	if spec.CallGraph == "fp" || spec.CallGraph == "" && s.CallGraph {
-		a.SampleType |= record.SampleCallchain
-		if a.SampleMaxStack == 0 {
-			a.SampleMaxStack = s.MaxStack
-		}
-	}
+	s.chooseStacks(spec)
 	if a.BranchSampleType == 0 {
 		a.BranchSampleType = s.Branches
 	}

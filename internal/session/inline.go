@@ -15,7 +15,7 @@ func (n *namer) AppendFrames(frames []stack.Frame, l stack.Location, lines bool)
 	}
 	own := n.Frame(l, false)
 	file, addr := n.Place(l)
-	found := file.Lines(addr)
+	found := file.Frames(addr, lines)
 	for i, line := range found {
 		f := own
 		if lines {

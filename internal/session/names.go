@@ -25,6 +25,7 @@ type namer struct {
 	preloaded map[*machine.Object]bool
 	loaders   chan struct{} // limits the files that load at once
 	loading   sync.WaitGroup
+	warming   map[*machine.Object]chan uint64
 
 	// Indexes of the header, which may grow.
 	buildIDs index[string, record.BuildID]
@@ -66,6 +67,7 @@ func newNamer(source Source, m *machine.Machine, options Options) *namer {
 
 // Close closes the files that names came from.
 func (n *namer) Close() error {
+	n.stopWarming()
 	n.loading.Wait()
 	return n.Store.Close()
 }

@@ -144,6 +144,7 @@ func (s *Session) Stack(sample *Sample) stack.ID {
 	id := s.Stacks.Intern(sample.Thread.Space, &sample.Sample, s.depth)
 	for _, location := range s.Stacks.Locations()[known:] {
 		s.preload(location.Object)
+		s.warm(location)
 	}
 	if s.depth > 1 {
 		s.noteEnding(id, sample)

@@ -15,7 +15,7 @@ func (t *Table) goRule(addr uint64) *rule {
 	case !ok:
 		return nil
 	case f.SetsStack() && name != "runtime.cgocallback": // which fakes an ordinary frame
-		return &rule{kind: switching}
+		return &rule{kind: switching, framed: size > 0}
 	}
 	// A signal handler makes the interrupted code seem to have called these.
 	r := &rule{interrupted: name == "runtime.asyncPreempt" || name == "runtime.sigpanic" || name == "runtime.sigpanic0"}

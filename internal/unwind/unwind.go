@@ -21,6 +21,10 @@ type Unwinder struct {
 	tables func(*machine.Object) *Table
 	frame  frame
 
+	// For Extend: the sampled frame pointer, and the rule of the last frame.
+	firstFP uint64
+	last    *rule
+
 	// Most addresses repeat, so a direct-mapped cache spares them all searching.
 	recent [1 << recentBits]recentRule
 
@@ -129,6 +133,7 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	}
 	f.known &^= 1 << registerCount
 	f.stack, f.base = s.UserStack, f.values[u.arch.sp]
+	u.firstFP = f.values[u.arch.fp]
 }
 
 // Unwind appends the user part of a sample's call chain, of at most limit frames, to
@@ -151,7 +156,7 @@ func (u *Unwinder) Unwind(chain []uint64, space *machine.Space, s *record.Sample
 		if frames >= min(limit, maxFrames) {
 			return chain, TooDeep
 		}
-		f.miss = 0
+		f.miss, u.last = 0, r
 		if ending := u.step(space, r, called); ending != Unexamined {
 			return chain, u.explain(ending, r, s)
 		}
@@ -280,7 +285,7 @@ func (u *Unwinder) follow(r *rule, called bool) Ending {
 		switch values[i], ok = f.value(&s.source, cfa); {
 		case ok:
 			known |= 1 << s.to
-		case !called && s.method == atCFA && cfa+uint64(s.offset) < sp:
+		case !called && !u.arch.link && s.method == atCFA && cfa+uint64(s.offset) < sp:
 			values[i] = f.values[s.to] // popped already, which compilers do not note
 		default:
 			known &^= 1 << s.to

@@ -105,7 +105,7 @@ func (f *flags) registerEvents(cmd *cobra.Command) {
 	set.BoolVar(&f.strictFrequency, "strict-freq", false, "fail if the frequency is above the kernel's limit")
 	set.StringVarP(&f.period, "count", "c", "", "take a sample every `n` events")
 	set.BoolVarP(&f.stacks, "stacks", "g", false, "record call chains")
-	set.StringVar(&f.callGraph, "call-graph", "", "record call chains by this `method`: fp[,depth]")
+	set.StringVar(&f.callGraph, "call-graph", "", "record call chains by this `method`: fp[,depth], dwarf[,size] (store stack dumps)\nor unwind[,size] (unwind them at once)")
 	set.BoolVarP(&f.anyBranch, "branch-any", "b", false, "record the last branches taken")
 	set.StringVarP(&f.branches, "branch-filter", "j", "", "record the last branches of these `kinds`, such as any_call,u")
 	set.StringVarP(&f.clock, "clockid", "k", "", "time records by this `clock`, such as monotonic")

@@ -31,6 +31,8 @@ type plan struct {
 	specs   []record.Spec
 	options recorder.Options
 	delay   time.Duration
+
+	dumpSize uint32 // from the configuration
 }
 
 func (f *flags) plan(cmd *cobra.Command, argv []string) (*plan, error) {
@@ -69,8 +71,14 @@ func (p *plan) readConfig() error {
 	if buildIDs == "skip" && !p.given("no-buildid") && !p.on("buildid-mmap") && !p.on("buildid-all") {
 		p.noBuildIDs = true
 	}
-	if !p.stacks || p.given("call-graph") {
-		return nil
+	if p.stacks || p.given("call-graph") {
+		err = config.Apply("call-graph.dump-size", func(value string) (err error) {
+			p.dumpSize, err = parseDumpSize(value)
+			return err
+		})
+	}
+	if err != nil || !p.stacks || p.given("call-graph") {
+		return err
 	}
 	// The keys choose the method of -g; they do not turn it on.
 	p.callGraph = "fp"
@@ -79,14 +87,13 @@ func (p *plan) readConfig() error {
 		if !ok {
 			continue
 		}
-		if mode, _, _ := strings.Cut(word(setting.Value), ","); mode == "dwarf" || mode == "lbr" {
+		if mode, _, _ := strings.Cut(word(setting.Value), ","); mode == "lbr" {
 			p.notice("%s:%d: sideband does not have call graph mode %s. Following frame pointers.", setting.File, setting.Line, mode)
 			continue
 		}
 		err := config.Apply(key, func(value string) error {
-			_, _, err := parseCallGraph(value)
 			p.callGraph = value
-			return err
+			return setCallGraph(new(recorder.Sampling), value)
 		})
 		if err != nil {
 			return err
@@ -195,7 +202,8 @@ func (p *plan) sampling() (s recorder.Sampling, err error) {
 		}
 	}
 	if p.stacks || p.given("call-graph") {
-		if s.CallGraph, s.MaxStack, err = parseCallGraph(p.callGraph); err != nil {
+		s.DumpSize = p.dumpSize
+		if err := setCallGraph(&s, p.callGraph); err != nil {
 			return s, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -87,7 +88,8 @@ func TestRefusals(t *testing.T) {
 		"-F 9 -c 9":                "exclude each other",
 		"-c x":                     "expected a number of events",
 		"-F 2000000000 --strict-f": "perf_event_max_sample_rate",
-		"--call-graph dwarf":       "Use --call-graph fp",
+		"--call-graph dwarf,65529": "from 1 to 65528",
+		"--call-graph lbr":         "Use --call-graph fp",
 		"-e cs/call-graph=lbr/":    "Use call-graph=fp",
 		"-e duration_time":         "sideband stat -e duration_time",
 		"-e cs:b":                  "shares a counter",
@@ -132,9 +134,22 @@ func TestConfiguration(t *testing.T) {
 	p, _, _ = planOf(t, config, "--buildid")
 	check(t, "call chains without -g", 0, p.specs[0].Attr.SampleType&record.SampleCallchain)
 	check(t, "no build ids against the flag", false, p.options.NoBuildIDs)
-	p, stderr, _ := planOf(t, "[record]\ncall-graph = dwarf\n", "-g")
+	p, stderr, _ := planOf(t, "[record]\ncall-graph = lbr\n", "-g")
 	check(t, "call chains", record.SampleCallchain, p.specs[0].Attr.SampleType&record.SampleCallchain)
 	contains(t, stderr, "perfconfig:2", "Following frame pointers")
+}
+
+func TestStackDumps(t *testing.T) {
+	const config = "[call-graph]\nrecord-mode = DWARF\ndump-size = 1001\n"
+	for line, size := range map[string]uint32{
+		"-g": 1008, "--call-graph unwind": 1008, "--call-graph dwarf,16": 16, "--call-graph fp": 0, "-g --kernel-callchains": 0,
+		"-e cs/call-graph=dwarf/": 8192, "-g -e cs/stack-size=64/": 64, "-g -e cs/call-graph=fp,stack-size=64/": 0,
+	} {
+		p, _, _ := planOf(t, config, line)
+		attr := p.specs[0].Attr
+		check(t, line, size, attr.SampleStackUser)
+		check(t, line+": dumps", size != 0, attr.SampleType&record.SampleStackUser != 0 && attr.SampleRegsUser != 0)
+	}
 }
 
 func TestRingSizes(t *testing.T) {
@@ -157,8 +172,9 @@ func FuzzValues(f *testing.F) {
 		if filter, err := parseBranches(text); err == nil && filter == 0 {
 			t.Errorf("-j %q selects nothing", text)
 		}
-		if on, depth, _ := parseCallGraph(text); !on && depth != 0 {
-			t.Errorf("--call-graph %q has a depth and is off", text)
+		var s recorder.Sampling
+		if _ = setCallGraph(&s, text); !s.CallGraph && s.MaxStack != 0 || s.DumpSize%8 != 0 || s.DumpSize > recorder.MaxDumpSize {
+			t.Errorf("--call-graph %q gave %+v", text, s)
 		}
 		if clock, _ := parseClock(text); clock < 0 {
 			t.Errorf("-k %q gave clock %d", text, clock)

@@ -53,28 +53,6 @@ func parseClock(text string) (int32, error) {
 	return int32(id), nil
 }
 
-// parseCallGraph reads --call-graph: fp with an optional depth, or none.
-func parseCallGraph(text string) (on bool, depth uint16, err error) {
-	mode, limit, limited := strings.Cut(text, ",")
-	switch word(mode) {
-	case "none", "no":
-		return false, 0, nil
-	case "fp":
-	case "dwarf", "lbr":
-		return false, 0, cli.Usagef("call graph mode %s is a mode of perf record that sideband does not have. Use --call-graph fp", word(mode))
-	default:
-		return false, 0, cli.Usagef("unknown call graph mode %q. Use --call-graph fp", mode)
-	}
-	if !limited {
-		return true, 0, nil
-	}
-	n, err := strconv.ParseUint(word(limit), 10, 16)
-	if err != nil {
-		return false, 0, cli.Usagef("--call-graph %s: expected a number of frames after the comma", text)
-	}
-	return true, uint16(n), nil
-}
-
 // parseBranches reads -j. With only privilege levels, it means any branch.
 func parseBranches(text string) (record.BranchSampleType, error) {
 	// In the order of the bits.

@@ -1,0 +1,185 @@
+package debuginfo
+
+import (
+	"path"
+	"sort"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+)
+
+// lineInfo is a unit's line table.
+type lineInfo struct {
+	folders, files []sourceFile
+	rows           []row
+	sequences      [][2]int // parts of rows, each in the order of addresses
+	bySequence     spans
+}
+
+type sourceFile struct {
+	name   value
+	folder uint64
+	path   string // once it has been asked for
+}
+
+// A row gives the line of the code from addr to the next row. Line 0 is no line.
+type row struct {
+	addr       uint64
+	file, line uint32
+}
+
+// lineProgram is the header of a line table's program.
+type lineProgram struct {
+	quantum, lineRange, firstSpecial uint8
+	lineBase                         int8
+	operands                         []byte // their number, for each standard opcode
+}
+
+func (u *unit) readLines() error {
+	if u.root[lineTable].form == 0 {
+		return nil
+	}
+	enc := u.encoding
+	c, offsetSize := u.table(u.line, u.root[lineTable].number)
+	if enc.version, enc.offsetSize = c.U16(), offsetSize; enc.version >= 5 {
+		c.Bytes(2) // the sizes of an address and a segment
+	}
+	header := wire.New(c.Bytes(c.Uint(offsetSize)), u.bigEndian)
+	p := lineProgram{quantum: header.U8()}
+	if enc.version >= 4 {
+		header.U8() // operations in an instruction
+	}
+	_, p.lineBase, p.lineRange, p.firstSpecial = header.U8(), int8(header.U8()), header.U8(), header.U8()
+	p.operands = header.Bytes(uint64(p.firstSpecial) - 1)
+	if enc.version >= 5 {
+		u.folders, u.files = readFiles(&header, enc), readFiles(&header, enc)
+	} else {
+		u.folders, u.files = readOldFiles(&header, false), readOldFiles(&header, true)
+	}
+	if header.Err() != nil || p.lineRange == 0 {
+		return errDamaged
+	}
+	u.run(&c, &p)
+	if u.bySequence.sort(); c.Err() != nil {
+		return errDamaged
+	}
+	return nil
+}
+
+func readFiles(c *wire.Cursor, enc encoding) []sourceFile {
+	const isPath, isFolder = 1, 2
+	columns := make([][2]uint64, c.U8())
+	for i := range columns {
+		columns[i] = [2]uint64{c.ULEB(), c.ULEB()}
+	}
+	var files []sourceFile
+	for range c.Count(c.ULEB(), len(columns)) {
+		var f sourceFile
+		for _, column := range columns {
+			switch v := enc.read(c, form(column[1])); column[0] {
+			case isPath:
+				f.name = v
+			case isFolder:
+				f.folder = v.number
+			}
+		}
+		files = append(files, f)
+	}
+	return files
+}
+
+// readOldFiles reads a list of before DWARF 5, which counts from 1.
+func readOldFiles(c *wire.Cursor, hasFolders bool) []sourceFile {
+	files := []sourceFile{{}}
+	for name := c.Terminated(); len(name) > 0; name = c.Terminated() {
+		f := sourceFile{name: value{form: formString, bytes: name}}
+		if hasFolders {
+			f.folder, _, _ = c.ULEB(), c.ULEB(), c.ULEB()
+		}
+		files = append(files, f)
+	}
+	return files
+}
+
+func (t *lineInfo) run(c *wire.Cursor, p *lineProgram) {
+	const (
+		extended, emit, advance, advanceLine, setFile, advanceFar, advanceFixed = 0, 1, 2, 3, 4, 8, 9
+		endSequence, setAddress                                                 = 1, 2
+	)
+	r, first, quantum := row{file: 1, line: 1}, 0, uint64(p.quantum)
+	add := func() {
+		if last := len(t.rows) - 1; last >= first && t.rows[last].addr == r.addr {
+			t.rows[last] = r // the earlier one covers no code
+		} else {
+			t.rows = append(t.rows, r)
+		}
+	}
+	for c.Len() > 0 {
+		switch op := c.U8(); {
+		case op >= p.firstSpecial:
+			r.addr += uint64((op-p.firstSpecial)/p.lineRange) * quantum
+			r.line += uint32(int(p.lineBase) + int((op-p.firstSpecial)%p.lineRange))
+			add()
+		case op == emit:
+			add()
+		case op == advance:
+			r.addr += c.ULEB() * quantum
+		case op == advanceLine:
+			r.line += uint32(c.SLEB())
+		case op == setFile:
+			r.file = uint32(c.ULEB())
+		case op == advanceFar:
+			r.addr += uint64((255-p.firstSpecial)/p.lineRange) * quantum
+		case op == advanceFixed:
+			r.addr += uint64(c.U16())
+		case op != extended:
+			for range p.operands[op-1] {
+				c.ULEB()
+			}
+		default:
+			size := c.ULEB()
+			switch kind := c.U8(); {
+			case kind == setAddress && size-1 <= 8:
+				r.addr = c.Uint(int(size - 1))
+			case kind == endSequence:
+				if first < len(t.rows) {
+					t.bySequence = t.bySequence.add(t.rows[first].addr, r.addr, uint64(len(t.sequences)))
+					t.sequences = append(t.sequences, [2]int{first, len(t.rows)})
+				}
+				r, first = row{file: 1, line: 1}, len(t.rows)
+			default:
+				c.Bytes(size - 1)
+			}
+		}
+	}
+}
+
+func (u *unit) lineAt(addr uint64) (file string, line int) {
+	sequence, ok := u.bySequence.find(addr)
+	if !ok {
+		return "", 0
+	}
+	rows := u.rows[u.sequences[sequence][0]:u.sequences[sequence][1]]
+	i := sort.Search(len(rows), func(i int) bool { return rows[i].addr > addr }) - 1
+	if i < 0 || rows[i].line == 0 {
+		return "", 0
+	}
+	return u.path(uint64(rows[i].file)), int(rows[i].line)
+}
+
+// path returns a file's name, completed by its folder and the compiler's.
+func (u *unit) path(index uint64) string {
+	if index >= uint64(len(u.files)) {
+		return ""
+	}
+	f := &u.files[index]
+	if f.path == "" {
+		f.path = u.text(f.name)
+		if f.path != "" && !path.IsAbs(f.path) && f.folder != 0 && f.folder < uint64(len(u.folders)) {
+			f.path = path.Join(u.text(u.folders[f.folder].name), f.path)
+		}
+		if f.path != "" && !path.IsAbs(f.path) {
+			f.path = path.Join(u.text(u.root[folder]), f.path)
+		}
+	}
+	return f.path
+}
