@@ -79,6 +79,8 @@ func Hold(cmd *exec.Cmd) (*Held, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", cmd.Path, err)
 	}
+	// Waiting in Go's poller lets the runtime sleep, and so not disturb the command's start.
+	_ = unix.SetNonblock(fds[0], true) // a blocking socket works too
 	h := &Held{cmd: cmd, socket: os.NewFile(uintptr(fds[0]), "gate"), request: gate.Request(cmd.Path, args, env)}
 	if err := startGate(cmd, os.NewFile(uintptr(fds[1]), "gate")); err != nil {
 		return nil, also(fmt.Errorf("cannot start %s: %w", cmd.Path, err), h.socket.Close())

@@ -109,6 +109,7 @@ func (w *Workload) Release() error {
 
 func (w *Workload) wait() {
 	defer close(w.done)
+	sleepUntilExit(w.PID())
 	_ = w.cmd.Wait() // the state tells how it ended
 	w.exit = Exit{Status: 1, At: time.Now()}
 	state := w.cmd.ProcessState
@@ -120,6 +121,24 @@ func (w *Workload) wait() {
 	w.exit.Status = state.ExitCode()
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		w.exit.Signal, w.exit.Status = status.Signal(), 128+int(status.Signal())
+	}
+}
+
+// sleepUntilExit waits for a child in Go's poller, or not at all if it cannot. A wait in a
+// system call would keep the runtime's monitor waking every 20 microseconds, and on a busy
+// machine each wake is a context switch of the command.
+func sleepUntilExit(pid int) {
+	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return
+	}
+	process := os.NewFile(uintptr(fd), "pidfd")
+	defer process.Close()
+	if raw, err := process.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool { // on any failure the caller's own wait does the job
+			ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return ready > 0 || err != nil
+		})
 	}
 }
 

@@ -5,10 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/testenv"
 )
 
 func start(t *testing.T, argv ...string) (*Workload, error) {
@@ -101,4 +106,20 @@ func TestInheritsDescriptors(t *testing.T) {
 	if exit := run(t, "grep", "-q", "text", fmt.Sprint("/proc/self/fd/", fd)); exit.Status != 0 {
 		t.Errorf("descriptor %d did not reach the command", fd)
 	}
+}
+
+func TestWaitLetsTheRuntimeSleep(t *testing.T) {
+	w, err := start(t, "sleep", "1000")
+	if err != nil {
+		t.Fatal(err)
+	}
+	stacks := make([]byte, 1<<20)
+	testenv.Eventually(t, "the wait to be parked in the poller", func() bool {
+		goroutines := strings.Split(string(stacks[:runtime.Stack(stacks, true)]), "\n\n")
+		return slices.ContainsFunc(goroutines, func(g string) bool {
+			return strings.Contains(g, "[IO wait") && strings.Contains(g, "(*Workload).wait")
+		})
+	})
+	w.Signal(unix.SIGKILL)
+	<-w.Done()
 }
