@@ -168,7 +168,7 @@ func (n *namer) Frame(l stack.Location, lines bool) stack.Frame {
 	if o == nil {
 		return f
 	}
-	f.Object, f.Kind, f.Address = o.Name, o.Kind, o.Base+l.Position
+	f.Object, f.Path, f.Kind, f.Address = o.Name, o.Path, o.Kind, o.Base+l.Position
 	if o.Kind == machine.Generated {
 		f.Symbol, f.Start = o.Name, o.Base
 	}

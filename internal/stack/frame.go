@@ -13,6 +13,7 @@ const Unknown = "[unknown]"
 // Frame is a Location with its names.
 type Frame struct {
 	Object  string // as the "Shared Object" column shows it
+	Path    string // as in machine.Object
 	Kind    machine.Kind
 	Mode    record.Mode
 	Address uint64 // as perf shows it: the object's own address if it is known

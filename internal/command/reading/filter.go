@@ -86,7 +86,7 @@ func (f *filters) keepFrame(frame *stack.Frame) bool {
 	if f.hideUnresolved && frame.Symbol == "" {
 		return false
 	}
-	return f.dsos.Keeps(frame.Object) && (len(f.symbols) == 0 || f.symbols.Keeps(frame.Symbol, frame.Name()))
+	return f.dsos.Keeps(frame.Object, frame.Path) && (len(f.symbols) == 0 || f.symbols.Keeps(frame.Symbol, frame.Name()))
 }
 
 // Single returns the columns in which a filter leaves one value, and the comment
