@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -26,6 +27,8 @@ type Cost struct {
 	events *meter.Events // nil after a fallback
 	held   io.Closer     // the events, or the kernel's statistics
 	closed bool
+
+	restoreLimit func()
 }
 
 // OpenCost opens counters, disabled, that count only while the program runs: its
@@ -41,6 +44,7 @@ func OpenCost(id ProgramID, specs []record.Spec) (_ *Cost, err error) {
 		return nil, err
 	}
 	c := &Cost{gauge: gauge{program: program, cpus: online.Slice()}, missesKnown: meter.KernelCountsMisses(program)}
+	c.restoreLimit = sys.LiftMemoryLock()
 	defer func() {
 		if err != nil {
 			_ = c.release()
@@ -174,6 +178,7 @@ func (c *Cost) release() error {
 		return nil
 	}
 	c.closed = true
+	defer c.restoreLimit()
 	for _, counter := range c.counters {
 		counter.tally.closed = true
 	}

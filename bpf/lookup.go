@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -156,6 +157,9 @@ func findPinned(path string) (ProgramID, error) {
 	var system unix.Statfs_t
 	if err := unix.Statfs(path, &system); errors.Is(err, fs.ErrNotExist) || err == nil && uint32(system.Type) != unix.BPF_FS_MAGIC {
 		return 0, noProgramError("is pinned at " + path)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return 0, fmt.Errorf("%s is a folder: name a program that is pinned in it", path)
 	}
 	program, err := ebpf.LoadPinnedProgram(path, nil)
 	if err != nil {

@@ -14,15 +14,17 @@ import (
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/pmu"
 )
 
-// startPeer runs a faulter under a perf that was built with BPF skeletons: the one that
-// SIDEBAND_TEST_PERF names, or else the one on PATH. finish ends both and returns perf's count.
+// peer returns a perf that was built with BPF skeletons.
+func peer() string { return cmp.Or(os.Getenv("SIDEBAND_TEST_PERF"), "perf") }
+
+// startPeer runs a faulter under the peer. finish ends both and returns perf's count.
 func startPeer(t *testing.T) (p *puppet, finish func() uint64) {
 	t.Helper()
 	report := t.TempDir() + "/report"
-	path := cmp.Or(os.Getenv("SIDEBAND_TEST_PERF"), "perf")
-	p = startPuppet(t, exec.Command(path, "stat", "--bpf-counters", "-e", "page-faults", "-x,", "-o", report, "--", faulterCommand(t).Path))
+	p = startPuppet(t, exec.Command(peer(), "stat", "--bpf-counters", "-e", "page-faults", "-x,", "-o", report, "--", faulterCommand(t).Path))
 	return p, func() uint64 {
 		p.stop()
 		text, err := os.ReadFile(report)
@@ -75,4 +77,16 @@ func TestPeerLeadsForUs(t *testing.T) {
 	theirs, finish := startPeer(t)
 	shared := sharedCounter(t, processTarget(t, ours.pid()), faultsSpec, bpf.SharedOptions{})
 	checkBoth(t, shared, ours, theirs, finish, true)
+}
+
+// perf's parser gives a tracepoint a period and sample fields, which are part of its key.
+func TestPeerSharesATracepoint(t *testing.T) {
+	testenv.NeedFentry(t)
+	needSharing(t)
+	const event = "syscalls:sys_enter_getppid"
+	specs, err := pmu.System().Parse(event)
+	noError(t, err)
+	sharedCounter(t, perf.Target{}, specs[0], bpf.SharedOptions{})
+	startPuppet(t, exec.Command(peer(), "stat", "--bpf-counters", "-e", event, "-o", os.DevNull, "--", faulterCommand(t).Path))
+	leaderMaps(t) // there is just one
 }

@@ -13,7 +13,9 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/testenv"
@@ -136,6 +138,37 @@ func TestSharedInPerfsRegistry(t *testing.T) {
 	}
 }
 
+func TestSharedRegistrySuitsTheKernelsPerf(t *testing.T) {
+	needSharing(t)
+	sharedCounter(t, perf.Target{}, clockSpec, bpf.SharedOptions{})
+	table, err := ebpf.LoadPinnedMap(registryPath, nil)
+	noError(t, err)
+	defer table.Close()
+	kernel, err := btf.LoadKernelSpec()
+	noError(t, err)
+	var attr *btf.Struct
+	noError(t, kernel.TypeByName("perf_event_attr", &attr))
+	if want := max(136, attr.Size); table.KeySize() != want {
+		t.Errorf("the key has %d bytes, want %d", table.KeySize(), want)
+	}
+}
+
+// Only Linux 5.10 has the limit lifted.
+func TestSharedPutsTheMemoryLimitBack(t *testing.T) {
+	testenv.NeedGuest(t)
+	needSharing(t)
+	var before, after unix.Rlimit
+	small := unix.Rlimit{Cur: 4096, Max: 4096}
+	noError(t, unix.Prlimit(0, unix.RLIMIT_MEMLOCK, &small, &before))
+	first := sharedCounter(t, perf.Target{}, clockSpec, bpf.SharedOptions{})
+	second := sharedCounter(t, perf.Target{}, faultsSpec, bpf.SharedOptions{})
+	noError(t, errors.Join(first.Close(), second.Enable(), second.Close()))
+	noError(t, unix.Prlimit(0, unix.RLIMIT_MEMLOCK, &before, &after))
+	if after != small {
+		t.Errorf("the limit is left at %+v", after)
+	}
+}
+
 func TestSharedLeavesRoomForPerf(t *testing.T) {
 	needSharing(t)
 	sharedCounter(t, perf.Target{}, clockSpec, bpf.SharedOptions{Registry: "/sys/fs/bpf/other"})
@@ -173,7 +206,9 @@ func TestSharedRefusals(t *testing.T) {
 		{"breakpoint", "", record.Spec{Attr: record.Attr{Type: record.PMUBreakpoint}}},
 		{"scheduler", "", record.Spec{Name: "sched:sched_wakeup", Attr: record.Attr{Type: record.PMUTracepoint}}},
 		{"does not support", "", softwareSpec("none", 999)},
-		{"no BPF file system", t.TempDir() + "/map", faultsSpec},
+		{"name a file in /sys/fs/bpf", t.TempDir() + "/map", faultsSpec},
+		{"has a dot", "/sys/fs/bpf/attr.map", faultsSpec},
+		{"is a folder", "/sys/fs/bpf/", faultsSpec},
 		{"not a map of perf attrs", "/sys/fs/bpf/array", faultsSpec},
 	} {
 		_, err := bpf.OpenShared(self, c.spec, bpf.SharedOptions{Registry: c.registry})

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -200,19 +201,24 @@ func lookUp(t *testing.T, loads int, name string, args ...string) (captured int,
 }
 
 func TestWatcherLookupWinsTheRace(t *testing.T) {
+	// Lookups wait while Go's collector runs, and on a crowded machine that can take any time.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	for name, args := range map[string][]string{"brief_outer": nil, "plain": {"-plain"}} {
 		if testenv.InGuest() {
 			_, _ = lookUp(t, 100, name, args...)
 			continue
 		}
-		// Lookups wait while Go's collector runs, and on a crowded machine that can take long.
-		for attempt := 1; ; attempt++ {
-			if captured, fallback := lookUp(t, 1000, name, args...); captured >= 900 || fallback != nil {
-				break
+		// The median of three rounds decides: other tests' bursts of loads can spoil one.
+		var won, lost int
+		for won < 2 && lost < 2 {
+			if captured, noPriority := lookUp(t, 1000, name, args...); captured >= 900 || noPriority != nil {
+				won++
+			} else {
+				lost++
 			}
-			if attempt == 3 {
-				t.Fatalf("%s: fewer than 90%% were captured", name)
-			}
+		}
+		if lost > won {
+			t.Errorf("%s: fewer than 90%% were captured", name)
 		}
 	}
 }

@@ -32,17 +32,23 @@ type Share struct {
 	link   link.Link
 	events *ebpf.Map
 	latest *ebpf.Map // the leader's last reading; nil if it keeps none that is known
+
+	restoreLimit func()
 }
 
 // Join finds the leader for attr in the registry at path, or starts one on cpus.
-func Join(path string, attr record.Attr, cpus []int) (*Share, error) {
-	allowMemory()
+func Join(path string, attr record.Attr, cpus []int) (_ *Share, err error) {
+	share := &Share{path: path, attr: Counting(attr), restoreLimit: sys.LiftMemoryLock()}
+	defer func() {
+		if err != nil {
+			share.restoreLimit()
+		}
+	}()
 	r, err := lockRegistry(path, true, joinPatience)
 	if err != nil {
 		return nil, err
 	}
 	defer r.unlock()
-	share := &Share{path: path, attr: Counting(attr)}
 	if err := share.join(r, cpus); err != nil {
 		share.release()
 		_ = r.tidy() // the first error is the one to tell
@@ -214,6 +220,7 @@ func (s *Share) release() {
 
 // Close lets go of the leader, and clears its entry if nobody else holds it.
 func (s *Share) Close() {
+	defer s.restoreLimit()
 	s.release()
 	if r, err := lockRegistry(s.path, false, leavePatience); err == nil {
 		_ = r.tidy() // a dead entry holds nothing, and the next user tries again

@@ -144,16 +144,6 @@ func privileged() bool {
 	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
 }
 
-// allowMemory lifts RLIMIT_MEMLOCK on Linux 5.10, the last to charge BPF objects to it.
-// Package rlimit would do so at the price of a probe in every start of the program.
-func allowMemory() {
-	var name unix.Utsname
-	if unix.Uname(&name) == nil && bytes.HasPrefix(name.Release[:], []byte("5.10.")) {
-		// Without the privilege the old limit stays, and the load that exceeds it says so.
-		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
-	}
-}
-
 // loaded is a collection with its links.
 type loaded struct {
 	collection *ebpf.Collection

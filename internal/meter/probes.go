@@ -39,7 +39,6 @@ type Events struct {
 
 // NewEvents returns an empty table.
 func NewEvents() (*Events, error) {
-	allowMemory()
 	stride, err := ebpf.PossibleCPU()
 	if err != nil {
 		return nil, err

@@ -14,6 +14,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/sys"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 	ownName = "sideband_attrs"
 	// perf takes only a map whose key is the size of the attr that it was built with.
 	// This is the size in perf 6.3 to 6.18.
-	ownKeySize = 136
+	commonKeySize = 136
 	// perf does not check the number of entries, and its own 16 are few.
 	ownEntries = 256
 
@@ -120,14 +122,31 @@ func mapID(m *ebpf.Map) (ebpf.MapID, error) {
 	return id, nil
 }
 
-func openTable(path string, create bool) (*ebpf.Map, error) {
+// checkPath names the faults of a path that the kernel would report as a lack of permission.
+func checkPath(path string) error {
+	const usual = "/sys/fs/bpf"
 	var folder unix.Statfs_t
 	dir := filepath.Dir(path)
 	if err := unix.Statfs(dir, &folder); err != nil {
-		return nil, Explain("open "+dir, err)
+		return Explain("open "+dir, err)
 	}
-	if uint32(folder.Type) != unix.BPF_FS_MAGIC {
-		return nil, fmt.Errorf("no BPF file system at %s: mount -t bpf bpf %[1]s", dir)
+	switch mounted := uint32(folder.Type) == unix.BPF_FS_MAGIC; {
+	case !mounted && dir == usual:
+		return fmt.Errorf("no BPF file system at %s: mount -t bpf bpf %[1]s", dir)
+	case !mounted: // a mount there would hide the folder's files
+		return fmt.Errorf("no BPF file system holds %s: name a file in %s", path, usual)
+	case strings.Contains(filepath.Base(path), "."):
+		return fmt.Errorf("%s has a dot in its name, which a BPF file system does not allow", path)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: name a file in it", path)
+	}
+	return nil
+}
+
+func openTable(path string, create bool) (*ebpf.Map, error) {
+	if err := checkPath(path); err != nil {
+		return nil, err
 	}
 	table, err := ebpf.LoadPinnedMap(path, nil)
 	if create && errors.Is(err, fs.ErrNotExist) {
@@ -146,7 +165,9 @@ func openTable(path string, create bool) (*ebpf.Map, error) {
 }
 
 func createTable(path string) (*ebpf.Map, error) {
-	table, err := ebpf.NewMap(&ebpf.MapSpec{Name: ownName, Type: ebpf.Hash, KeySize: ownKeySize, ValueSize: entrySize, MaxEntries: ownEntries})
+	// Distributions ship a perf that is as new as their kernel, or newer.
+	keySize := uint32(max(commonKeySize, sys.AttrSize()))
+	table, err := ebpf.NewMap(&ebpf.MapSpec{Name: ownName, Type: ebpf.Hash, KeySize: keySize, ValueSize: entrySize, MaxEntries: ownEntries})
 	if err != nil {
 		return nil, err
 	}

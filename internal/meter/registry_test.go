@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/internal/testenv"
 )
 
@@ -16,7 +17,7 @@ import (
 func TestLockGivesUpOnAStuckHolder(t *testing.T) {
 	testenv.NeedGuest(t)
 	testenv.Mounts(t)
-	allowMemory()
+	defer sys.LiftMemoryLock()()
 	const path = "/sys/fs/bpf/registry"
 	holder, err := lockRegistry(path, true, time.Minute)
 	if err != nil {

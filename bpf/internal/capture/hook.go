@@ -17,6 +17,7 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -34,7 +35,7 @@ type Hook struct {
 
 // Attach starts the copying.
 func Attach() (*Hook, error) {
-	defer liftMemoryLimit()()
+	defer sys.LiftMemoryLock()()
 	// A program without a target earns EINVAL from a kernel that allows its kind.
 	// Asking so takes microseconds, and reading the kernel's BTF tens of milliseconds.
 	if probe, err := loadEmpty(unix.BPF_PROG_TYPE_TRACING, unix.BPF_TRACE_FENTRY); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -175,18 +176,6 @@ func loadEmpty(kind, attachType uint32) (Handle, error) {
 // Mark loads a program that never runs. The kernel hands out ids in order, so the
 // ids between those of two marks are the programs that were loaded between them.
 func Mark() (Handle, error) {
-	defer liftMemoryLimit()()
+	defer sys.LiftMemoryLock()()
 	return loadEmpty(unix.BPF_PROG_TYPE_SOCKET_FILTER, 0)
-}
-
-// liftMemoryLimit lifts RLIMIT_MEMLOCK on Linux 5.10, the last to charge BPF to it.
-// The limit is put back so that no child inherits the change.
-func liftMemoryLimit() (restore func()) {
-	var system unix.Utsname
-	var old unix.Rlimit
-	if unix.Uname(&system) != nil || string(system.Release[:5]) != "5.10." ||
-		unix.Prlimit(0, unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}, &old) != nil {
-		return func() {}
-	}
-	return func() { _ = unix.Prlimit(0, unix.RLIMIT_MEMLOCK, &old, nil) }
 }

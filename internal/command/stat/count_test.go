@@ -41,6 +41,9 @@ func TestPrivilegeLevels(t *testing.T) {
 	args := []string{"-e", "faults", faulter(t), "fault", "5000"}
 	within(t, "--all-user", count(t, append([]string{"--all-user"}, args...)...).rows[0].value(), 5000, 5000+startup)
 	within(t, "--all-kernel", count(t, append([]string{"--all-kernel"}, args...)...).rows[0].value(), 0, 100)
+	if text := stderrOf(t, stat(t, "--all-user", "-e", "faults:k,cs", "true")); strings.Count(text, "--all-user overrides") != 1 {
+		t.Errorf("want one notice, of faults:k, in:\n%s", text)
+	}
 }
 
 // writes makes 700 one-byte and 300 two-byte writes, in two children.

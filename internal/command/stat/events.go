@@ -156,10 +156,16 @@ func splitEvents(list string) []string {
 }
 
 // applyToAll applies the flags that act on every event.
-func (e *events) applyToAll(f *flags) {
+func (e *events) applyToAll(f *flags, notice func(string)) {
 	for i := range e.specs {
 		spec := &e.specs[i]
 		spec.Shared = spec.Shared || f.bpfCounters != ""
+		if f.allUser && spec.Attr.Flags&record.FlagExcludeUser != 0 {
+			notice(fmt.Sprintf("--all-user overrides the modifier of %s: its row counts user space.", spec.Name))
+		}
+		if f.allKernel && spec.Attr.Flags&record.FlagExcludeKernel != 0 {
+			notice(fmt.Sprintf("--all-kernel overrides the modifier of %s: its row counts the kernel.", spec.Name))
+		}
 		if f.allUser {
 			spec.Attr.Flags = spec.Attr.Flags&^record.FlagExcludeUser | record.FlagExcludeKernel
 		}

@@ -47,7 +47,7 @@ func newPlan(cmd *cobra.Command, f *flags, command []string, notice func(string)
 		return nil, err
 	}
 	e.shareConfigured(config, notice)
-	e.applyToAll(f)
+	e.applyToAll(f, notice)
 	p.request.Specs, p.request.NoInherit = e.specs, f.noInherit
 	p.request.Registry, p.request.RequireShared = f.attrMap, f.bpfCounters == shareRequire
 	p.rules.CgroupNames, p.rules.NoScale, p.rules.NoMerge = e.cgroupNames, f.noScale, f.noMerge

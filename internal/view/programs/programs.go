@@ -145,7 +145,8 @@ func (in Interval) JSON(w io.Writer, order Order) error {
 
 // Lines returns a summary, the headings, and a line for each program.
 func (in Interval) Lines(order Order) []string {
-	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "TYPE", "NAME"}}
+	// A narrow terminal cuts off the end of a line, so the type comes after the name.
+	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "NAME", "TYPE"}}
 	var share float64
 	var added, gone int
 	for _, r := range in.rows(order) {
@@ -158,7 +159,7 @@ func (in Interval) Lines(order Order) []string {
 		}
 		table = append(table, []string{
 			fmt.Sprint(r.ID), figure("%.2f", r.Share), figure("%.1f", r.Rate), perRun, figure("%d", r.Misses),
-			r.state(), figure("%s", r.Type), label,
+			r.state(), label, figure("%s", r.Type),
 		})
 		share += max(0, ByShare.key(r))
 		if r.New {

@@ -19,10 +19,10 @@ func interval() Interval {
 func TestLines(t *testing.T) {
 	want := []string{
 		"03:04:05  2 loaded, 2 new, 1 gone, 25.00% of a CPU in 2.00 s; brief programs may be missing",
-		"ID     CPU%   RUNS/s   NS/RUN   MISSES  STATE  TYPE     NAME",
-		"12    25.00    500.0   500000        0  new    xdp      busy",
-		` 3     0.00      0.0        -        5  -      kprobe   idle\x1b`,
-		" 9  unknown  unknown  unknown  unknown  brief  unknown  unknown",
+		"ID     CPU%   RUNS/s   NS/RUN   MISSES  STATE  NAME      TYPE",
+		"12    25.00    500.0   500000        0  new    busy      xdp",
+		` 3     0.00      0.0        -        5  -      idle\x1b  kprobe`,
+		" 9  unknown  unknown  unknown  unknown  brief  unknown   unknown",
 	}
 	if diff := cmp.Diff(want, interval().Lines(ByShare)); diff != "" {
 		t.Error(diff)
