@@ -45,7 +45,7 @@ func (b *bench) count(name string) (samples, lost uint64, err error) {
 		return 0, 0, err
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
-	var tally loss.Tally
+	tally := loss.NewTally(r)
 	for raw, err := range r.Records() {
 		if err != nil {
 			return 0, 0, err
@@ -56,7 +56,7 @@ func (b *bench) count(name string) (samples, lost uint64, err error) {
 			tally.Add(decoded)
 		}
 	}
-	return samples, tally.Total(), nil
+	return samples, tally.Account().LostSamples().N, nil
 }
 
 func (b *bench) report() error {

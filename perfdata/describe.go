@@ -160,6 +160,7 @@ func (w *Writer) describeAdditions() {
 // describeLast ends the records with what has been learned since the start.
 func (w *Writer) describeLast() {
 	w.describeAdditions()
+	w.describeLosses()
 	if c := encoder(w.big); pointee(c, &w.header.BPFCapture, (*BPFCapture).fields) {
 		w.fail(c.Err())
 		_, err := w.note(noteBPFCapture, c.Out)

@@ -65,6 +65,10 @@ type Header struct {
 	BPFPrograms []record.BPFProgram
 	BTF         []record.BTF
 	BPFCapture  *BPFCapture // nil if it is unknown whether any program was missed
+
+	// Losses has an entry for each event, or none. A dummy event's Lost is the metadata that
+	// was lost. A reader has it once it has read all records.
+	Losses []record.Loss
 }
 
 // Topology says which CPUs share hardware. Each string is a list such as "0-3,8".

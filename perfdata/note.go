@@ -23,6 +23,7 @@ const (
 	noteBPFProgram
 	noteBTF
 	noteBPFCapture
+	noteLosses noteKind = 6
 )
 
 // A chunk is the part of a note that one record holds.
@@ -81,7 +82,7 @@ func (r *Reader) readChunk(raw record.Raw) error {
 		r.newestNote = max(r.newestNote, k.version)
 		r.info.UnknownNotes++
 		return nil
-	case k.kind < noteFeature || k.kind > noteBPFCapture:
+	case k.kind < noteFeature || k.kind > noteBPFCapture && k.kind != noteLosses:
 		if k.offset == 0 {
 			r.info.UnknownNotes++
 		}
@@ -113,6 +114,8 @@ func (r *Reader) readNote(kind noteKind, c *codec, offset int64) {
 		r.readProgram(c)
 	case noteBTF:
 		r.readBTF(c)
+	case noteLosses:
+		r.readLosses(c)
 	case noteBPFCapture:
 		var account BPFCapture
 		if account.fields(c); c.Err() == nil {

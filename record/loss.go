@@ -79,9 +79,9 @@ func (l *Ledger) Add(r Record) {
 	case *Lost:
 		l.announced = plus(l.announced, r.Count)
 	case *LostSamples:
-		switch e := l.entry(r.Event); {
+		switch e, attr := l.entry(r.Event), l.attr(r.Event); {
 		case r.Filtered: // on purpose
-		case r.Time == 0 && l.attr(r.Event).ReadFormat&FormatLost != 0:
+		case r.Time == 0 && (attr.ReadFormat&FormatLost != 0 || attr.SampleType&SampleTime != 0):
 			e.closing = plus(e.closing, r.Count)
 		default:
 			e.dropped = plus(e.dropped, r.Count)

@@ -15,6 +15,7 @@ import (
 type Count struct {
 	Event
 	Readings []perf.Reading
+	Missed   record.Loss // its ProbeMissed and RecursionMissed, which belong to no CPU or thread
 }
 
 // Snapshot is the counts of a set at one time, or over an interval.
@@ -31,6 +32,7 @@ func (s *Set) Read() (Snapshot, error) {
 		c := Count{Event: l.Event}
 		if c.Err == nil {
 			c.Readings, c.Err = l.read(snapshot.Span)
+			c.Missed = l.missed()
 			// One count that cannot be vouched for does not spoil the others.
 			if c.Err != nil && l.measure == nil && !errors.Is(c.Err, bpf.ErrInexact) {
 				return Snapshot{}, c.Err
@@ -57,6 +59,17 @@ func (l *line) read(span time.Duration) ([]perf.Reading, error) {
 	return all, nil
 }
 
+// missed returns the hits that a tracepoint did not see. They are counted for the whole
+// machine, so one target's counter tells all.
+func (l *line) missed() (loss record.Loss) {
+	if len(l.counters) > 0 && l.Spec.Attr.Type == record.PMUTracepoint {
+		if event, ok := l.counters[0].(*perf.Event); ok {
+			loss, _ = event.Loss() // unknown on failure
+		}
+	}
+	return loss
+}
+
 // wholeReading returns a figure that belongs to no CPU or thread, and is never multiplexed.
 func wholeReading(value uint64, span time.Duration) perf.Reading {
 	return perf.Reading{CPU: perf.Any, Thread: perf.Any, Count: perf.Count{Value: value, Enabled: uint64(span), Running: uint64(span)}}
@@ -73,6 +86,8 @@ func (s Snapshot) Since(earlier Snapshot) Snapshot {
 		if c.Err != nil {
 			continue
 		}
+		c.Missed.ProbeMissed = c.Missed.ProbeMissed.Sub(before.Missed.ProbeMissed)
+		c.Missed.RecursionMissed = c.Missed.RecursionMissed.Sub(before.Missed.RecursionMissed)
 		c.Readings = slices.Clone(c.Readings)
 		for j := range min(len(c.Readings), len(before.Readings)) {
 			reading := &c.Readings[j]

@@ -41,13 +41,15 @@ type cell struct {
 	cpus                    int
 	counted                 bool
 	value, enabled, running metric.Series
+	missed                  misses
 }
 
 // A sum gathers one row within a run.
 type sum struct {
 	Event
-	count perf.Count
-	cpus  map[int]bool
+	count  perf.Count
+	cpus   map[int]bool
+	missed record.Loss
 }
 
 // Add takes in one run.
@@ -72,6 +74,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 			c.value.Add(float64(value))
 		}
 		c.counted = c.counted || ran
+		c.missed.add(s.missed)
 		c.enabled.Add(float64(s.count.Enabled))
 		c.running.Add(float64(s.count.Running))
 	}
@@ -93,7 +96,7 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		in := func(place int) *sum {
 			at := position{row, place}
 			if sums[at] == nil {
-				sums[at] = &sum{Event: c.Event, cpus: make(map[int]bool)}
+				sums[at] = &sum{Event: c.Event, cpus: make(map[int]bool), missed: c.Missed}
 			}
 			return sums[at]
 		}
@@ -178,6 +181,7 @@ func (t *Tally) Rows() []counts.Row {
 		}
 	}
 	var rows []counts.Row
+	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
 		c := t.cells[at]
 		// What has no count anywhere is still said once.
@@ -188,6 +192,10 @@ func (t *Tally) Rows() []counts.Row {
 		row.Place, row.Cgroup = t.Places.place(at.place), t.CgroupNames[c.Spec.Cgroup]
 		if row.State == counts.Counted {
 			row.Metrics = peersOf(at).derive(c)
+			if !told[at.count] {
+				told[at.count] = true
+				row.ProbeMissed, row.RecursionMissed = c.missed.means(c.Spec.Probe != nil)
+			}
 		}
 		rows = append(rows, row)
 	}

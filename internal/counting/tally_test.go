@@ -84,8 +84,8 @@ func TestSince(t *testing.T) {
 	at := func(value, enabled, running uint64) Snapshot {
 		readings := []perf.Reading{{Count: perf.Count{Value: value, Enabled: enabled, Running: running}}}
 		return Snapshot{Counts: []Count{
-			{Event{Spec: record.Spec{Name: "total"}}, readings},
-			{Event{Spec: record.Spec{Name: "level", Snapshot: true}}, readings},
+			{Event: Event{Spec: record.Spec{Name: "total"}}, Readings: readings},
+			{Event: Event{Spec: record.Spec{Name: "level", Snapshot: true}}, Readings: readings},
 		}}
 	}
 	later, rules := at(150, 200, 150), Rules{Places: new(Places)}

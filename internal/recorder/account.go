@@ -1,6 +1,9 @@
 package recorder
 
 import (
+	"encoding/binary"
+
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -10,15 +13,13 @@ type Account struct {
 	Samples     uint64
 	First, Last uint64 // the times of the samples; 0 without any
 
-	Lost      uint64 // samples that the kernel could not write
-	LostExact bool   // otherwise only the losses that the rings reported are counted
-	Dropped   uint64 // by the hardware
-	Throttles uint64 // how often the kernel stopped an event for sampling too fast
+	// Losses has an entry for each of [Recorder.Events]. The last one's Lost is the metadata's.
+	Losses    []record.Loss
+	Announced uint64 // the loss that the samples' rings reported
 
 	RingPages  int
-	RingFilled bool // if not, larger rings would have lost as much
-
-	MetadataLost uint64 // records of mappings, names, tasks and kernel code
+	RingFilled bool   // if not, larger rings would have lost as much
+	Overflow   uint64 // about the most bytes that did not fit a ring at one time
 
 	BPF *BPFAccount // nil if no program was to be saved
 }
@@ -30,19 +31,35 @@ func (a *Account) sampledAt(time uint64) {
 	a.Last = max(a.Last, time)
 }
 
-// note counts a record that came among the samples.
-func (a *Account) note(layout *record.Layout, raw record.Raw) {
+// books are what the account of loss is made from.
+type books struct {
+	ledger   *record.Ledger // of the samples' rings
+	sample   record.Sample  // stands for each sample: only its id and event are set
+	bytes    uint64         // of all samples
+	burst    uint64         // the largest loss that one record announced
+	metadata uint64         // the lost metadata that the sink has been told of
+}
+
+// keep counts a sample, whose id comes first.
+func (r *Recorder) keep(body []byte) {
+	s := &r.books.sample
+	if id := binary.NativeEndian.Uint64(body); id != s.ID {
+		s.ID = id
+		s.Event, _ = r.layout.Event(id)
+	}
+	r.books.ledger.Add(s)
+	r.books.bytes += uint64(record.HeaderSize + len(body))
+}
+
+// note counts any other record that came among the samples.
+func (r *Recorder) note(raw record.Raw) {
 	switch raw.Type {
-	case record.TypeThrottle:
-		a.Throttles++
-	case record.TypeLost, record.TypeLostSamples:
-		rec, _ := layout.Decode(raw) // nil if it is damaged, which its reader will say
-		switch rec := rec.(type) {
-		case *record.Lost:
-			a.Lost, a.RingFilled = a.Lost+rec.Count, true
-		case *record.LostSamples:
-			a.Dropped += rec.Count
+	case record.TypeThrottle, record.TypeUnthrottle, record.TypeLost, record.TypeLostSamples:
+		rec, _ := r.layout.Decode(raw) // nil if it is damaged, which its reader will say
+		if lost, ok := rec.(*record.Lost); ok {
+			r.books.burst, r.account.RingFilled = max(r.books.burst, lost.Count), true
 		}
+		r.books.ledger.Add(rec)
 	}
 }
 
@@ -55,58 +72,64 @@ func (r *Recorder) Finish() (Account, error) {
 	}
 	err := r.finishCapture()
 	if err == nil {
-		err = r.locked(r.round, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.close)
+		err = r.locked(r.round, r.mendNow, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.close)
 	}
 	return r.account, err
 }
 
-// settleSamples writes what each descriptor lost, as perf does. Unlike the rings'
-// own reports, these totals name the event and include the very end of the run.
+// settleSamples completes each event's account, and writes what each descriptor lost, as
+// perf does. Unlike the rings' own reports, these totals name the event and include the
+// very end of the run.
 func (r *Recorder) settleSamples() error {
-	var totals []*record.LostSamples
-	var lost uint64
+	a := &r.account
+	var totalled uint64
 	for _, e := range r.samples.Events() {
 		if e.Err() != nil {
 			continue
 		}
-		readings, err := e.Readings()
-		if err != nil || !perf.Total(readings).LostKnown {
-			return nil //nolint:nilerr // the account stays inexact
-		}
-		for i, d := range e.Descriptors() {
-			if n := readings[i].Lost; n > 0 {
-				event, _ := r.layout.Event(d.ID)
-				stamp := record.Stamp{Event: event, ID: d.ID, CPU: int32(max(0, d.CPU))}
-				totals, lost = append(totals, &record.LostSamples{Stamp: stamp, Count: n}), lost+n
+		counted, _ := e.Loss() // unknown on failure
+		event := len(a.Losses)
+		a.Losses = append(a.Losses, r.books.ledger.Complete(event, counted))
+		readings, _ := e.Readings()
+		for i, reading := range readings {
+			if err := r.writeTotal(event, r.events[event].Descriptors[i], reading.Lost); err != nil {
+				return err
 			}
+			totalled += reading.Lost
 		}
 	}
-	r.account.Lost, r.account.LostExact = lost, true
-	for _, total := range totals {
-		if err := r.write(total); err != nil {
-			return err
-		}
+	loss.ShareThrottling(a.Losses, func(i int) bool { return r.events[i].Spec.Member })
+	a.Announced = r.books.ledger.Announced()
+	a.Overflow = max(r.books.burst, totalled-min(totalled, a.Announced)) * (r.books.bytes / max(1, a.Samples))
+	// Where the kernel keeps no totals, perf should still show what the rings reported.
+	return r.writeTotal(0, r.events[0].Descriptors[0], a.Announced-min(totalled, a.Announced))
+}
+
+func (r *Recorder) writeTotal(event int, d perf.Descriptor, lost uint64) error {
+	if lost == 0 {
+		return nil
 	}
-	return nil
+	return r.write(&record.LostSamples{Stamp: record.Stamp{Event: event, ID: d.ID, CPU: int32(max(0, d.CPU))}, Count: lost})
 }
 
 // settleMetadata reports the metadata that was lost after the rings' last report.
 // It is no LOST_SAMPLES record, which perf would add to the samples' total.
 func (r *Recorder) settleMetadata() error {
-	var lost uint64
+	lost := record.Figure{Exact: true}
 	for _, list := range r.lists()[1:] {
-		if count, err := list.Events()[0].Read(); err == nil && count.LostKnown {
-			lost += count.Lost
-		}
+		counted, _ := list.Events()[0].Loss() // unknown on failure
+		lost = lost.Add(counted.Lost)
 	}
-	if lost <= r.account.MetadataLost {
+	lost.N = max(lost.N, r.books.metadata)
+	r.account.Losses = append(r.account.Losses, record.Loss{Lost: lost})
+	if lost.N == r.books.metadata {
 		return nil
 	}
-	return r.writeMetadataLoss(0, lost-r.account.MetadataLost)
+	return r.writeMetadataLoss(0, lost.N-r.books.metadata)
 }
 
 func (r *Recorder) writeMetadataLoss(time, count uint64) error {
-	r.account.MetadataLost += count
+	r.books.metadata += count
 	event := r.metadataEvent()
 	return r.write(&record.Lost{Stamp: record.Stamp{Event: event, Time: time}, ID: r.events[event].Descriptors[0].ID, Count: count})
 }

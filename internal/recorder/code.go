@@ -133,6 +133,7 @@ func (r *Recorder) drainCode() error {
 	for _, rec := range records {
 		stamp := stampOf(rec)
 		stamp.Event, stamp.ID = r.metadataEvent(), 0
+		r.mending.floor = max(r.mending.floor, stamp.Time)
 		if lost, ok := rec.(*record.Lost); ok {
 			err = r.writeMetadataLoss(stamp.Time, lost.Count)
 		} else {

@@ -53,6 +53,7 @@ func (r *Recorder) Stop() {
 }
 
 func (r *Recorder) round() error {
+	r.mending.floor = max(r.mending.floor, r.account.Last)
 	capacity := int64(r.account.RingPages * os.Getpagesize())
 	for _, ring := range r.samples.Rings() {
 		size, err := ring.WriteTo((*sampleTally)(r))
@@ -65,6 +66,9 @@ func (r *Recorder) round() error {
 		return err
 	}
 	if err := r.drainCode(); err != nil {
+		return err
+	}
+	if err := r.mend(); err != nil {
 		return err
 	}
 	return r.sink.EndRound()
@@ -90,9 +94,10 @@ func (t *sampleTally) count(batch []byte) {
 		}
 		kind, body := record.Type(binary.NativeEndian.Uint32(rest)), rest[record.HeaderSize:size]
 		if rest = rest[size:]; kind != record.TypeSample {
-			t.account.note(t.layout, record.Raw{Type: kind, Body: body})
+			(*Recorder)(t).note(record.Raw{Type: kind, Body: body})
 			continue
 		}
+		(*Recorder)(t).keep(body)
 		if t.account.Samples++; first == nil {
 			first = body
 		}
@@ -107,8 +112,11 @@ func (t *sampleTally) count(batch []byte) {
 
 func (r *Recorder) drainMetadata() error {
 	for _, ring := range r.metadata.Rings() {
+		size := 0
 		for raw, err := range ring.Records() {
 			if err == nil {
+				size += record.HeaderSize + len(raw.Body)
+				r.noteMetadata(raw, size)
 				err = r.writeMetadata(raw)
 			}
 			if err != nil {
@@ -129,7 +137,7 @@ func (r *Recorder) writeMetadata(raw record.Raw) error {
 	}
 	switch rec := rec.(type) {
 	case *record.Lost:
-		r.account.MetadataLost += rec.Count
+		r.books.metadata += rec.Count
 	case *record.Mmap:
 		// The kernel gives none before 5.12, nor for a file whose first page is not in memory.
 		if len(rec.BuildID) == 0 {

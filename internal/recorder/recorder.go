@@ -97,6 +97,8 @@ type Recorder struct {
 	scratch    []byte
 	buildIDs   buildIDs
 	account    Account
+	books      books
+	mending    mending
 }
 
 // Open opens and maps the events, which [Sampling.Apply] has prepared.
@@ -189,7 +191,8 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 		return err
 	}
 	r.announce(r.metadata)
-	if _, err := mapAtMost(r.metadata, metadataPages()); err != nil || r.options.Held {
+	pages, err := mapAtMost(r.metadata, metadataPages())
+	if r.mending.nearlyFull = pages * os.Getpagesize() / 4 * 3; err != nil || r.options.Held {
 		return err
 	}
 	return r.metadata.Enable()
@@ -228,6 +231,7 @@ func mapAtMost(list *perf.List, pages int) (int, error) {
 
 func (r *Recorder) listEvents() error {
 	r.layout, r.stored = record.NewLayout(binary.NativeEndian), record.NewLayout(binary.NativeEndian)
+	r.books.ledger = record.NewLedger(r.layout)
 	for _, e := range slices.Concat(r.samples.Events(), r.metadata.Events()) {
 		if e.Err() != nil { // its unit is on none of the target's CPUs, as a fallback has said
 			continue

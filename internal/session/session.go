@@ -37,7 +37,7 @@ type Options struct {
 type Session struct {
 	Machine *machine.Machine
 	Stacks  *stack.Table
-	Loss    loss.Tally
+	Loss    *loss.Tally
 	Strays  int // records skipped because they belong to no event of the recording
 
 	source   Source
@@ -59,7 +59,7 @@ type Sample struct {
 // New returns a session at the start of source. The caller closes it.
 func New(source Source, options Options) *Session {
 	m := machine.New()
-	s := &Session{Machine: m, Stacks: stack.NewTable(m), source: source, depth: options.Depth, previous: map[uint64]uint64{}}
+	s := &Session{Machine: m, Stacks: stack.NewTable(m), Loss: loss.NewTally(source), source: source, depth: options.Depth, previous: map[uint64]uint64{}}
 	if s.depth <= 0 {
 		s.depth = math.MaxInt
 	}
@@ -117,6 +117,7 @@ func (s *Session) apply(layout *record.Layout, raw record.Raw) error {
 // deliver yields a sample. One that carries counts, as a group leader's does with
 // :S, stands for a sample of each counted event, worth what that counted meanwhile.
 func (s *Session) deliver(raw record.Raw, sample *Sample, yield func(*Sample, error) bool) bool {
+	s.Loss.Add(&sample.Sample)
 	sample.Thread = s.Machine.Thread(sample.PID, sample.TID)
 	s.complete(sample)
 	values := sample.Readout.Values

@@ -15,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/view/listing"
+	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -36,8 +37,8 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	if lost := replay.Loss.Total(); lost > 0 {
-		o.noticef(cmd, "%d records were lost while recording, so the shares may be skewed. See: sideband report --loss", lost)
+	for _, warning := range losses.Warnings(replay.Loss.Account()) {
+		o.noticef(cmd, "%s", warning)
 	}
 	profile, programs := annotate.NewProfile(replay, tally, o.keepsObject), r.Header().BPFPrograms
 	all := columns(r.Events(), true, profile.Total)

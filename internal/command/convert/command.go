@@ -17,6 +17,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/export"
+	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/pprof"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -138,9 +139,7 @@ func writePprof(w io.Writer, r *reading.Recording, event perfdata.Event) error {
 		Event: event.Name, Clock: reading.IsClock(event), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
 		Duration: time.Duration(last - first),
 	}
-	if lost := r.Session.Loss.Total(); lost > 0 {
-		p.Comments = []string{fmt.Sprintf("%d records were lost while recording", lost)}
-	}
+	p.Comments = losses.Warnings(r.Session.Loss.Account())
 	if clock := r.Reader.Header().Clock; clock != nil && first != 0 {
 		p.Start = time.Unix(0, int64(clock.Wall-clock.Time+first))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/timerange"
+	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -183,10 +184,15 @@ func (f *Flags) Read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Ses
 	return nil
 }
 
-func warnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
-	if lost := replay.Loss.Total(); lost > 0 {
-		cli.Noticef(cmd, "%d records were lost while recording, so the shares may be skewed. See: sideband report --loss", lost)
+// WarnOfLoss says what a recording that has been read is known to lack.
+func WarnOfLoss(cmd *cobra.Command, replay *session.Session) {
+	for _, warning := range losses.Warnings(replay.Loss.Account()) {
+		cli.Noticef(cmd, "%s", warning)
 	}
+}
+
+func warnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
+	WarnOfLoss(cmd, replay)
 	if replay.Strays > 0 {
 		cli.Noticef(cmd, "skipped %d records that belong to none of the recording's events", replay.Strays)
 	}

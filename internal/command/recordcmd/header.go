@@ -55,7 +55,7 @@ func (s *session) completeHeader(account recorder.Account) {
 	if account.Samples > 0 {
 		h.SampleTime = &perfdata.TimeRange{First: account.First, Last: account.Last}
 	}
-	h.BPFCapture = storedCapture(account.BPF)
+	h.BPFCapture, h.Losses = storedCapture(account.BPF), account.Losses
 }
 
 func storedCapture(a *recorder.BPFAccount) *perfdata.BPFCapture {

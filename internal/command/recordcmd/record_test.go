@@ -147,7 +147,7 @@ func TestFloodCostsNoMetadata(t *testing.T) {
 		}
 		check(t, "samples and lost", hits, len(r.samples())+lost)
 		check(t, "mappings", 100, anonymousMappings(r))
-		contains(t, r.stderr, fmt.Sprintf("; lost %d (", lost), "-m 4M")
+		contains(t, r.stderr, fmt.Sprintf("; lost %d (", lost), "such as -m ")
 	}
 }
 

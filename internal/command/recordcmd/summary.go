@@ -3,11 +3,15 @@ package recordcmd
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"os"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // summarize prints the closing line, which starts as perf's does.
@@ -15,8 +19,9 @@ func (s *session) summarize(account recorder.Account) {
 	if s.quiet {
 		return
 	}
-	if account.MetadataLost > 0 {
-		s.notice("lost %s of mappings, tasks and kernel code. Some samples may have no name, or a wrong one.", counted(account.MetadataLost, "record"))
+	lacks := loss.NewAccount(s.events(), account.Losses, s.writer.Header(), account.Announced)
+	if lacks.Metadata.N > 0 {
+		s.notice("%s Read /proc again, which names the tasks that were still running.", losses.Metadata(lacks.Metadata))
 	}
 	if text := describeMissed(account.BPF); text != "" {
 		s.notice("%s", text)
@@ -27,7 +32,7 @@ func (s *session) summarize(account recorder.Account) {
 	if s.compression > 0 {
 		line += fmt.Sprintf(", compressed (original %.3f MB, ratio is %.3f)", float64(original)/megabyte, float64(original)/float64(stored))
 	}
-	_, _ = fmt.Fprintf(s.cmd.ErrOrStderr(), "[ sideband record: %s ]\n", safe.Text(line+describeLoss(account)+describeCapture(account.BPF)))
+	_, _ = fmt.Fprintf(s.cmd.ErrOrStderr(), "[ sideband record: %s ]\n", safe.Text(line+describeLoss(lacks.Sum(), account)+describeCapture(account.BPF)))
 }
 
 func counted(n uint64, noun string) string {
@@ -38,27 +43,33 @@ func counted(n uint64, noun string) string {
 }
 
 // describeLoss gives each cause of missing samples, with the flag that would prevent it.
-func describeLoss(a recorder.Account) (text string) {
+func describeLoss(sum record.Loss, a recorder.Account) (text string) {
 	const slower = "sample less often, with -F or -c"
-	if a.Lost > 0 {
-		bound, fix := "", "the rings had room, so "+slower
-		if !a.LostExact {
-			bound = "at least "
-		}
-		if a.RingFilled {
-			fix = "use larger rings, such as -m " + ringSize(4*a.RingPages)
-		}
-		text += fmt.Sprintf("; lost %s%d (%.2f%%): %s", bound, a.Lost, 100*float64(a.Lost)/float64(a.Lost+a.Samples), fix)
-	} else if a.RingFilled && !a.LostExact {
-		text += "; loss unknown, and a ring filled up: use larger rings, such as -m " + ringSize(4*a.RingPages)
+	advice := losses.Advice{
+		Lost: "the rings had room, so " + slower, Dropped: slower, Throttled: slower,
+		ProbeMissed:     "give a kretprobe a higher /maxactive=N/",
+		RecursionMissed: "detach the BPF programs that are on the event",
 	}
-	if a.Dropped > 0 {
-		text += fmt.Sprintf("; the hardware dropped %d: %s", a.Dropped, slower)
+	if a.RingFilled {
+		advice.Lost = largerRings(a)
 	}
-	if a.Throttles > 0 {
-		text += fmt.Sprintf("; the kernel throttled sampling %s: %s", counted(a.Throttles, "time"), slower)
+	if a.RingFilled && !sum.Lost.Known() {
+		text = "; loss unknown, and a ring filled up: " + advice.Lost
+	}
+	for _, cause := range losses.Causes(sum, advice) {
+		text += "; " + cause
 	}
 	return text
+}
+
+// largerRings names a size that would have held the worst burst. A ring wakes its reader when half full.
+func largerRings(a recorder.Account) string {
+	const least, most = 4, 256 // MiB
+	needed := 2 * (uint64(a.RingPages*os.Getpagesize()) + a.Overflow) >> 20
+	if needed >= most {
+		return "sample less often, with -F or -c, or use far larger rings, with -m"
+	}
+	return fmt.Sprintf("use larger rings, such as -m %dM", max(least, 1<<bits.Len64(needed)))
 }
 
 const inexactCapture = "the kernel's reports of some loads may have been lost"
@@ -94,8 +105,4 @@ func describeMissed(a *recorder.BPFAccount) string {
 		lines = append(lines, fmt.Sprintf("They were captured by %v: %v", a.Method, a.Fallback))
 	}
 	return strings.Join(lines, "\n")
-}
-
-func ringSize(pages int) string {
-	return fmt.Sprintf("%dM", max(4, pages*os.Getpagesize()>>20))
 }

@@ -4,19 +4,30 @@ import (
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/record"
 )
 
 func TestAdviceFitsTheCause(t *testing.T) {
 	const slower = "sample less often, with -F or -c"
-	for want, account := range map[string]recorder.Account{
-		"": {Samples: 9, LostExact: true, RingFilled: true},
-		"; lost 1 (10.00%): use larger rings, such as -m 4M":                    {Samples: 9, Lost: 1, LostExact: true, RingFilled: true},
-		"; lost at least 1 (10.00%): use larger rings, such as -m 4M":           {Samples: 9, Lost: 1, RingFilled: true},
-		"; lost 1 (10.00%): the rings had room, so " + slower:                   {Samples: 9, Lost: 1, LostExact: true},
-		"; loss unknown, and a ring filled up: use larger rings, such as -m 4M": {Samples: 9, RingFilled: true},
-		"; the hardware dropped 2: " + slower:                                   {Dropped: 2},
-		"; the kernel throttled sampling 1 time: " + slower:                     {Throttles: 1},
+	one, some := record.Figure{N: 1, Exact: true}, record.Figure{N: 1}
+	var roomy recorder.Account
+	filled := recorder.Account{RingFilled: true}
+	for _, c := range []struct {
+		loss  record.Loss
+		rings recorder.Account
+		want  string
+	}{
+		{record.Loss{Lost: record.Figure{Exact: true}}, filled, ""},
+		{record.Loss{Lost: one}, filled, "; lost 1 (10.00%): use larger rings, such as -m 4M"},
+		{record.Loss{Lost: one}, recorder.Account{RingFilled: true, Overflow: 5 << 20}, "; lost 1 (10.00%): use larger rings, such as -m 16M"},
+		{record.Loss{Lost: some}, filled, "; lost at least 1 (10.00%): use larger rings, such as -m 4M"},
+		{record.Loss{Lost: one}, roomy, "; lost 1 (10.00%): the rings had room, so " + slower},
+		{record.Loss{}, filled, "; loss unknown, and a ring filled up: use larger rings, such as -m 4M"},
+		{record.Loss{Dropped: one}, roomy, "; the hardware dropped 1 (10.00%): " + slower},
+		{record.Loss{ProbeMissed: one}, roomy, "; probes missed 1: give a kretprobe a higher /maxactive=N/"},
+		{record.Loss{Throttled: record.Figure{N: 2e6, Exact: true}}, roomy, "; the kernel throttled sampling for 2ms: " + slower},
 	} {
-		check(t, "the closing line", want, describeLoss(account))
+		c.loss.Samples = 9
+		check(t, "the closing line", c.want, describeLoss(c.loss, c.rings))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -52,7 +53,7 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		comments = "# To display the perf.data header info, please use --header/--header-only options.\n#\n" + comments
 	}
 	if !table.Quiet {
-		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %d\n#\n", comments, p.Session.Loss.Total()); err != nil {
+		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %s\n#\n", comments, losses.Figure(p.Session.Loss.Account().LostSamples())); err != nil {
 			return err
 		}
 	}

@@ -199,7 +199,7 @@ func TestLossIsCountedOnce(t *testing.T) {
 	dropped := &record.LostSamples{Count: 2}
 	dropped.Time = 5
 	got := report("-i", recording(t, 1, known, &record.Lost{Count: 30}, &record.LostSamples{Count: 40}, dropped))
-	if !strings.Contains(got.Stdout, "# Total Lost Samples: 42\n") || !strings.Contains(got.Stderr, "42") {
+	if !strings.Contains(got.Stdout, "# Total Lost Samples: at least 42\n") || !strings.Contains(got.Stderr, "lost at least 40") {
 		t.Errorf("got %+v", got)
 	}
 }

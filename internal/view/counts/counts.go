@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // Split says what a row stands for.
@@ -79,6 +82,8 @@ type Row struct {
 
 	Enabled, Running uint64 // nanoseconds
 	Metrics          []metric.Metric
+
+	ProbeMissed, RecursionMissed *record.Figure // hits that Value lacks; nil if there is nothing to say
 }
 
 func (r Row) value(decimals int) string {
@@ -90,6 +95,22 @@ func (r Row) value(decimals int) string {
 	default:
 		return strconv.FormatFloat(r.Value, 'f', decimals, 64)
 	}
+}
+
+// misses says what the value lacks, or is empty.
+func (r Row) misses() string {
+	var parts []string
+	switch f := r.ProbeMissed; {
+	case f == nil:
+	case !f.Known():
+		parts = append(parts, "misses unknown")
+	case f.N > 0:
+		parts = append(parts, losses.Figure(*f)+" missed")
+	}
+	if r.RecursionMissed != nil {
+		parts = append(parts, losses.Figure(*r.RecursionMissed)+" skipped by BPF recursion")
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (r Row) rounded() string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/metric"
 	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // csvRow writes a row, and under it a line for each further metric.
@@ -38,6 +39,10 @@ func (p *Printer) csvRow(stamp string, row Row) {
 	for _, m := range row.Metrics {
 		p.csvLine(stamp, slices.Concat(place, count, []string{figure(m), m.Unit}, program))
 		clear(count)
+	}
+	// A comment, since scripts find perf's fields by their position.
+	if misses := row.misses(); misses != "" {
+		p.printf("# %s: %s\n", safe.Text(row.Event), misses)
 	}
 }
 
@@ -83,7 +88,21 @@ func (p *Printer) jsonRow(stamp string, row Row) {
 		if row.Reason != "" {
 			p.printf(`, "reason" : %s`, quote(row.Reason))
 		}
+		if i == 0 {
+			p.jsonFigure("probe-missed", row.ProbeMissed)
+			p.jsonFigure("recursion-missed", row.RecursionMissed)
+		}
 		p.printf("}\n")
+	}
+}
+
+func (p *Printer) jsonFigure(key string, f *record.Figure) {
+	switch {
+	case f == nil:
+	case f.Known():
+		p.printf(`, "%s" : %d`, key, f.N)
+	default:
+		p.printf(`, "%s" : null`, key)
 	}
 }
 

@@ -111,6 +111,9 @@ func (p *Printer) textRow(stamp string, row Row, unitWidth int) {
 	if row.Program.ID != 0 && stamp != "" {
 		p.printf(" %s-%d", safe.Text(row.Program.Name), row.Program.ID)
 	}
+	if misses := row.misses(); misses != "" {
+		p.printf(" (%s)", misses)
+	}
 	indent := p.out.Len() - start
 	for i, m := range row.Metrics {
 		if i > 0 {

@@ -1,0 +1,28 @@
+package synth
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Family returns the threads of some processes and of all their descendants. One whose
+// parent has exited is no longer known to be a descendant.
+func (s *System) Family(pids []int) (tids []int) {
+	children := map[int][]int{}
+	for _, pid := range numbered(s.path("proc"), "") {
+		// The name, in parentheses, may hold anything; the state and the parent follow it.
+		stat := text(s.procPath(pid, "stat"))
+		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
+			parent, _ := strconv.Atoi(fields[1])
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	seen := map[int]bool{}
+	for queue := pids[:len(pids):len(pids)]; len(queue) > 0; queue = queue[1:] {
+		if pid := queue[0]; !seen[pid] {
+			seen[pid], queue = true, append(queue, children[pid]...)
+			tids = append(tids, numbered(s.procPath(pid, "task"), "")...)
+		}
+	}
+	return tids
+}

@@ -1,0 +1,43 @@
+package perfdata
+
+import "github.com/sideband-perf/sideband/record"
+
+// lossEntrySize is that of a sample count, a mask and five figures.
+const lossEntrySize = 7 * 8
+
+// moveLosses moves the account of loss.
+func moveLosses(c *codec, losses *[]record.Loss) {
+	list(c, losses, lossEntrySize, func(l *record.Loss) {
+		figures := [...]*record.Figure{&l.Lost, &l.Dropped, &l.ProbeMissed, &l.RecursionMissed, &l.Throttled}
+		var exact uint64
+		for i, f := range figures {
+			if f.Exact {
+				exact |= 1 << i
+			}
+		}
+		c.U64(&l.Samples)
+		c.U64(&exact)
+		for i, f := range figures {
+			if c.U64(&f.N); !c.Encoding {
+				f.Exact = exact&(1<<i) != 0
+			}
+		}
+	})
+}
+
+func (w *Writer) describeLosses() {
+	if len(w.header.Losses) > 0 {
+		c := encoder(w.big)
+		moveLosses(c, &w.header.Losses)
+		w.fail(c.Err())
+		_, err := w.note(noteLosses, c.Out)
+		w.fail(err)
+	}
+}
+
+func (r *Reader) readLosses(c *codec) {
+	var losses []record.Loss
+	if moveLosses(c, &losses); c.Err() == nil {
+		r.header.Losses = losses
+	}
+}
