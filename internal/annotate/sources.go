@@ -21,6 +21,8 @@ type Sources struct {
 	Strip  int    // with Prefix, the number of leading folders to drop from each path
 	Warn   func(string)
 
+	QuietMissing bool // do not warn of files that do not exist
+
 	files         map[string][]string
 	warnedMissing bool
 }
@@ -34,7 +36,7 @@ func (s *Sources) lines(path string, built time.Time) []string {
 	text, modified, err := s.read(s.moved(path))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		if !s.warnedMissing {
+		if !s.warnedMissing && !s.QuietMissing {
 			s.warnedMissing = true
 			s.Warn(fmt.Sprintf("%s does not exist. Showing file and line where the source is missing.\n"+
 				"If it has moved, add --prefix DIR and --prefix-strip N", s.moved(path)))

@@ -15,13 +15,18 @@ import (
 
 // WarnOfStacks says what share of the user stacks lacks frames, and why, if that is 1% or more.
 func WarnOfStacks(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
+	if text := DescribeStacks(r, replay); text != "" {
+		cli.Noticef(cmd, "%s", text)
+	}
+}
+
+// DescribeStacks returns the warning of WarnOfStacks, or nothing.
+func DescribeStacks(r *perfdata.Reader, replay *session.Session) string {
 	var dump uint32
 	for _, attr := range r.Layout().Attrs() {
 		dump = max(dump, attr.SampleStackUser)
 	}
-	if text := describeEndings(replay.Endings(), dump); text != "" {
-		cli.Noticef(cmd, "%s", text)
-	}
+	return describeEndings(replay.Endings(), dump)
 }
 
 // describeEndings takes the size of the stack dumps, or 0 if the recording holds none.

@@ -32,6 +32,8 @@ type plan struct {
 	options recorder.Options
 	delay   time.Duration
 
+	embedded bool // another command goes on from the file
+
 	dumpSize uint32 // from the configuration
 }
 

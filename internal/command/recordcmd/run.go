@@ -95,7 +95,9 @@ func (s *session) record(signals <-chan os.Signal) (err error) {
 	if err != nil {
 		return s.interrupted(err)
 	}
-	s.summarize(account)
+	if !s.embedded {
+		s.summarize(account)
+	}
 	return nil
 }
 
@@ -203,7 +205,7 @@ func (s *session) status() error {
 }
 
 func (s *session) raise() error {
-	if number := s.received.Load(); number != 0 {
+	if number := s.received.Load(); number != 0 && !s.embedded {
 		return cli.Status(workload.Raise(syscall.Signal(number)))
 	}
 	return nil

@@ -1,0 +1,83 @@
+package flame
+
+import (
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+type listing struct {
+	Problem string   `json:"problem,omitempty"`
+	Samples []uint64 `json:"samples"` // by event
+	Rows    []row    `json:"rows"`
+}
+
+// A row is an instruction, or a line of source.
+type row struct {
+	Place   string   `json:"p"` // an address, or a file and line
+	Text    string   `json:"t"`
+	Source  bool     `json:"s,omitempty"`
+	Periods []uint64 `json:"w,omitempty"` // by event
+}
+
+// listings gives each function the first of the page's listings that is its own.
+func (p *Page) listings(functions []aggregate.Function) map[int]*listing {
+	index := make(map[aggregate.Function]int, len(functions))
+	for i, f := range functions {
+		if f.Class < aggregate.Inlined {
+			index[aggregate.Function{Name: f.Name, Object: f.Object, Start: f.Start}] = i
+		}
+	}
+	out := map[int]*listing{}
+	for _, code := range p.Code {
+		key := aggregate.Function{Name: code.Name, Object: code.Object, Start: code.Start}
+		if p.Baseline != nil {
+			key.Name, key.Object = aggregate.LastingName(key.Name), aggregate.LastingName(key.Object)
+		}
+		i, ok := index[key]
+		if !ok {
+			key.Start = 0
+			i, ok = index[key]
+		}
+		if ok && out[i] == nil {
+			out[i] = newListing(code, p.Profile.Events)
+		}
+	}
+	return out
+}
+
+func newListing(code Code, events []int) *listing {
+	if code.Err != nil {
+		return &listing{Problem: safe.Lines(code.Err.Error())}
+	}
+	l := new(listing)
+	for _, event := range events {
+		l.Samples = append(l.Samples, code.Weights.Of(event).Samples)
+	}
+	for i := range code.Listing.Instructions {
+		in := &code.Listing.Instructions[i]
+		for _, source := range in.Source {
+			place := safe.Text(path.Base(in.Line.File)) + ":" + strconv.Itoa(source.Number)
+			l.Rows = append(l.Rows, row{Place: place, Text: safe.Text(strings.TrimRight(strings.ReplaceAll(source.Text, "\t", "    "), " \r")), Source: true})
+		}
+		l.Rows = append(l.Rows, instructionRow(in, events))
+	}
+	return l
+}
+
+func instructionRow(in *annotate.Instruction, events []int) row {
+	r := row{Place: strconv.FormatUint(in.Addr, 16), Text: in.String()}
+	if in.TargetName != "" {
+		r.Text += " <" + safe.Text(in.TargetName) + ">"
+	}
+	if len(in.Weights) > 0 {
+		for _, event := range events {
+			r.Periods = append(r.Periods, in.Weights.Of(event).Period)
+		}
+	}
+	return r
+}

@@ -1,0 +1,94 @@
+// Package flame writes a profile as one web page that loads nothing.
+package flame
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+)
+
+//go:embed web
+var web embed.FS
+
+// Page is all that a page shows.
+type Page struct {
+	Title   string
+	Facts   []string // short phrases about the recording
+	Account Account
+	Events  []Event
+
+	Profile  Side
+	Moments  []aggregate.Moment
+	Baseline *Side // to compare with; aligned with Profile
+	Code     []Code
+}
+
+// Account says what the recordings lack.
+type Account struct {
+	Summary string `json:"summary"`
+	Details string `json:"details"`
+	Worry   bool   `json:"worry"` // something is known to be missing
+}
+
+// Event is one that the reader can choose.
+type Event struct {
+	Name  string `json:"name"`
+	Clock bool   `json:"clock"` // its periods are nanoseconds
+}
+
+// Side is a profile whose contexts have their commands and threads.
+type Side struct {
+	*aggregate.Profile
+	Name   string
+	Events []int // what its contexts call each of the page's events; it has cells of no others
+}
+
+// Code is the listing of a function of the page's Profile, or why there is none.
+type Code struct {
+	*annotate.Function
+	Listing *annotate.Listing
+	Err     error
+}
+
+// Write writes the page.
+func (p *Page) Write(w io.Writer) error {
+	var failure error
+	read := func(names ...string) (text string) {
+		for _, name := range names {
+			content, err := web.ReadFile("web/" + name)
+			if text += string(content); err != nil {
+				failure = err
+			}
+		}
+		return strings.ReplaceAll(text, "\r\n", "\n") // as a browser does before it hashes
+	}
+	style := read("style.css")
+	script := read("dom.js", "profile.js", "tree.js", "graph.js", "timeline.js", "table.js", "code.js", "main.js")
+	policy := "default-src 'none'; script-src " + hash(script) + "; style-src " + hash(style) +
+		"; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+	page := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script).Replace(read("page.html"))
+	if failure != nil {
+		return failure
+	}
+	before, after, _ := strings.Cut(page, "{{data}}")
+	if _, err := io.WriteString(w, before); err != nil {
+		return err
+	}
+	// The encoder escapes every <, so no name can end the element.
+	if err := json.NewEncoder(w).Encode(p.data()); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, after)
+	return err
+}
+
+func hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

@@ -1,0 +1,232 @@
+// The flame graph: a canvas the size of its window, which stays put while a spacer scrolls.
+
+const ROW = 18, ZOOM_MILLISECONDS = 180, SHADES = 5;
+
+// Drops a Go package's folders, and C++ parameters and template arguments, as far as room needs.
+function fitted(name, room) {
+  if (name.length > room) name = name.replace(/^[\w.~/-]*\//, '');
+  if (name.length > room) name = name.replace(/(\w)\(.*\)( const)?$/, '$1').replace(/(\w)<.*>/, '$1<…>');
+  return name.length > room ? name.slice(0, room - 1) + '…' : name;
+}
+
+function shadeOf(name) {
+  let hash = 0;
+  for (let i = 0; i < name.length; i++) hash = (Math.imul(hash, 31) + name.charCodeAt(i)) >>> 0;
+  return hash % SHADES;
+}
+
+class Graph {
+  // The listener has point(frame, x, y), zoomed(frame) and open(frame).
+  constructor(profile, listener) {
+    Object.assign(this, {profile, listener, canvas: byId('graph'), scroller: byId('scroller')});
+    this.shades = profile.names.map(shadeOf);
+    this.listen();
+  }
+
+  listen() {
+    const {canvas, scroller} = this;
+    canvas.addEventListener('pointermove', event => this.point(this.frameAt(event), event.clientX, event.clientY));
+    canvas.addEventListener('pointerleave', () => this.point());
+    canvas.addEventListener('blur', () => this.point());
+    canvas.addEventListener('focus', () => canvas.matches(':focus-visible') && this.move(this.cursor));
+    canvas.addEventListener('click', event => this.choose(this.frameAt(event)));
+    scroller.addEventListener('scroll', () => this.redraw());
+    new ResizeObserver(() => this.resize()).observe(scroller);
+    const inwards = () => this.move(this.cursor.parent);
+    const outwards = () => this.move(this.neighbours(this.cursor).reduce((a, b) => a?.width >= b.width ? a : b, undefined));
+    onKeys(canvas, {
+      ArrowUp: () => this.tree.inverted ? inwards() : outwards(),
+      ArrowDown: () => this.tree.inverted ? outwards() : inwards(),
+      ArrowLeft: () => this.move(this.beside(-1)),
+      ArrowRight: () => this.move(this.beside(1)),
+      Enter: () => this.choose(this.cursor),
+      a: () => this.listener.open(this.cursor),
+    });
+  }
+
+  // Keeps the zoom, unless the direction has changed.
+  show(tree) {
+    const turned = this.tree?.inverted !== tree.inverted;
+    this.tree = tree;
+    this.cursor = this.zoom = turned ? tree.root : tree.counterpart(this.zoom);
+    this.view = {start: this.zoom.start, width: this.zoom.width};
+    this.motion = null;
+    this.resize();
+    this.reveal(this.zoom, true);
+    this.point();
+    this.listener.zoomed(this.zoom);
+  }
+
+  mark(matches, chosen) {
+    Object.assign(this, {matches, chosen});
+    this.redraw();
+  }
+
+  retheme() {
+    const ramp = (name, vary) => {
+      const [hue, saturation, lightness] = themed(name).split(' ').map(Number);
+      return Array.from({length: SHADES}, (_, shade) => vary(hue, saturation, lightness, shade)).map(([h, s, l]) => `hsl(${h} ${s}% ${l}%)`);
+    };
+    const byName = (h, s, l, shade) => [h + 3 * (shade - 2), s, l + 1.5 * (shade - 2)];
+    const pale = Number(themed('noise').split(' ')[2]);
+    const bySize = (h, s, l, shade) => [h, s, pale + (l - pale) * (shade + 2) / (SHADES + 1)];
+    this.colours = {
+      classes: CLASSES.map(name => ramp(name, byName)),
+      match: ramp('match', byName), unmatched: ramp('unmatched', byName), noise: ramp('noise', byName),
+      grew: ramp('grew', bySize), shrank: ramp('shrank', bySize),
+      text: themed('text'), faint: themed('faint'), font: `11.5px ${themed('mono')}`,
+    };
+    this.redraw();
+  }
+
+  colour(frame) {
+    const {colours} = this, shade = this.shades[frame.fn] ?? 2;
+    if (this.matches) return (this.matches[frame.fn] ? colours.match : colours.unmatched)[shade];
+    if (!this.profile.compared) return colours.classes[this.profile.classes[frame.fn] ?? COMMAND][shade];
+    const {delta, noise} = this.tree.change(frame);
+    if (noise) return colours.noise[shade];
+    return (delta > 0 ? colours.grew : colours.shrank)[[0.01, 0.03, 0.1, 0.2].filter(size => Math.abs(delta) >= size).length];
+  }
+
+  resize() {
+    const {scroller} = this, below = this.height - scroller.scrollTop - this.canvas.clientHeight;
+    this.height = Math.max(scroller.clientHeight, (this.tree.depth + 1) * ROW);
+    this.canvas.style.height = `${scroller.clientHeight}px`;
+    byId('spacer').style.height = `${this.height}px`;
+    if (!this.tree.inverted) scroller.scrollTop = this.height - scroller.clientHeight - (below || 0);
+    this.redraw();
+  }
+
+  // The top of a row, on the spacer.
+  top(depth) {
+    return this.tree.inverted ? depth * ROW : this.height - (depth + 1) * ROW;
+  }
+
+  depthAt(y) {
+    y += this.scroller.scrollTop;
+    return Math.floor((this.tree.inverted ? y : this.height - y) / ROW);
+  }
+
+  frameAt(event) {
+    const box = this.canvas.getBoundingClientRect();
+    return this.tree.at(this.depthAt(event.clientY - box.top), this.view.start + this.view.width * (event.clientX - box.left) / box.width);
+  }
+
+  // Scrolls a frame into view. With room, it leaves most of the window for what lies beyond it.
+  reveal(frame, room) {
+    const {scroller} = this, top = this.top(frame.depth), height = scroller.clientHeight;
+    const beyond = room ? Math.min(height / 2, height - ROW) : 0;
+    const [above, below] = this.tree.inverted ? [0, beyond] : [beyond, 0];
+    scroller.scrollTop = clamp(scroller.scrollTop, top + ROW + below - height, top - above);
+  }
+
+  // The children that the zoom leaves in view.
+  neighbours(parent) {
+    const {start, width} = this.zoom;
+    return this.tree.children(parent).filter(child => child.start < start + width && child.start + child.width > start);
+  }
+
+  // The next frame of the cursor's row.
+  beside(direction) {
+    let row = [this.tree.root];
+    while (row[0].depth < this.cursor.depth) row = row.flatMap(frame => this.neighbours(frame));
+    return row[row.indexOf(this.cursor) + direction];
+  }
+
+  move(frame) {
+    if (!frame) return;
+    this.cursor = frame;
+    this.reveal(frame);
+    const box = this.canvas.getBoundingClientRect();
+    const x = box.width * clamp((frame.start - this.zoom.start) / this.zoom.width, 0, 1);
+    this.point(frame, box.left + x, box.top + this.top(frame.depth) - this.scroller.scrollTop + ROW / 2);
+  }
+
+  point(frame, x, y) {
+    if (frame !== this.pointed) this.redraw();
+    this.pointed = frame;
+    this.canvas.style.cursor = frame ? 'pointer' : '';
+    this.listener.point(frame, x, y);
+  }
+
+  choose(frame) {
+    if (!frame) return;
+    this.zoomTo(frame);
+    this.listener.open(frame);
+  }
+
+  zoomTo(frame) {
+    this.cursor = this.zoom = frame;
+    const instant = matchMedia('(prefers-reduced-motion: reduce)').matches;
+    this.motion = {from: this.view, end: performance.now() + (instant ? 0 : ZOOM_MILLISECONDS)};
+    this.reveal(frame, true);
+    this.point();
+    this.redraw();
+    this.listener.zoomed(frame);
+  }
+
+  redraw() {
+    this.pending ||= requestAnimationFrame(() => {
+      this.pending = 0;
+      if (this.motion) this.advance();
+      this.draw();
+    });
+  }
+
+  // The width changes by a constant factor, so that a deep zoom looks as even as a shallow one.
+  advance() {
+    const {from, end} = this.motion, to = this.zoom;
+    const left = clamp((end - performance.now()) / ZOOM_MILLISECONDS, 0, 1) ** 2;
+    const width = to.width * (from.width / to.width) ** left;
+    const share = from.width === to.width ? left : (width - to.width) / (from.width - to.width);
+    this.view = {start: to.start + (from.start - to.start) * share, width};
+    if (left > 0) this.redraw();
+    else this.motion = null;
+  }
+
+  // Edges fall on whole pixels. So frames thinner than one are not all lost: each pixel shows one of them.
+  boxes() {
+    const {tree, view} = this, width = this.canvas.clientWidth, scroll = this.scroller.scrollTop;
+    const depths = [this.depthAt(0), this.depthAt(this.canvas.clientHeight)];
+    const shallowest = Math.min(...depths), deepest = Math.max(...depths);
+    const edge = position => clamp(Math.round((position - view.start) * width / view.width), 0, width);
+    const boxes = [], waiting = [tree.root];
+    while (waiting.length) {
+      const frame = waiting.pop(), x = edge(frame.start), w = edge(frame.start + frame.width) - x;
+      if (!(w > 0)) continue;
+      if (frame.depth >= shallowest) boxes.push({frame, x, y: this.top(frame.depth) - scroll, w: w > 3 ? w - 1 : w});
+      if (frame.depth < deepest) for (const child of tree.children(frame)) waiting.push(child);
+    }
+    return boxes;
+  }
+
+  draw() {
+    const context = freshContext(this.canvas), boxes = this.boxes(), {colours} = this;
+    for (const [colour, group] of Map.groupBy(boxes, box => this.colour(box.frame))) {
+      context.fillStyle = colour;
+      for (const {frame, x, y, w} of group) {
+        context.globalAlpha = frame.depth < this.zoom.depth ? 0.45 : 1;
+        context.fillRect(x, y, w, ROW - 1);
+      }
+    }
+    Object.assign(context, {globalAlpha: 1, font: colours.font, textBaseline: 'middle', fillStyle: colours.text, strokeStyle: colours.text});
+    const letter = context.measureText('m').width;
+    const cursor = this.canvas.matches(':focus-visible') && this.cursor;
+    for (const {frame, x, y, w} of boxes) {
+      const room = Math.floor((w - 6) / letter);
+      if (room >= 3) context.fillText(fitted(this.profile.name(frame.fn), room), x + 3, y + ROW / 2, w - 4);
+      if (frame === this.pointed || frame === cursor) {
+        context.lineWidth = 2;
+        context.strokeRect(x + 1, y + 1, w - 2, ROW - 3);
+      } else if (frame.fn === this.chosen) {
+        context.fillRect(x, y + ROW - 3, w, 2);
+      }
+    }
+    if (!boxes.length) {
+      Object.assign(context, {fillStyle: colours.faint, textAlign: 'center'});
+      context.fillText('No samples in this selection', this.canvas.clientWidth / 2, this.canvas.clientHeight / 2);
+      context.textAlign = 'start';
+    }
+  }
+}
+
