@@ -17,6 +17,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
+	"github.com/sideband-perf/sideband/internal/command/script"
 	"github.com/sideband-perf/sideband/internal/command/stat"
 	"github.com/sideband-perf/sideband/internal/command/version"
 )
@@ -38,6 +39,7 @@ func newRoot() *cobra.Command {
 		stat.New(),
 		recordcmd.New(),
 		report.New(),
+		script.New(),
 		annotate.New(),
 		diff.New(),
 		convert.New(),

@@ -40,7 +40,7 @@ type objectKey struct {
 // New returns a machine that runs nothing.
 func New() *Machine {
 	m := &Machine{threads: map[int32]*Thread{}, objects: map[objectKey]*Object{}}
-	m.Thread(0, 0).Comm = "swapper"
+	m.Thread(0, 0)
 	return m
 }
 
@@ -57,8 +57,19 @@ func (m *Machine) Thread(pid, tid int32) *Thread {
 	return t
 }
 
+// Comm returns a thread's name. Unlike Thread, it changes nothing.
+func (m *Machine) Comm(tid int32) string {
+	if t := m.threads[tid]; t != nil {
+		return t.Comm
+	}
+	return ":" + strconv.Itoa(int(tid))
+}
+
 func (m *Machine) start(pid, tid int32) *Thread {
 	t := &Thread{PID: pid, TID: tid, Comm: ":" + strconv.Itoa(int(tid))}
+	if tid == 0 {
+		t.Comm = "swapper"
+	}
 	if pid == tid || pid == -1 {
 		t.Process, t.Space = t, new(Space)
 	} else {
@@ -120,7 +131,7 @@ func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
 func (m *Machine) mapUser(r *record.Mmap) {
 	o := Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), PID: r.PID}
 	position := r.FileOffset
-	if isAnonymous(r.Path) {
+	if isAnonymous(r.Path) && !r.Data {
 		pid := strconv.Itoa(int(r.PID))
 		o.Kind, o.Path, o.Name, position = Anonymous, "/tmp/perf-"+pid+".map", "[JIT] tid "+pid, r.Addr
 	} else if r.Path == "[vdso]" {

@@ -6,55 +6,55 @@ import (
 	"iter"
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
-// Format turns jobs into text on all cores, and writes the texts in the order of
-// the jobs. Each goroutine calls newFormatter once, for a function that appends a
-// job's text to a buffer. Only a few jobs are under way at a time.
-func Format[Job any](w io.Writer, jobs iter.Seq[Job], newFormatter func() func([]byte, Job) []byte) error {
+// Format turns jobs into text on all cores, and writes each text as soon as those of
+// the earlier jobs are written. Each goroutine calls newFormatter once, for a function
+// that appends a job's text to a buffer. Only a few jobs are under way at a time.
+func Format[Job any](w io.Writer, jobs iter.Seq[Job], newFormatter func() func([]byte, Job) []byte) (err error) {
 	type task struct {
 		job  Job
 		text []byte
 		done chan struct{}
 	}
 	workers := runtime.GOMAXPROCS(0)
-	window := make([]task, 4*workers) // task n uses slot n modulo the length
-	todo := make(chan *task, len(window))
+	window := 4 * workers
+	free, todo, ordered := make(chan *task, window), make(chan *task, window), make(chan *task, window)
+	for range window {
+		free <- &task{done: make(chan struct{}, 1)}
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer close(todo)
+	defer close(ordered)
 	for range workers {
 		running.Go(func() {
 			format := newFormatter()
 			for t := range todo {
 				t.text = format(t.text[:0], t.job)
-				close(t.done)
+				t.done <- struct{}{}
 			}
 		})
 	}
-	flush := func(n int) (*task, error) {
-		t := &window[n%len(window)]
-		if t.done == nil {
-			return t, nil
+	var failed atomic.Bool
+	running.Go(func() {
+		for t := range ordered {
+			if <-t.done; err == nil {
+				_, err = w.Write(t.text)
+				failed.Store(err != nil)
+			}
+			free <- t
 		}
-		<-t.done
-		_, err := w.Write(t.text)
-		return t, err
-	}
-	n := 0
+	})
 	for job := range jobs {
-		t, err := flush(n)
-		if err != nil {
-			return err
+		t := <-free
+		if failed.Load() {
+			break
 		}
-		t.job, t.done = job, make(chan struct{})
+		t.job = job
 		todo <- t
-		n++
+		ordered <- t
 	}
-	for i := range window {
-		if _, err := flush(n + i); err != nil {
-			return err
-		}
-	}
-	return nil
+	return // the writer sets err before running.Wait returns
 }

@@ -31,6 +31,10 @@ type Options struct {
 	Depth   int  // the frames to keep of each stack; 0 for all
 	Symbols bool // names will be wanted, so start to load each file when it is first hit
 	Inline  bool // functions that were inlined are frames too, in Profile and AppendFrames
+
+	// Observe is given each of the kernel's records that is no sample, once the machine
+	// has followed it, and the end of each round. It is called from Samples.
+	Observe func(record.Record)
 }
 
 // Session is one pass over a recording. It is not safe for concurrent use.
@@ -42,6 +46,7 @@ type Session struct {
 
 	source   Source
 	depth    int
+	observe  func(record.Record)
 	previous map[uint64]uint64 // by id: the count in the last sample that carried one
 	chains
 	*namer
@@ -59,7 +64,7 @@ type Sample struct {
 // New returns a session at the start of source. The caller closes it.
 func New(source Source, options Options) *Session {
 	m := machine.New()
-	s := &Session{Machine: m, Stacks: stack.NewTable(m), Loss: loss.NewTally(source), source: source, depth: options.Depth, previous: map[uint64]uint64{}}
+	s := &Session{Machine: m, Stacks: stack.NewTable(m), Loss: loss.NewTally(source), source: source, depth: options.Depth, observe: options.Observe, previous: map[uint64]uint64{}}
 	if s.depth <= 0 {
 		s.depth = math.MaxInt
 	}
@@ -88,6 +93,8 @@ func (s *Session) Samples() iter.Seq2[*Sample, error] {
 				}
 			case raw.Type < record.TypeAttr:
 				err = s.apply(layout, raw)
+			case raw.Type == record.TypeFinishedRound && s.observe != nil:
+				s.observe(new(record.FinishedRound))
 			}
 			if err == nil {
 				continue
@@ -111,6 +118,9 @@ func (s *Session) apply(layout *record.Layout, raw record.Raw) error {
 	}
 	s.Machine.Apply(r)
 	s.Loss.Add(r)
+	if s.observe != nil {
+		s.observe(r)
+	}
 	return nil
 }
 

@@ -106,17 +106,11 @@ func AnyHas(r *perfdata.Reader, field record.SampleType) bool {
 
 // Load reads r to its end, and warns of all that the profile lacks.
 func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Profile, error) {
-	filters, err := f.filter.parse()
+	selection, err := f.Select(cmd, r)
 	if err != nil {
 		return nil, err
 	}
-	times, err := f.timeRanges(cmd, r)
-	if err != nil {
-		return nil, err
-	}
-	if filters.cpus != nil && !AnyHas(r, record.SampleCPU) {
-		return nil, errors.New("cannot keep only some CPUs: the samples do not say which they hit.\nRecord with --sample-cpu")
-	}
+	filters, times := selection.filters, selection.times
 	lines, options := needs.has(aggregate.SourceLine, aggregate.SourceFile), f.Session(cmd)
 	options.Symbols = needs.Names || lines || needs.has(aggregate.Symbol) || filters.needSymbols()
 	if !needs.Stacks {
@@ -128,7 +122,10 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	if err := f.Read(cmd, r, replay, counter(replay, &tally, &moments, needs, &filters, times)); err != nil {
 		return nil, errors.Join(err, replay.Close())
 	}
-	warnOfGaps(cmd, r, replay)
+	WarnOfGaps(cmd, r, replay)
+	if AnyHas(r, record.SampleBranchStack) {
+		cli.Noticef(cmd, "the samples have branch stacks, which only sideband script shows. Showing the sampled addresses")
+	}
 	switch {
 	case len(tally.Cells) > 0:
 	case f.time != "" || filters.cpus != nil:
@@ -191,13 +188,11 @@ func WarnOfLoss(cmd *cobra.Command, replay *session.Session) {
 	}
 }
 
-func warnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
+// WarnOfGaps says what is missing from a recording that has been read.
+func WarnOfGaps(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
 	WarnOfLoss(cmd, replay)
 	if replay.Strays > 0 {
 		cli.Noticef(cmd, "skipped %d records that belong to none of the recording's events", replay.Strays)
-	}
-	if AnyHas(r, record.SampleBranchStack) {
-		cli.Noticef(cmd, "the samples have branch stacks, which sideband does not show. Showing the sampled addresses")
 	}
 	if r.Header().Auxtrace {
 		cli.Noticef(cmd, "the recording holds a hardware trace, which sideband does not decode. Showing its ordinary samples")
