@@ -83,7 +83,8 @@ func TestRareRecordsAgreeWithPerf(t *testing.T) {
 	}
 	for i := range uint64(200) {
 		s := hit(1, 10+i, 0x1008)
-		s.DataSource, s.Weight, s.DataPageSize = 1<<(i%46)|1<<random.IntN(46)|1<<random.IntN(46), random.Uint64(), 1<<(i%31)
+		// Each bit with a common one, since perf cuts long descriptions short.
+		s.DataSource, s.Weight, s.DataPageSize = 1<<(i%46)|1<<[]int{1, 6, 7, 8, 27, 29}[random.IntN(6)], random.Uint64(), 1<<(i%31)
 		s.Branches = []record.Branch{{From: 0x1001, To: 5, Flags: i%14<<20 | i<<4 | i%16}}
 		s.IntrRegs = record.Registers{ABI: 2, Values: []uint64{i, 1, 2, 3}}
 		records = append(records, s)
