@@ -1,7 +1,9 @@
 package perfdata
 
 import (
+	"encoding/binary"
 	"errors"
+	"iter"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 	"github.com/sideband-perf/sideband/record"
@@ -17,6 +19,8 @@ const (
 	functionInfoSize = 8
 	lineInfoSize     = 16
 	columnBits       = 10
+
+	maxFunctions = 4096 // of a program; the kernel allows 256
 )
 
 // programInfo is the kernel's bpf_prog_info, with offsets in place of pointers.
@@ -151,6 +155,9 @@ func decodeProgram(c *codec) (p record.BPFProgram) {
 	}
 	code, codeSize := elements(0, info.code, 1)
 	_, n := elements(4, info.lengths, 4)
+	if c.Require(n <= maxFunctions, "expected a BPF program of at most 4096 functions"); c.Err() != nil {
+		return p
+	}
 	fs := make([]record.BPFFunction, n)
 	if codeSize > 0 { // without the privilege, the kernel gives lengths and no code
 		each(4, info.lengths, 4, n, func(e *codec, i int) { fs[i].Code = code.Bytes(uint64(e.In.U32())) })
@@ -196,6 +203,12 @@ type bpfKey struct {
 	id   uint32
 }
 
+// bpfSet takes one bit for each id, since the kernel hands them out in order.
+type bpfSet map[bpfKey]uint64
+
+func (s bpfSet) has(k bpfKey) bool { return s[bpfKey{k.kind, k.id / 64}]>>(k.id%64)&1 != 0 }
+func (s bpfSet) add(k bpfKey)      { s[bpfKey{k.kind, k.id / 64}] |= 1 << (k.id % 64) }
+
 // first adds key to a set, and reports whether it is new.
 func first[K comparable](set map[K]bool, key K) bool {
 	had := set[key]
@@ -229,11 +242,32 @@ func (w *Writer) AddBTF(b record.BTF) error {
 // A spool is where in a file the entries of a BPF feature lie, as notes.
 type spool struct {
 	count  uint32
-	chunks []Section
+	places []byte // a few bytes for each chunk: the gap before it and its size, as varints
+	end    uint64 // of the last chunk
+}
+
+func (s *spool) add(chunks []Section) {
+	s.count++
+	for _, c := range chunks {
+		s.places, s.end = binary.AppendUvarint(binary.AppendUvarint(s.places, c.Offset-s.end), c.Size), c.Offset+c.Size
+	}
+}
+
+func (s *spool) chunks() iter.Seq[Section] {
+	return func(yield func(Section) bool) {
+		var c Section
+		for rest := s.places; len(rest) > 0; {
+			gap, n := binary.Uvarint(rest)
+			size, m := binary.Uvarint(rest[n:])
+			if c, rest = (Section{c.Offset + c.Size + gap, size}), rest[n+m:]; !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 func (w *Writer) addBPF(key bpfKey, encode func(*codec)) error {
-	if err := w.ready(); err != nil || w.seenBPF[key] {
+	if err := w.ready(); err != nil || w.seenBPF.has(key) {
 		return err
 	}
 	c := encoder(w.big)
@@ -244,13 +278,13 @@ func (w *Writer) addBPF(key bpfKey, encode func(*codec)) error {
 	if err != nil {
 		return err
 	}
-	w.seenBPF[key] = true
+	w.seenBPF.add(key)
 	if w.file != nil {
 		s := &w.programs
 		if key.kind == noteBTF {
 			s = &w.types
 		}
-		s.count, s.chunks = s.count+1, append(s.chunks, chunks...)
+		s.add(chunks)
 	}
 	return w.Flush()
 }

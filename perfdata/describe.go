@@ -216,7 +216,7 @@ func (w *Writer) fileFeature(f Feature) (size uint64, write func()) {
 	if s.count == 0 {
 		return 0, nil
 	}
-	for _, chunk := range s.chunks {
+	for chunk := range s.chunks() {
 		size += chunk.Size
 	}
 	return 4 + size, func() { w.copySpool(s) }
@@ -228,7 +228,7 @@ func (w *Writer) copySpool(s *spool) {
 	c.U32(&s.count)
 	w.putEncoded(c)
 	buf := make([]byte, noteChunkSize)
-	for _, chunk := range s.chunks {
+	for chunk := range s.chunks() {
 		_, err := io.ReadFull(io.NewSectionReader(w.file, int64(chunk.Offset), int64(chunk.Size)), buf[:chunk.Size])
 		w.fail(err)
 		w.put(buf[:chunk.Size])

@@ -15,6 +15,10 @@ const (
 	maxWindow     = 128 << 20 // what zstd's highest level uses
 	maxPieceYield = 256 << 20
 	zstdBlockSize = 128 << 10
+
+	// A stream may expand to freeYield, plus maxRatio times its size. Sorting may have to hold all of it.
+	freeYield = 64 << 20
+	maxRatio  = 4096
 )
 
 // errStopped unwinds the decompressor when the loop over the records ends early.
@@ -34,6 +38,7 @@ type stream struct {
 	piece       []byte
 	pieceOffset int64
 	yielded     int64 // bytes that the piece has expanded to
+	excess      int64 // what the whole stream has expanded to, beyond maxRatio
 	undecoded   int   // bytes given to the decompressor since it last produced any
 	err         error // why there are no more pieces
 }
@@ -153,6 +158,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	}
 	n := copy(p, s.piece)
 	s.piece, s.undecoded = s.piece[n:], s.undecoded+n
+	s.excess -= maxRatio * int64(n)
 	return n, nil
 }
 
@@ -169,6 +175,9 @@ func (e expander) Read(p []byte) (int, error) {
 		s.undecoded, s.yielded = 0, s.yielded+int64(n)
 		if limit := s.reader.pieceLimit(); s.yielded > limit {
 			return 0, formatErrorf(s.pieceOffset, "expected a compressed record to expand to at most %d bytes", limit)
+		}
+		if s.excess += int64(n); s.excess > freeYield {
+			return 0, formatErrorf(s.pieceOffset, "expected compressed records to expand at most %d times", maxRatio)
 		}
 		return n, nil // an error is given again by the next call
 	}

@@ -61,7 +61,7 @@ type Writer struct {
 
 	sent            map[Feature][]byte // as they were put among the records
 	seenIDs         map[buildIDKey]bool
-	seenBPF         map[bpfKey]bool
+	seenBPF         bpfSet
 	programs, types spool
 
 	zstd           *zstd.Encoder
@@ -90,7 +90,7 @@ func NewWriter(dst io.Writer, events []Event, header Header, options Options) (*
 	}
 	w := &Writer{
 		out: bufio.NewWriterSize(dst, 64<<10), big: wire.IsBig(order), layout: record.NewLayout(order),
-		header: header, sent: make(map[Feature][]byte), seenBPF: make(map[bpfKey]bool),
+		header: header, sent: make(map[Feature][]byte), seenBPF: make(bpfSet),
 		seenIDs: make(map[buildIDKey]bool),
 	}
 	w.head = *encoder(w.big)

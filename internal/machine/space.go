@@ -1,9 +1,6 @@
 package machine
 
-import (
-	"slices"
-	"sort"
-)
+import "math/rand/v2"
 
 // Kind says what sort of code an Object holds.
 type Kind uint8
@@ -40,61 +37,108 @@ type Mapping struct {
 
 // Space is an address space.
 type Space struct {
-	mappings []Mapping // sorted and disjoint
-	shared   bool      // another space has the same slice, so copy before changing it
-	version  uint64
+	root    *node
+	version uint64
+}
+
+// A node belongs to a treap of disjoint mappings. It never changes, so forked spaces
+// share all that they have in common, and no order of mappings or forks is slow.
+type node struct {
+	Mapping
+	rank         uint64
+	below, above *node
 }
 
 // Version identifies the contents: spaces with equal versions have equal mappings.
 func (s *Space) Version() uint64 { return s.version }
 
-// after returns the index of the first mapping that ends after addr.
-func (s *Space) after(addr uint64) int {
-	return sort.Search(len(s.mappings), func(i int) bool { return s.mappings[i].End > addr })
+// Mapping returns the mapping that holds addr, which must not be changed, or nil.
+func (s *Space) Mapping(addr uint64) *Mapping {
+	for n := s.root; n != nil; {
+		switch {
+		case addr < n.Start:
+			n = n.below
+		case addr >= n.End:
+			n = n.above
+		default:
+			return &n.Mapping
+		}
+	}
+	return nil
 }
 
 // Find returns the object at addr and the position in it, or nil and addr.
 func (s *Space) Find(addr uint64) (*Object, uint64) {
-	if i := s.after(addr); i < len(s.mappings) && s.mappings[i].Start <= addr {
-		m := &s.mappings[i]
+	if m := s.Mapping(addr); m != nil {
 		return m.Object, addr - m.Start + m.Position
 	}
 	return nil, addr
 }
+
+// before returns the mappings that end at or before addr.
+func (n *node) before(addr uint64) *node {
+	switch {
+	case n == nil:
+		return nil
+	case n.End > addr:
+		return n.below.before(addr)
+	}
+	return n.with(n.below, n.above.before(addr))
+}
+
+// from returns the mappings that start at or after addr.
+func (n *node) from(addr uint64) *node {
+	switch {
+	case n == nil:
+		return nil
+	case n.Start < addr:
+		return n.above.from(addr)
+	}
+	return n.with(n.below.from(addr), n.above)
+}
+
+func (n *node) with(below, above *node) *node {
+	if below == n.below && above == n.above {
+		return n
+	}
+	return &node{n.Mapping, n.rank, below, above}
+}
+
+func join(low, high *node) *node {
+	switch {
+	case low == nil:
+		return high
+	case high == nil:
+		return low
+	case low.rank > high.rank:
+		return low.with(low.below, join(low.above, high))
+	}
+	return high.with(join(low, high.below), high.above)
+}
+
+func leaf(m Mapping) *node { return &node{Mapping: m, rank: rand.Uint64()} }
 
 // place puts m over whatever was there. With no Object, it only clears the range.
 func (s *Space) place(m Mapping, version uint64) {
 	if m.End <= m.Start {
 		return
 	}
-	if s.shared {
-		s.mappings, s.shared = slices.Clone(s.mappings), false
-	}
-	first := s.after(m.Start)
-	last := first
-	for last < len(s.mappings) && s.mappings[last].Start < m.End {
-		last++
-	}
-	pieces := make([]Mapping, 0, 3)
-	if first < last && s.mappings[first].Start < m.Start {
-		head := s.mappings[first]
-		head.End = m.Start
-		pieces = append(pieces, head)
-	}
+	var pieces *node
 	if m.Object != nil {
-		pieces = append(pieces, m)
+		pieces = leaf(m)
 	}
-	if first < last && s.mappings[last-1].End > m.End {
-		tail := s.mappings[last-1]
+	if old := s.Mapping(m.Start); old != nil && old.Start < m.Start {
+		head := *old
+		head.End = m.Start
+		pieces = join(leaf(head), pieces)
+	}
+	if old := s.Mapping(m.End); old != nil && old.Start < m.End {
+		tail := *old
 		tail.Position += m.End - tail.Start
 		tail.Start = m.End
-		pieces = append(pieces, tail)
+		pieces = join(pieces, leaf(tail))
 	}
-	s.mappings, s.version = slices.Replace(s.mappings, first, last, pieces...), version
+	s.root, s.version = join(join(s.root.before(m.Start), pieces), s.root.from(m.End)), version
 }
 
-func (s *Space) fork() *Space {
-	s.shared = true
-	child := *s
-	return &child
-}
+func (s *Space) fork() *Space { return new(*s) }

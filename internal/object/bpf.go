@@ -37,7 +37,10 @@ func (p bpfProgram) name(i int) string {
 	if i == 0 {
 		tag, name = p.Tag, p.Name
 	}
-	if name = cmp.Or(p.btf.functions[f.TypeID], name); name == "" {
+	if at, ok := p.btf.functions[f.TypeID]; ok {
+		name = cmp.Or(p.btf.text(at), name)
+	}
+	if name == "" {
 		return fmt.Sprintf("bpf_prog_%x", tag)
 	}
 	return fmt.Sprintf("bpf_prog_%x_%s", tag, name)

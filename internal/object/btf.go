@@ -10,10 +10,15 @@ import (
 // btf is what annotation needs of a program's type information.
 type btf struct {
 	strings   []byte
-	functions map[uint32]string // by type id
+	functions map[uint32]uint32 // by type id: where the name is
 }
 
-func (b btf) text(offset uint32) string { return string(cString(b.strings, offset)) }
+// maxBTFText keeps many references to one endless string from taking quadratic time.
+const maxBTFText = 1024
+
+func (b btf) text(offset uint32) string {
+	return string(cString(b.strings[:min(uint64(offset)+maxBTFText, uint64(len(b.strings)))], offset))
+}
 
 // parseBTF returns as much as it could read, even with an error.
 func parseBTF(data []byte) (btf, error) {
@@ -38,7 +43,7 @@ func parseBTF(data []byte) (btf, error) {
 		return part
 	}
 	types := wire.New(part(), big)
-	b := btf{strings: part(), functions: map[uint32]string{}}
+	b := btf{strings: part(), functions: map[uint32]uint32{}}
 	for id := uint32(1); types.Len() > 0 && types.Err() == nil; id++ {
 		name, info, _ := types.U32(), types.U32(), types.U32()
 		kind := info >> 24 & 0x1f
@@ -47,7 +52,7 @@ func parseBTF(data []byte) (btf, error) {
 			return b, fmt.Errorf("its BTF has a type of the unknown kind %d", kind)
 		}
 		if types.Bytes(size); kind == kindFunction {
-			b.functions[id] = b.text(name)
+			b.functions[id] = name
 		}
 	}
 	if err := errors.Join(header.Err(), types.Err()); err != nil {
