@@ -44,6 +44,9 @@ func (s *Session) noteEnding(id stack.ID, sample *Sample) {
 // Endings tells of the samples that were given to Stack. Call it once the recording is read.
 func (s *Session) Endings() Endings {
 	counts := s.endings.known
+	if !s.symbols {
+		return counts // it takes names to tell where a thread starts
+	}
 	judge := judge{s, make([]verdict, len(s.Stacks.Locations()))}
 	for id, w := range s.endings.walked {
 		if w.samples == 0 {

@@ -15,7 +15,7 @@ const (
 	NoFile                       // the binary with the unwind information was not found
 	TooDeep                      // it has as many frames as were asked for
 	Unclear                      // it may be whole or not
-	NoDump                       // the kernel could not copy the stack
+	NoDump                       // the kernel stopped copying the stack at a page that was not in memory
 	NoFramePointer               // the kernel followed frame pointers into code that has none
 	SkipsCaller                  // only the sampled function has none, so its caller is missing
 	NeverCame                    // the kernel deferred it, and no record brought it

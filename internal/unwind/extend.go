@@ -48,7 +48,11 @@ func (u *Unwinder) junction(own, walked []uint64) int {
 		if fp == wanted {
 			return i
 		}
-		fp, ok = f.load(fp)
+		if fp+8 == f.base && u.arch.link {
+			fp = u.firstCFA - 8 // Go keeps its frame pointers just below its frames, so the dump lacks the first
+		} else {
+			fp, ok = f.load(fp)
+		}
 	}
 	last := own[len(own)-1]
 	if i := slices.Index(walked, last); i >= 0 && !slices.Contains(walked[i+1:], last) && slices.Index(own, last) == len(own)-1 {

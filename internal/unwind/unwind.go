@@ -21,9 +21,9 @@ type Unwinder struct {
 	tables func(*machine.Object) *Table
 	frame  frame
 
-	// For Extend: the sampled frame pointer, and the rule of the last frame.
-	firstFP uint64
-	last    *rule
+	// For Extend: the sampled frame's pointer and CFA, and the rule of the last frame.
+	firstFP, firstCFA uint64
+	last              *rule
 
 	// Most addresses repeat, so a direct-mapped cache spares them all searching.
 	recent [1 << recentBits]recentRule
@@ -133,7 +133,7 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	}
 	f.known &^= 1 << registerCount
 	f.stack, f.base = s.UserStack, f.values[u.arch.sp]
-	u.firstFP = f.values[u.arch.fp]
+	u.firstFP, u.firstCFA = f.values[u.arch.fp], 0
 }
 
 // Unwind appends the user part of a sample's call chain, of at most limit frames, to
@@ -159,6 +159,9 @@ func (u *Unwinder) Unwind(chain []uint64, space *machine.Space, s *record.Sample
 		f.miss, u.last = 0, r
 		if ending := u.step(space, r, called); ending != Unexamined {
 			return chain, u.explain(ending, r, s)
+		}
+		if frames == 1 {
+			u.firstCFA = f.values[u.arch.sp]
 		}
 		if pc, called = f.values[u.arch.pc], !r.interrupted; pc == 0 && r.kind == described {
 			break // how some thread libraries mark the first frame

@@ -84,7 +84,7 @@ func explain(e unwind.Ending, dump uint32) string {
 	case unwind.TooDeep:
 		return "the limit on frames was reached. Raise kernel.perf_event_max_stack and the N of --call-graph fp,N"
 	case unwind.NoDump:
-		return "the kernel could not copy the stack, as during an exec or a fault on it"
+		return "the stack dump stops at a page that was not in memory, as in a large unused buffer. With frame pointers, --call-graph unwind passes it"
 	case unwind.NeverCame:
 		return "the kernel put off their user part, and the recording does not have it"
 	default:
