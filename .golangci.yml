@@ -90,7 +90,7 @@ linters:
             - { pkg: github.com/sideband-perf/sideband/bpf$, desc: views get finished snapshots }
             - { pkg: github.com/sideband-perf/sideband/bpf/, desc: views get finished snapshots }
         below-commands:
-          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/bench/**", "!**/internal/testprog/**", "!$test"]
+          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/internal/dist/**", "!**/bench/**", "!**/internal/testprog/**", "!$test"]
           deny:
             - { pkg: github.com/sideband-perf/sideband/internal/command, desc: only commands talk to the user }
             - { pkg: github.com/spf13/cobra, desc: only commands talk to the user }
@@ -99,4 +99,4 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: _test\.go$|^(cmd|bench|internal/(command|guest|testprog))/
+        path: _test\.go$|^(cmd|bench|internal/(command|dist|guest|testprog))/

@@ -1,9 +1,16 @@
 export CGO_ENABLED := 0
 
-.PHONY: build test lint test-kernels generate bench
+.PHONY: dist test-install build test lint test-kernels generate bench
 
 build:
 	go build -trimpath -o sideband ./cmd/sideband
+
+# Needs git and dpkg-deb. For example: make dist VERSION=1.0.0
+dist:
+	go run ./internal/dist $(VERSION)
+
+test-install: dist
+	bash .ci/install
 
 test:
 	go test ./...

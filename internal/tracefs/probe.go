@@ -87,6 +87,19 @@ type lackError string
 func (e lackError) Error() string { return string(e) }
 func (e lackError) Unwrap() error { return errors.ErrUnsupported }
 
+// CanDefine returns why this user could not define a kprobe, or else a uprobe.
+func (t *FS) CanDefine(kernel bool) error {
+	probe := record.Probe{Path: "/"}
+	if kernel {
+		probe.Path = ""
+	}
+	list, err := t.openList(probe)
+	if err != nil {
+		return err
+	}
+	return list.Close()
+}
+
 func (t *FS) openList(p record.Probe) (*os.File, error) {
 	name, kind, instead := uprobeList, "uprobes (CONFIG_UPROBE_EVENTS)", ""
 	if p.Path == "" {

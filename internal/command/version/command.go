@@ -10,8 +10,23 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 )
 
-// String returns the version that the Go toolchain stamped on this binary.
+// release is set by the linker in make dist.
+var release string
+
+// Line returns what --version prints. Under the name perf it starts as perf's does,
+// with the release whose output we follow, because scripts parse that.
+func Line(name string) string {
+	if name == "perf" {
+		return "perf version 6.1 (sideband " + String() + ")"
+	}
+	return "sideband version " + String()
+}
+
+// String returns the version that this binary was built as.
 func String() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
@@ -25,7 +40,7 @@ func New() *cobra.Command {
 		Short: "Print sideband's version",
 		Args:  cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "sideband version", String())
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Root().Version)
 			return err
 		},
 	}

@@ -1,0 +1,51 @@
+// Package command gathers sideband's commands.
+package command
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/command/annotate"
+	"github.com/sideband-perf/sideband/internal/command/bpfcmd"
+	"github.com/sideband-perf/sideband/internal/command/buildidlist"
+	"github.com/sideband-perf/sideband/internal/command/configcmd"
+	"github.com/sideband-perf/sideband/internal/command/convert"
+	"github.com/sideband-perf/sideband/internal/command/diff"
+	"github.com/sideband-perf/sideband/internal/command/doctorcmd"
+	"github.com/sideband-perf/sideband/internal/command/evlist"
+	"github.com/sideband-perf/sideband/internal/command/list"
+	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/command/report"
+	"github.com/sideband-perf/sideband/internal/command/script"
+	"github.com/sideband-perf/sideband/internal/command/stat"
+	"github.com/sideband-perf/sideband/internal/command/version"
+)
+
+// New returns the root command, for a binary that was run under name.
+func New(name string) *cobra.Command {
+	root := &cobra.Command{
+		Use:     "sideband",
+		Short:   "Count and profile on Linux, with perf's commands, flags and files",
+		Version: version.Line(name),
+		Example: `  sideband stat -- make
+  sideband record -g -- ./app && sideband report`,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.AddCommand(
+		stat.New(),
+		recordcmd.New(),
+		report.New(),
+		script.New(),
+		annotate.New(),
+		diff.New(),
+		convert.New(),
+		list.New(),
+		evlist.New(),
+		buildidlist.New(),
+		configcmd.New(),
+		bpfcmd.New(),
+		doctorcmd.New(),
+		version.New(),
+	)
+	completeEvents(root)
+	return root
+}
