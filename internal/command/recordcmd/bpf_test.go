@@ -94,6 +94,7 @@ func TestBriefPrograms(t *testing.T) {
 		}
 	}
 	contains(t, r.stderr, "BPF programs by "+account.Method)
+	check(t, "a reason is given", account.Method == "lookup", strings.Contains(r.stderr, "by lookup ("))
 	if captured < count {
 		contains(t, r.stderr, fmt.Sprintf("missed %d of", len(account.Missed)))
 	}

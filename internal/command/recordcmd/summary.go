@@ -79,6 +79,9 @@ func describeCapture(a *recorder.BPFAccount) string {
 		return ""
 	}
 	text := fmt.Sprintf("; %s by %v", counted(uint64(a.Captured), "BPF program"), a.Method)
+	if a.Fallback != nil && a.Loaded > 0 {
+		text += fmt.Sprintf(" (%v)", a.Fallback)
+	}
 	if len(a.Missed) > 0 {
 		text += fmt.Sprintf(", %d missed", len(a.Missed))
 	}
@@ -100,9 +103,6 @@ func describeMissed(a *recorder.BPFAccount) string {
 	}
 	if len(a.Missed) > named {
 		lines = append(lines, fmt.Sprintf("  and %d more. To list them: sideband report --loss", len(a.Missed)-named))
-	}
-	if a.Fallback != nil {
-		lines = append(lines, fmt.Sprintf("They were captured by %v: %v", a.Method, a.Fallback))
 	}
 	return strings.Join(lines, "\n")
 }
