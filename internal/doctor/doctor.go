@@ -145,19 +145,17 @@ func sharedCounters() Finding {
 	if err == nil {
 		return outcome(counter.Close(), "")
 	}
-	finding := outcome(err, "Use a kernel that lets BPF programs read counters")
+	why, fix := err.Error(), "Use a kernel that lets BPF programs read counters"
 	if unavailable, ok := errors.AsType[*bpf.UnavailableError](err); ok {
-		finding.Why = unavailable.Reason
+		why = unavailable.Reason
 	}
-	finding.Why += ". stat uses plain counters instead"
 	var mounted unix.Statfs_t
-	switch {
-	case os.Geteuid() != 0:
-		finding.Fix = useSudo
-	case unix.Statfs("/sys/fs/bpf", &mounted) != nil || mounted.Type != unix.BPF_FS_MAGIC:
-		finding.Fix = "sudo mount -t bpf bpf /sys/fs/bpf"
+	if unix.Statfs("/sys/fs/bpf", &mounted) != nil || mounted.Type != unix.BPF_FS_MAGIC {
+		why, fix = "no BPF file system is mounted", "sudo mount -t bpf bpf /sys/fs/bpf, and run sideband as root"
+	} else if os.Geteuid() != 0 {
+		fix = useSudo
 	}
-	return finding
+	return Finding{Status: Unavailable, Why: why + ". stat uses plain counters instead", Fix: fix}
 }
 
 func bpfCapture() Finding {
