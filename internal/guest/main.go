@@ -56,7 +56,7 @@ func run(ctx context.Context) error {
 	pflag.StringVar(&o.logs, "logs", filepath.Join("build", "logs"), "folder for each guest's output and kernel log")
 	pflag.IntVar(&o.count, "count", 1, "run each test this many times")
 	pflag.BoolVarP(&o.verbose, "verbose", "v", false, "print all of the tests' output")
-	pflag.DurationVar(&o.timeout, "timeout", 10*time.Minute, "limit for each guest")
+	pflag.DurationVar(&o.timeout, "timeout", 20*time.Minute, "limit for each guest")
 	pflag.Usage = func() { fmt.Fprint(os.Stderr, usage, pflag.CommandLine.FlagUsages()) }
 	pflag.Parse()
 
