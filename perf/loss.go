@@ -3,6 +3,7 @@ package perf
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,9 @@ func defineProbes(specs []record.Spec) (tracing, []record.Spec, error) {
 			continue
 		}
 		err := unreadable
-		if err == nil {
+		if errors.Is(err, fs.ErrPermission) { // its advice gives only the right to read
+			err = fmt.Errorf("a probe is defined by writing to tracefs: %w.\nRun as root", fs.ErrPermission)
+		} else if err == nil {
 			err = t.define(&specs[i])
 		}
 		if err != nil {

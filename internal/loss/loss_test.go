@@ -133,11 +133,14 @@ func TestThrottledTime(t *testing.T) {
 	if testenv.NeedGuest(t); testenv.Guest() != "6.12" {
 		t.Skip("one guest is enough")
 	}
-	const limit = "/proc/sys/kernel/perf_event_max_sample_rate"
-	before, err := os.ReadFile(limit)
-	must(t, err)
-	must(t, os.WriteFile(limit, []byte("250"), 0))
-	defer func() { must(t, os.WriteFile(limit, before, 0)) }()
+	// The kernel takes a rate only while the percentage is neither 0 nor 100.
+	for _, setting := range [][2]string{{"perf_cpu_time_max_percent", "99"}, {"perf_event_max_sample_rate", "250"}} {
+		path := "/proc/sys/kernel/" + setting[0]
+		before, err := os.ReadFile(path)
+		must(t, err)
+		must(t, os.WriteFile(path, []byte(setting[1]), 0))
+		t.Cleanup(func() { must(t, os.WriteFile(path, before, 0)) })
+	}
 	r := recording(t, sideband(t), "-e cpu-clock -c 200000", "-hits", "20000000")
 	r.work(t)
 	contains(t, r.wait(), "the kernel throttled sampling for ")
