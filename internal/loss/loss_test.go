@@ -141,7 +141,7 @@ func TestThrottledTime(t *testing.T) {
 		must(t, os.WriteFile(path, []byte(setting[1]), 0))
 		t.Cleanup(func() { must(t, os.WriteFile(path, before, 0)) })
 	}
-	r := recording(t, sideband(t), "-e cpu-clock -c 200000", "-hits", "20000000")
+	r := recording(t, sideband(t), "-e cpu-clock -c 200000", "-hits", "1000000")
 	r.work(t)
 	contains(t, r.wait(), "the kernel throttled sampling for ")
 	if a := accountOf(t, r.path); a.Events[0].Throttled == nil || *a.Events[0].Throttled == 0 {
