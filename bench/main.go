@@ -1,7 +1,7 @@
 // Bench measures sideband beside the installed perf, in one run, on workloads that
 // it builds itself. It needs gcc, g++ and perf, and root for the BPF figures.
 //
-//	go run ./bench [-only report,script,start,recorder,switch]
+//	go run ./bench [-only report,flame,script,start,recorder,switch]
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "start,report,script,recorder,switch", "the suites to run")
+	only := flag.String("only", "start,report,flame,script,recorder,switch", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -37,6 +37,7 @@ func run(names []string, perf string) (err error) {
 		"start":    (*bench).start,
 		"script":   (*bench).script,
 		"report":   (*bench).report,
+		"flame":    (*bench).flame,
 		"recorder": (*bench).recorder,
 		"switch":   (*bench).switches,
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/diff"
 	"github.com/sideband-perf/sideband/internal/command/doctorcmd"
 	"github.com/sideband-perf/sideband/internal/command/evlist"
+	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
@@ -36,6 +37,7 @@ func New(name string) *cobra.Command {
 		report.New(),
 		script.New(),
 		annotate.New(),
+		flame.New(),
 		diff.New(),
 		convert.New(),
 		list.New(),

@@ -1,0 +1,113 @@
+// Package flame is the flame command.
+package flame
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/output"
+	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/safe"
+)
+
+type options struct {
+	reading reading.Flags
+
+	output, diff, title, save string
+	annotate                  uint
+	recordFlags               []string // as record takes them
+}
+
+// New returns the command.
+func New() *cobra.Command {
+	o := new(options)
+	cmd := &cobra.Command{
+		Use:   "flame [flags] [--] [command [args]]",
+		Short: "Make a flame graph, as one web page",
+		Long: `Flame records a command or running processes, or reads a recording, and writes one
+page that needs no network: a flame graph with a timeline, a table of functions, and
+the annotated code of the hottest ones.
+
+With a command, -p, -t, -a or -C it records, until the command ends or Ctrl-C.
+With -i, those flags choose among the file's samples.`,
+		Example: `  sideband flame -- ./app
+  sideband flame -p 1234 -o app.html -- sleep 10
+  sideband flame -i perf.data
+  sideband flame --diff perf.data.old -i perf.data`,
+		DisableFlagsInUseLine: true,
+		RunE:                  o.run,
+	}
+	o.reading.RegisterAs(cmd, func(flag *pflag.Flag) bool {
+		switch flag.Name {
+		case "pid":
+			flag.Shorthand, flag.Usage = "p", "record these running `processes`; with -i, keep only them"
+		case "tid":
+			flag.Shorthand, flag.Usage = "t", "record these running `threads`; with -i, keep only them"
+		case "cpu":
+			flag.Usage = "record these `CPUs`; with -i, keep only them"
+		case "comms":
+			flag.Shorthand = "" // record's -c is a period
+		}
+		return true
+	})
+	f := cmd.Flags()
+	f.StringVarP(&o.output, "output", "o", "flame.html", "write this `file`, or - for standard output")
+	f.StringVar(&o.diff, "diff", "", "colour by the change from this old `recording`")
+	f.StringVar(&o.title, "title", "", "the page's `heading` (default: the busiest command)")
+	f.UintVar(&o.annotate, "annotate", 50, "put the source and code of the `n` hottest functions in the page; 0 for none")
+	o.registerRecording(f)
+	return cmd
+}
+
+func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
+	records, err := o.settle(cmd, argv)
+	if err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if err := output.Check(o.output); err != nil {
+		return err
+	}
+	o.reading.Configure(cmd)
+	var before *reading.Recording
+	if o.diff != "" { // first, so that a wrong name costs no recording
+		if before, err = o.reading.Open(cmd, o.diff, needs(false)); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, before.Close()) }()
+	}
+	var after *reading.Recording
+	var status cli.Status
+	if records {
+		after, status, err = o.record(cmd, argv)
+	} else {
+		after, err = o.reading.Open(cmd, "", needs(true))
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(o.write(cmd, before, after), after.Close()); err != nil || status == 0 {
+		return err
+	}
+	return status
+}
+
+func needs(timeline bool) reading.Needs {
+	return reading.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Moments: timeline}
+}
+
+func (o *options) write(cmd *cobra.Command, before, after *reading.Recording) error {
+	page, err := o.page(cmd, before, after)
+	if err != nil {
+		return err
+	}
+	if err := output.Write(cmd, o.output, page.Write); err != nil || o.output == output.Stdout {
+		return err
+	}
+	_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "[ sideband flame: Wrote %s (samples: %d) ]\n", safe.Text(o.output), len(page.Moments))
+	return nil
+}

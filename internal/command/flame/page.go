@@ -1,0 +1,131 @@
+package flame
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/view/flame"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// page takes the recording to compare with, or nil, and the one to show.
+func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*flame.Page, error) {
+	p := &flame.Page{Profile: flame.Side{Profile: after.Profile.Profile, Name: after.Name, Events: after.Sampled()}, Account: account(after)}
+	after.Narrow(p.Profile.Events...)
+	if before != nil {
+		if err := compare(cmd, p, before, after); err != nil {
+			return nil, err
+		}
+	}
+	if len(after.Cells) == 0 {
+		return nil, errors.New("there are no samples to draw, so no page was written")
+	}
+	if !reading.AnyHas(after.Reader, record.SampleCallchain) {
+		cli.Noticef(cmd, "%s has no stacks, so the graph shows only the sampled functions. Record with --call-graph unwind", after.Name)
+	}
+	for _, index := range p.Profile.Events {
+		event := after.Event(index)
+		p.Events = append(p.Events, flame.Event{Name: safe.Text(event.Name), Clock: reading.IsClock(event)})
+	}
+	header := after.Reader.Header()
+	if header.OSRelease != "" {
+		p.Facts = append(p.Facts, safe.Text("Linux "+header.OSRelease))
+	}
+	p.Facts = append(p.Facts, safe.Text(header.Arch), safe.Text(header.CPUDescription))
+	p.Title, p.Moments = safe.Text(cmp.Or(o.title, busiest(after))), after.Moments
+	p.Code = o.code(cmd, after, p.Profile.Events)
+	return p, nil
+}
+
+func compare(cmd *cobra.Command, p *flame.Page, before, after *reading.Recording) error {
+	before.Narrow(before.Sampled()...)
+	pairs, err := reading.Align(cmd, before, after)
+	if err != nil {
+		return err
+	}
+	p.Baseline, p.Profile.Events = &flame.Side{Profile: before.Profile.Profile, Name: before.Name}, nil
+	for _, pair := range pairs {
+		p.Baseline.Events, p.Profile.Events = append(p.Baseline.Events, pair[0]), append(p.Profile.Events, pair[1])
+	}
+	before.Narrow(p.Baseline.Events...)
+	if after.Narrow(p.Profile.Events...); len(before.Cells) == 0 {
+		return fmt.Errorf("the filters keep none of the samples of %s, so no page was written", before.Name)
+	}
+	was, is := account(before), p.Account
+	p.Account.Details, p.Account.Worry = "OLD\n\n"+was.Details+"\n\nNEW\n\n"+is.Details, was.Worry || is.Worry
+	if was.Summary != is.Summary {
+		p.Account.Summary = "Old: " + was.Summary + ". New: " + is.Summary
+	}
+	return nil
+}
+
+func busiest(r *reading.Recording) (comm string) {
+	samples := map[string]uint64{}
+	for _, cell := range r.Cells {
+		name := r.Contexts[cell.Context].Comm
+		if samples[name] += cell.Samples; samples[name] > samples[comm] {
+			comm = name
+		}
+	}
+	return comm
+}
+
+// account holds what report --loss prints, and the warnings about the file and its stacks.
+func account(r *reading.Recording) flame.Account {
+	a := r.Session.Loss.Account()
+	var details strings.Builder
+	_ = losses.Text(&details, a) // a builder takes all
+	summary := "Missing samples: " + losses.Figure(a.Sum().Total())
+	damage := r.Reader.Warnings()
+	if len(damage) > 0 {
+		summary += "; see the file's warnings"
+	}
+	if cut := reading.DescribeStacks(r.Reader, r.Session); cut != "" {
+		summary, damage = summary+"; some stacks cut short", append(damage[:len(damage):len(damage)], cut)
+	}
+	for _, text := range damage {
+		details.WriteString("\n" + safe.Lines(text) + "\n")
+	}
+	worry := len(damage) > 0 || len(losses.Warnings(a)) > 0 || len(a.BPF.Missed) > 0
+	return flame.Account{Summary: summary, Details: strings.TrimRight(details.String(), "\n"), Worry: worry}
+}
+
+// code lists the hottest functions of each event, and as many BPF functions again, which
+// may since have been unloaded.
+func (o *options) code(cmd *cobra.Command, r *reading.Recording, events []int) (code []flame.Code) {
+	const maxSize = 64 << 10 // some 15,000 instructions, which a browser lays out in about a second
+	if o.annotate == 0 {
+		return nil
+	}
+	profile := annotate.NewProfile(r.Session, &aggregate.Tally{Contexts: r.Contexts, Cells: r.Cells}, func(_, _ string) bool { return true })
+	sources := &annotate.Sources{SymFS: o.reading.Session(cmd).Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	seen := map[*annotate.Function]bool{}
+	for _, event := range events {
+		ranks := map[bool]uint{}
+		for _, f := range profile.Hottest([]int{event}) {
+			bpf := strings.HasPrefix(f.Object, "bpf_prog_")
+			if ranks[bpf]++; ranks[bpf] > o.annotate || seen[f] {
+				continue
+			}
+			seen[f] = true
+			c := flame.Code{Function: f}
+			if f.End-f.Start > maxSize {
+				c.Err = errors.New("it is too long for this page. See: sideband annotate")
+			} else {
+				c.Listing, c.Err = profile.Listing(f, annotate.ListingOptions{Lines: true, Sources: sources})
+			}
+			code = append(code, c)
+		}
+	}
+	return code
+}
