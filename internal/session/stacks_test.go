@@ -185,7 +185,9 @@ func TestWholeStacksOfStrippedGoWithC(t *testing.T) {
 func TestFramePointersLeadBeyondTheDump(t *testing.T) {
 	traces, _ := readStacks(t, recordStacks(t, "unwind", testenv.Program(t, "internal/testprog/chain"), "200", "20"))
 	// Most are in the vDSO, on the thread's own stack. The rest have 20 KiB of frames above them.
-	traces = slices.DeleteFunc(traces, func(t trace) bool { return !strings.Contains(t.names, ";time.") && !strings.HasPrefix(t.names, "time.") })
+	traces = slices.DeleteFunc(traces, func(t trace) bool {
+		return !strings.Contains(t.names, ";time.") && !strings.HasPrefix(t.names, "time.")
+	})
 	whole := regexp.MustCompile(goStart + `(main.descend;){20}time\.`).MatchString
 	count := 0
 	for _, trace := range traces {
