@@ -141,9 +141,12 @@ func (w *Writer) describeEvents() {
 	}
 }
 
-// describeAdditions writes the header's BPF information, and a pipe's build ids,
+// describeAdditions writes the header's symbols and BPF information, and a pipe's build ids,
 // as far as they have not been written.
 func (w *Writer) describeAdditions() {
+	for ; w.symbols < len(w.header.Symbols); w.symbols++ {
+		w.fail(w.AddSymbols(w.header.Symbols[w.symbols]))
+	}
 	for _, b := range w.header.BTF {
 		w.fail(w.AddBTF(b))
 	}

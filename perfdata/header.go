@@ -66,6 +66,8 @@ type Header struct {
 	BTF         []record.BTF
 	BPFCapture  *BPFCapture // nil if it is unknown whether any program was missed
 
+	Symbols []Symbols // those that the samples hit, in the order that they were read
+
 	// Losses has an entry for each event, or none. A dummy event's Lost is the metadata that
 	// was lost. A reader has it once it has read all records.
 	Losses []record.Loss

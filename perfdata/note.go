@@ -23,7 +23,8 @@ const (
 	noteBPFProgram
 	noteBTF
 	noteBPFCapture
-	noteLosses noteKind = 6
+	noteSymbols
+	noteLosses
 )
 
 // A chunk is the part of a note that one record holds.
@@ -82,7 +83,7 @@ func (r *Reader) readChunk(raw record.Raw) error {
 		r.newestNote = max(r.newestNote, k.version)
 		r.info.UnknownNotes++
 		return nil
-	case k.kind < noteFeature || k.kind > noteBPFCapture && k.kind != noteLosses:
+	case k.kind < noteFeature || k.kind > noteLosses:
 		if k.offset == 0 {
 			r.info.UnknownNotes++
 		}
@@ -116,6 +117,11 @@ func (r *Reader) readNote(kind noteKind, c *codec, offset int64) {
 		r.readBTF(c)
 	case noteLosses:
 		r.readLosses(c)
+	case noteSymbols:
+		var symbols Symbols
+		if symbols.fields(c); c.Err() == nil {
+			r.header.Symbols = append(r.header.Symbols, symbols)
+		}
 	case noteBPFCapture:
 		var account BPFCapture
 		if account.fields(c); c.Err() == nil {

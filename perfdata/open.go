@@ -123,6 +123,7 @@ func (r *Reader) start(source io.Reader) error {
 	if err != nil {
 		return err
 	}
+	r.whole = file
 	size, err := r.readMagic(source)
 	switch {
 	case err != nil:

@@ -40,6 +40,7 @@ type Reader struct {
 	note       chunk // the part of a note that has been read
 	newestNote uint16
 
+	whole    *io.SectionReader // nil for a stream
 	in       *scanner
 	prologue []record.Raw
 	failure  error // what ended the prologue, if the stream has moved past it

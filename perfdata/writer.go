@@ -63,6 +63,7 @@ type Writer struct {
 	seenIDs         map[buildIDKey]bool
 	seenBPF         bpfSet
 	programs, types spool
+	symbols         int // how many of the header's have been written
 
 	zstd           *zstd.Encoder
 	level          int

@@ -20,6 +20,9 @@ type Thread struct {
 	Comm     string // the latest name
 	Process  *Thread
 	Space    *Space
+
+	others int // of a process, its other threads that are not forgotten
+	exited bool
 }
 
 // Machine is the state of the recorded system at one moment.
@@ -35,6 +38,7 @@ type Machine struct {
 
 type objectKey struct {
 	path, buildID string
+	inode         Inode
 }
 
 // New returns a machine that runs nothing.
@@ -75,6 +79,7 @@ func (m *Machine) start(pid, tid int32) *Thread {
 	} else {
 		t.Process = m.Thread(pid, pid)
 		t.Space = t.Process.Space
+		t.Process.others++
 	}
 	m.threads[tid], m.recent = t, t
 	return t
@@ -129,22 +134,71 @@ func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
 }
 
 func (m *Machine) mapUser(r *record.Mmap) {
-	o := Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), PID: r.PID}
+	var o *Object
 	position := r.FileOffset
-	if isAnonymous(r.Path) && !r.Data {
-		pid := strconv.Itoa(int(r.PID))
-		o.Kind, o.Path, o.Name, position = Anonymous, "/tmp/perf-"+pid+".map", "[JIT] tid "+pid, r.Addr
-	} else if r.Path == "[vdso]" {
+	if IsAnonymous(r.Path) {
+		o, position = m.anonymous(r.PID), r.Addr
+	} else {
+		o = m.intern(Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), Inode: InodeOf(r), PID: r.PID})
+	}
+	if r.Path == "[vdso]" {
 		position = 0 // older kernels report the address here
+	} else if IsJITDump(r.Path) {
+		m.anonymous(r.PID).Dump = o
 	}
-	key := objectKey{o.Path, o.BuildID}
-	if m.objects[key] == nil {
-		m.objects[key] = &o
-	}
-	m.place(m.Thread(r.PID, r.TID).Space, r.Addr, r.Len, position, m.objects[key])
+	m.place(m.Thread(r.PID, r.TID).Space, r.Addr, r.Len, position, o)
 }
 
-func isAnonymous(path string) bool {
+func (m *Machine) intern(o Object) *Object {
+	key := objectKey{o.Path, o.BuildID, o.Inode}
+	if m.objects[key] == nil {
+		m.objects[key] = new(o)
+	}
+	return m.objects[key]
+}
+
+func perfMap(pid int32) string { return "/tmp/perf-" + strconv.Itoa(int(pid)) + ".map" }
+
+func (m *Machine) anonymous(pid int32) *Object {
+	return m.intern(Object{Kind: Anonymous, Path: perfMap(pid), Name: "[JIT] tid " + strconv.Itoa(int(pid)), PID: pid})
+}
+
+// InodeOf returns the inode of a mapping, which is zero if it has a build id.
+func InodeOf(r *record.Mmap) Inode {
+	if len(r.BuildID) > 0 {
+		return Inode{}
+	}
+	return Inode{r.Major, r.Minor, r.Inode, r.InodeGeneration}
+}
+
+// IsJITDump reports whether a path is that of a jitdump, which a JIT maps to announce it.
+func IsJITDump(file string) bool {
+	return strings.HasSuffix(file, ".dump") && strings.HasPrefix(path.Base(file), "jit-")
+}
+
+// Forget drops a thread that has exited, and reports whether its process ended with it.
+func (m *Machine) Forget(pid, tid int32) bool {
+	t := m.threads[tid]
+	if t == nil || t.PID != pid {
+		return pid == tid
+	}
+	process := t.Process
+	if m.recent = nil; t == process {
+		t.exited = true
+	} else {
+		delete(m.threads, tid)
+		process.others--
+	}
+	if !process.exited || process.others > 0 || m.threads[pid] != process {
+		return false
+	}
+	delete(m.threads, pid)
+	delete(m.objects, objectKey{path: perfMap(pid)})
+	return true
+}
+
+// IsAnonymous reports whether a mapping's name stands for memory with no file behind it.
+func IsAnonymous(path string) bool {
 	for _, prefix := range [...]string{"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon:"} {
 		if strings.HasPrefix(path, prefix) {
 			return true

@@ -17,15 +17,23 @@ const (
 // Object is something that holds code. Objects compare by pointer.
 type Object struct {
 	Kind    Kind
-	Path    string // for the kernel, its reference symbol; for generated code, its name
-	Name    string // as the "Shared Object" column shows it
-	BuildID string // raw bytes, if the mapping carried them
-	PID     int32  // a process that mapped it
-	Base    uint64 // added to a position to give the address that is shown
-	Size    uint64 // of generated code
+	Path    string  // for the kernel, its reference symbol; for generated code, its name
+	Name    string  // as the "Shared Object" column shows it
+	BuildID string  // raw bytes, if the mapping carried them
+	Inode   Inode   // of a file whose mapping carried none
+	Dump    *Object // for Anonymous, the jitdump that its process mapped
+	PID     int32   // a process that mapped it
+	Base    uint64  // added to a position to give the address that is shown
+	Size    uint64  // of generated code
 
 	// Generated code lived between these two counts of BPF loads.
 	born, died int
+}
+
+// Inode identifies a file that has no build id.
+type Inode struct {
+	Major, Minor       uint32
+	Number, Generation uint64
 }
 
 // Mapping places part of an Object at the addresses from Start up to End.
@@ -73,6 +81,17 @@ func (s *Space) Find(addr uint64) (*Object, uint64) {
 		return m.Object, addr - m.Start + m.Position
 	}
 	return nil, addr
+}
+
+// Bounds returns the start of the first mapping and the end of the last.
+func (s *Space) Bounds() (start, end uint64) {
+	for n := s.root; n != nil; n = n.below {
+		start = n.Start
+	}
+	for n := s.root; n != nil; n = n.above {
+		end = n.End
+	}
+	return start, end
 }
 
 // before returns the mappings that end at or before addr.

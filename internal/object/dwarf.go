@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"debug/elf"
+	"sync"
 
 	"github.com/sideband-perf/sideband/internal/debuginfo"
 	"github.com/sideband-perf/sideband/internal/wire"
@@ -23,10 +24,15 @@ func (m *image) debugInfo(fail func(error), supplement func() *debuginfo.Info) *
 	return debuginfo.New(section, wire.IsBig(m.ByteOrder), supplement)
 }
 
-func (m *image) dwarfLines() (lineSource, error) {
+func (s *Store) dwarfLines(m *image) (lineSource, error) {
 	var unread error
 	fail := func(err error) { unread = cmp.Or(unread, err) }
-	info := m.debugInfo(fail, nil)
+	info := m.debugInfo(fail, sync.OnceValue(func() *debuginfo.Info {
+		if supplement := s.findSupplement(m); supplement != nil {
+			return supplement.debugInfo(fail, nil)
+		}
+		return nil
+	}))
 	return func(addr uint64, places bool) ([]Line, error) {
 		frames, err := info.Frames(addr, places)
 		lines := make([]Line, len(frames))

@@ -141,8 +141,10 @@ func (f *File) symbol(i int) Symbol {
 	return Symbol{name, e.start, e.end}
 }
 
-func (f *File) shown(name string) string {
-	if f.store.options.Mangled {
+func (f *File) shown(name string) string { return f.store.shown(name) }
+
+func (s *Store) shown(name string) string {
+	if s.options.Mangled {
 		return name
 	}
 	return demangled(name)

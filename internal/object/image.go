@@ -23,6 +23,7 @@ type image struct {
 	raw      *io.SectionReader
 	closer   io.Closer
 	modified time.Time
+	held     uint64 // the bytes that it has: fewer than its size if it has holes
 }
 
 // OpenRegular opens a file that a recording or a binary names. It refuses a FIFO or
@@ -61,7 +62,7 @@ func openImage(path string) (*image, error) {
 }
 
 func newImage(path string, r io.ReaderAt, size int64) (*image, error) {
-	m := &image{path: path, raw: io.NewSectionReader(r, 0, size)}
+	m := &image{path: path, raw: io.NewSectionReader(r, 0, size), held: uint64(size)}
 	var err error
 	if m.File, err = guarded(func() (*elf.File, error) { return elf.NewFile(m.raw) }); err != nil {
 		return nil, fmt.Errorf("%s is not a whole ELF file: %w", path, err)
@@ -74,7 +75,7 @@ func (m *image) Close() error { return m.closer.Close() }
 
 // read returns a part of the file, which is checked against the file's size first.
 func (m *image) read(offset, size uint64) ([]byte, error) {
-	if total := uint64(m.raw.Size()); offset > total || size > total-offset {
+	if total := uint64(m.raw.Size()); offset > total || size > min(total-offset, m.held) {
 		return nil, fmt.Errorf("%s is cut short or damaged", m.path)
 	}
 	data := make([]byte, size)
@@ -96,7 +97,7 @@ func (m *image) data(s *elf.Section) ([]byte, error) {
 		return m.read(s.Offset, s.Size)
 	}
 	r := s.Open() // sets the size of a .zdebug section
-	if s.Size/maxExpansion > uint64(m.raw.Size()) {
+	if s.Size/maxExpansion > m.held {
 		return nil, fmt.Errorf("section %s of %s claims to be over %d times the size of the file", s.Name, m.path, maxExpansion)
 	}
 	data := make([]byte, s.Size)

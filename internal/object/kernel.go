@@ -43,7 +43,7 @@ func (s *Store) loadKernel(key Key) (contents, error) {
 	if s.options.VMLinux != "" {
 		m, err := s.open(s.options.VMLinux, key.BuildID)
 		if err == nil {
-			return vmlinuxContents(m, reference)
+			return s.vmlinuxContents(m, reference)
 		}
 		s.warnf("not using --vmlinux: %v", err)
 	}
@@ -57,7 +57,7 @@ func (s *Store) loadKernel(key Key) (contents, error) {
 		return s.kallsymsContents(k, reference, running)
 	}
 	if m := s.findVMLinux(key); m != nil {
-		if c, err := vmlinuxContents(m, reference); err == nil {
+		if c, err := s.vmlinuxContents(m, reference); err == nil {
 			return c, nil
 		}
 	}
@@ -67,6 +67,9 @@ func (s *Store) loadKernel(key Key) (contents, error) {
 		}
 	}
 	if !running {
+		if m := s.download(key.BuildID, "debuginfo"); m != nil {
+			return s.vmlinuxContents(m, reference)
+		}
 		return contents{}, s.otherKernel(key)
 	}
 	k, err := s.running()
@@ -98,7 +101,7 @@ func (s *Store) findVMLinux(key Key) *image {
 	})
 }
 
-func vmlinuxContents(m *image, reference string) (contents, error) {
+func (s *Store) vmlinuxContents(m *image, reference string) (contents, error) {
 	c := contents{machine: m.Machine, modified: m.modified, code: m.code}
 	if err := c.symbols.addELF(m, elf.SHT_SYMTAB); err != nil {
 		return contents{}, err
@@ -109,7 +112,7 @@ func vmlinuxContents(m *image, reference string) (contents, error) {
 	}
 	c.symbols.finish()
 	if m.hasDWARF() {
-		c.lines = m.dwarfLines
+		c.lines = func() (lineSource, error) { return s.dwarfLines(m) }
 	}
 	return c, nil
 }
@@ -162,10 +165,26 @@ func (s *Store) loadModule(key Key) (contents, error) {
 		// A module starts on a page, with its code.
 		return contents{symbols: *t, base: t.entries[0].start &^ 0xfff, imports: k.kernel.startingAt}, nil
 	}
+	c, err := s.runningModule(key)
+	if err == nil {
+		return c, nil
+	}
+	m := s.findModule(key)
+	if m == nil {
+		m = s.download(key.BuildID, "debuginfo")
+	}
+	if m == nil {
+		return c, err
+	}
+	return moduleContents(m)
+}
+
+func (s *Store) runningModule(key Key) (contents, error) {
+	name := moduleName(key.Path)
 	id, _ := ModuleBuildID(name) // without one, no recorded id matches
 	base, loaded := moduleStart(name)
 	if !loaded || !s.isRunning(string(id), key.BuildID) {
-		return contents{}, errors.New("that build of the module is not loaded now.\nAdd --kallsyms with a copy of the recorded kernel's /proc/kallsyms")
+		return contents{}, fmt.Errorf("that build of the module is not loaded now.\n%s, or --symfs with a folder that holds %s.ko", kallsymsFix, name)
 	}
 	k, err := s.running()
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/sideband-perf/sideband/perfdata"
 )
 
 // Options says where to look for symbols, and what is known of the recorded machine.
@@ -27,6 +29,14 @@ type Options struct {
 	Release string
 	// Arch is the recorded machine's uname -m; this machine's if empty.
 	Arch string
+	// Host is the recorded machine's name. A perf map in /tmp serves only this machine's recordings.
+	Host string
+	// Trusting allows a perf map that belongs to another user.
+	Trusting bool
+
+	// Download, if set, is the last resort for a build id's "executable" or "debuginfo".
+	// It returns the file's path, or "".
+	Download func(id []byte, kind string) (string, error)
 
 	// Warn is told, once for each file, why it has no symbols. Calls do not overlap.
 	Warn func(string)
@@ -45,7 +55,8 @@ const (
 // Key identifies a file as a recording describes it.
 type Key struct {
 	Path      string
-	BuildID   string // raw bytes; empty if the recording has none
+	BuildID   string         // raw bytes; empty if the recording has none
+	Inode     perfdata.Inode // of a file without a build id, if known
 	Kind      Kind
 	Reference string // for Kernel, the symbol that positions count from; _text if empty
 }
@@ -59,21 +70,28 @@ type Store struct {
 
 	warning sync.Mutex // held across Options.Warn
 
-	mu     sync.Mutex
-	files  map[Key]*File
-	opened []*image
-	closed bool
+	warnedOfJIT, warnedOfReuse sync.Once
+
+	mu      sync.Mutex
+	files   map[Key]*File
+	carried map[Key]*Carried
+	jits    map[int32]*JIT
+	opened  []*image
+	closed  bool
 }
 
 // NewStore returns an empty store. It does no I/O.
 func NewStore(options Options) *Store {
 	options.Cache = cmp.Or(options.Cache, defaultCache(options.SymFS))
-	s := &Store{options: options, files: map[Key]*File{}}
+	s := &Store{options: options, files: map[Key]*File{}, carried: map[Key]*Carried{}, jits: map[int32]*JIT{}}
 	s.running = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(procKallsyms) })
 	s.given = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
 	s.kcore = sync.OnceValues(func() (*image, error) { return s.open("/proc/kcore", "") })
 	return s
 }
+
+// NewRunningStore returns a store for what runs on this machine now.
+func NewRunningStore() *Store { return NewStore(Options{Release: runningRelease()}) }
 
 func defaultCache(symFS string) string {
 	if symFS != "" {

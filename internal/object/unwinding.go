@@ -18,6 +18,11 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 		find = s.findVDSO
 	}
 	binary, err := find(key)
+	if err != nil || binary.debugOnly() {
+		if carried := s.Carried(key).image(); carried != nil {
+			binary, err = carried, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

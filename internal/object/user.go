@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (s *Store) loadUser(key Key) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return userContents(binary, sync.OnceValue(func() *image { return s.findDebug(binary, key.Path) }))
+	return s.userContents(binary, sync.OnceValue(func() *image { return s.findDebug(binary, key.Path) }))
 }
 
 // anonymous reports whether a mapping's name is the kernel's word for memory, and no path.
@@ -36,7 +37,7 @@ func anonymous(path string) bool {
 }
 
 // userContents reads a binary. The function debug returns the best file for DWARF.
-func userContents(binary *image, debug func() *image) (contents, error) {
+func (s *Store) userContents(binary *image, debug func() *image) (contents, error) {
 	c := contents{machine: binary.Machine, modified: binary.modified, segments: binary.segments()}
 	symtab := binary
 	if binary.SectionByType(elf.SHT_SYMTAB) == nil {
@@ -45,6 +46,7 @@ func userContents(binary *image, debug func() *image) (contents, error) {
 	err := errors.Join(c.symbols.addELF(symtab, elf.SHT_SYMTAB), c.symbols.addELF(binary, elf.SHT_DYNSYM))
 	goTable := sync.OnceValues(binary.goTable)
 	if symtab.SectionByType(elf.SHT_SYMTAB) == nil {
+		err = errors.Join(err, c.symbols.addMiniDebug(binary))
 		functions, goErr := guarded(goTable)
 		c.symbols.addGo(functions)
 		err = errors.Join(err, goErr)
@@ -65,7 +67,7 @@ func userContents(binary *image, debug func() *image) (contents, error) {
 	}
 	otherLines := func() (lineSource, error) {
 		if m := debug(); m.hasDWARF() {
-			return m.dwarfLines()
+			return s.dwarfLines(m)
 		}
 		functions, err := goTable()
 		return goLines(functions), err
@@ -84,17 +86,28 @@ func (s *Store) findBinary(key Key) (*image, error) {
 		path = strings.TrimSuffix(path, " (deleted)") // what is there now may be a copy
 	}
 	m, err := s.open(s.rooted(path), id)
+	if err == nil && id == "" {
+		err = s.checkWithoutID(m, key)
+	}
 	if err == nil {
 		return m, nil
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist", s.rooted(path))
 	}
+	if errors.Is(err, errOverwritten) {
+		return nil, err
+	}
 	if id == "" {
 		return nil, fmt.Errorf("%w.\nPut the file at that path under a folder DIR, and add --symfs DIR", err)
 	}
 	if m := s.first(id, s.cached(id, "elf"), []string{s.rooted(filepath.Base(path))}, s.debugByID(id)); m != nil {
 		return m, nil
+	}
+	for _, kind := range [...]string{"executable", "debuginfo"} {
+		if m := s.download(id, kind); m != nil {
+			return m, nil
+		}
 	}
 	return nil, fmt.Errorf("%w.\nPut the file with build id %x in a folder DIR, and add --symfs DIR", err, id)
 }
@@ -131,6 +144,9 @@ func (s *Store) findDebug(binary *image, path string) *image {
 		if m.hasDWARF() || m.SectionByType(elf.SHT_SYMTAB) != nil {
 			return m
 		}
+	}
+	if !binary.hasDWARF() {
+		return cmp.Or(s.download(binary.id, "debuginfo"), binary)
 	}
 	return binary
 }

@@ -270,7 +270,8 @@ func readAll(t *testing.T, data []byte) {
 	if err != nil {
 		return
 	}
-	f := NewStore(Options{}).newFile("damaged", func() (contents, error) { return userContents(m, func() *image { return m }) })
+	s := NewStore(Options{})
+	f := s.newFile("damaged", func() (contents, error) { return s.userContents(m, func() *image { return m }) })
 	for _, symbol := range f.Symbols() {
 		if got, ok := f.Symbol(symbol.Start); !ok || got != symbol {
 			t.Errorf("at the start of %v is %v", symbol, got)

@@ -34,12 +34,25 @@ func (r *Recorder) Run() error {
 	}
 }
 
-// relayWakeUps starts a round whenever one of a list's rings fills up.
+// The pause between the rounds that metadata starts doubles while it keeps coming.
+const (
+	minPause = 500 * time.Microsecond
+	maxPause = 8 * time.Millisecond
+)
+
+// relayWakeUps starts a round whenever one of a list's rings wakes.
 func (r *Recorder) relayWakeUps(list *perf.List) {
-	for {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		since := time.Now()
 		// After a failure, the rounds that time starts still drain the list.
 		if result, err := list.Poll(-1); err != nil || result.HungUp || r.samples.Wake() != nil {
 			return
+		}
+		if time.Since(since) > maxPause {
+			pause = minPause
+		}
+		if r.options.Prompt && list == r.metadata {
+			time.Sleep(pause)
 		}
 	}
 }

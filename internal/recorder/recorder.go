@@ -53,6 +53,9 @@ type Options struct {
 	NoBuildIDs   bool
 	NoBPF        bool
 
+	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
+	Prompt bool
+
 	// Notice is told of each fallback, once.
 	Notice func(string)
 }
@@ -187,7 +190,11 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 		target.Cgroup = cmp.Or(specs[0].Cgroup, target.Cgroup)
 	}
 	options := perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held}
-	if r.metadata, err = perf.Open(target, dummy(specs[0], r.metadataFlags()), options); err != nil {
+	metadata := dummy(specs[0], r.metadataFlags())
+	if a := &metadata[0].Attr; r.options.Prompt {
+		a.Flags, a.Wakeup = a.Flags|record.FlagWatermark, 1
+	}
+	if r.metadata, err = perf.Open(target, metadata, options); err != nil {
 		return err
 	}
 	r.announce(r.metadata)

@@ -13,9 +13,7 @@ func (n *namer) AppendFrames(frames []stack.Frame, l stack.Location, lines bool)
 	if !n.inline || l.Object == nil || l.Object.Kind == machine.Generated {
 		return append(frames, n.Frame(l, lines))
 	}
-	own := n.Frame(l, false)
-	file, addr := n.Place(l)
-	found := file.Frames(addr, lines)
+	own, found := n.frame(l, true, lines)
 	for i, line := range found {
 		f := own
 		if lines {

@@ -9,6 +9,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -21,6 +22,9 @@ type namer struct {
 	symbols bool
 	inline  bool
 	files   map[*machine.Object]*object.File
+
+	carrying
+	given [machine.Generated + 1]bool // by kind: the user has named a file to use in place of what is carried
 
 	preloaded map[*machine.Object]bool
 	loaders   chan struct{} // limits the files that load at once
@@ -57,7 +61,10 @@ func (x *index[K, T]) find(items []T, key K, keyOf func(*T) K) *T {
 
 func newNamer(source Source, m *machine.Machine, options Options) *namer {
 	options.Objects.Release, options.Objects.Arch = source.Header().OSRelease, source.Header().Arch
+	options.Objects.Host = source.Header().Hostname
+	kallsyms, vmlinux := options.Objects.Kallsyms != "", options.Objects.VMLinux != ""
 	return &namer{
+		given: [machine.Generated + 1]bool{machine.Kernel: kallsyms || vmlinux, machine.Module: kallsyms},
 		Store: object.NewStore(options.Objects), source: source, machine: m, symbols: options.Symbols,
 		inline: options.Symbols && options.Inline,
 		files:  map[*machine.Object]*object.File{}, preloaded: map[*machine.Object]bool{},
@@ -78,6 +85,9 @@ func (n *namer) preload(o *machine.Object) {
 		return
 	}
 	n.preloaded[o] = true
+	if n.carriedFor(o) != nil && (o.Kind != machine.File || !n.inline) {
+		return
+	}
 	file := n.Store.File(n.key(o))
 	n.loading.Go(func() {
 		n.loaders <- struct{}{}
@@ -87,18 +97,11 @@ func (n *namer) preload(o *machine.Object) {
 }
 
 func (n *namer) key(o *machine.Object) object.Key {
-	key := object.Key{Path: o.Path, BuildID: o.BuildID}
-	switch o.Kind {
-	case machine.Kernel:
-		key.Kind, key.Path, key.Reference = object.Kernel, machine.KernelName, o.Path
-	case machine.Module:
-		key.Kind = object.Module
-	case machine.Anonymous:
-		key.Path = "//anon"
-	}
-	if key.BuildID == "" {
+	key := Key(o)
+	// The header lists ids by path alone, which a file without one may share with another.
+	if key.BuildID == "" && n.carriedFor(o) == nil {
 		if listed := n.buildIDs.find(n.source.Header().BuildIDs, key.Path, listedPath); listed != nil {
-			key.BuildID = string(listed.ID)
+			key.BuildID, key.Inode = string(listed.ID), perfdata.Inode{}
 		}
 	}
 	return key
@@ -163,31 +166,39 @@ func (n *namer) Place(l stack.Location) (*object.File, uint64) {
 
 // Frame names a location.
 func (n *namer) Frame(l stack.Location, lines bool) stack.Frame {
+	f, found := n.frame(l, lines, lines)
+	if len(found) > 0 {
+		f.File, f.Line = found[0].File, found[0].Line
+	}
+	return f
+}
+
+// frame names a location and, with lines, returns what [object.File.Frames] does.
+func (n *namer) frame(l stack.Location, lines, places bool) (stack.Frame, []object.Line) {
 	f := stack.Frame{Object: stack.Unknown, Mode: l.Mode, Address: l.Position}
 	o := l.Object
 	if o == nil {
-		return f
+		return f, nil
 	}
-	f.Object, f.Path, f.Kind, f.Address = o.Name, o.Path, o.Kind, o.Base+l.Position
+	f.Object, f.Kind, f.Address = o.Name, o.Kind, o.Base+l.Position
 	if o.Kind == machine.Generated {
 		f.Symbol, f.Start = o.Name, o.Base
 	}
-	if !n.symbols {
-		return f
-	}
-	file, addr := n.Place(l)
-	if file == nil {
-		return f
-	}
-	if o.Kind != machine.Generated {
-		if symbol, ok := file.Symbol(addr); ok {
-			f.Symbol, f.Start, f.Address = symbol.Name, symbol.Start, file.Address(l.Position)
+	var file *object.File
+	var addr uint64
+	switch {
+	case !n.symbols:
+	case o.Kind == machine.Anonymous:
+		if line := n.nameJIT(&f, l); lines && line.Line != 0 {
+			return f, []object.Line{line}
 		}
+	case o.Kind == machine.Generated:
+		file, addr = n.Place(l)
+	default:
+		file, addr = n.name(&f, l, lines)
 	}
-	if lines {
-		if found := file.Lines(addr); len(found) > 0 {
-			f.File, f.Line = found[0].File, found[0].Line
-		}
+	if file == nil || !lines {
+		return f, nil
 	}
-	return f
+	return f, file.Frames(addr, places)
 }

@@ -23,6 +23,7 @@ type Source interface {
 	Layout() *record.Layout
 	Events() []perfdata.Event
 	Header() *perfdata.Header
+	AllSymbols() ([]perfdata.Symbols, bool)
 }
 
 // Options say how much of each sample a session keeps, and where names come from.
@@ -69,6 +70,7 @@ func New(source Source, options Options) *Session {
 		s.depth = math.MaxInt
 	}
 	s.namer = newNamer(source, m, options)
+	s.Stacks.CodeTime = s.codeTime
 	return s
 }
 
@@ -151,6 +153,7 @@ func (s *Session) deliver(raw record.Raw, sample *Sample, yield func(*Sample, er
 
 // Stack interns the stack of the sample that the loop is at.
 func (s *Session) Stack(sample *Sample) stack.ID {
+	s.setTime(&sample.Sample)
 	known := len(s.Stacks.Locations())
 	id := s.Stacks.Intern(sample.Thread.Space, &sample.Sample, s.depth)
 	for _, location := range s.Stacks.Locations()[known:] {

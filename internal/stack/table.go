@@ -13,6 +13,7 @@ import (
 type Location struct {
 	Object   *machine.Object // nil if nothing was mapped there
 	Position uint64          // in the object, or else the address
+	Time     uint64          // for JIT code whose address was reused, a time when it was there
 	Mode     record.Mode
 	Return   bool // a return address: the call that it stands for lies just before
 }
@@ -25,6 +26,10 @@ type (
 
 // Table interns locations and stacks.
 type Table struct {
+	// CodeTime, if set, gives Location.Time for the code of a JIT that has a jitdump, and
+	// says whether another sample may get another.
+	CodeTime func(Location) (time uint64, varies bool)
+
 	kernel *machine.Space
 
 	locations  []Location
@@ -98,12 +103,16 @@ func (t *Table) Locate(user *machine.Space, mode record.Mode, addr uint64, isRet
 	if space != nil {
 		location.Object, location.Position = space.Find(addr)
 	}
+	varies := false
+	if o := location.Object; o != nil && o.Dump != nil && t.CodeTime != nil {
+		location.Time, varies = t.CodeTime(location)
+	}
 	id, ok := t.byLocation[location]
 	if !ok {
 		id = LocationID(len(t.locations))
 		t.locations, t.byLocation[location] = append(t.locations, location), id
 	}
-	if context>>32 == 0 {
+	if context>>32 == 0 && !varies {
 		*recent = recentAddress{addr, uint32(context), id + 1}
 	}
 	return id

@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 	"github.com/sideband-perf/sideband/internal/view/losses"
@@ -31,6 +32,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	o.objects.Download = reading.Downloader(cmd)
 	replay := session.New(r, session.Options{Objects: o.objects, Depth: 1, Symbols: true})
 	defer func() { err = errors.Join(err, replay.Close(), r.Close()) }()
 	tally, err := o.read(cmd, r, replay)

@@ -68,7 +68,7 @@ func (f *Flags) Configure(cmd *cobra.Command) *perfconfig.Config {
 // Session returns the options of a session that names its samples.
 func (f *Flags) Session(cmd *cobra.Command) session.Options {
 	o := session.Options{Objects: f.objects, Depth: int(f.maxStack), Symbols: true, Inline: f.inline}
-	o.Objects.Mangled = !f.demangle
+	o.Objects.Mangled, o.Objects.Trusting, o.Objects.Download = !f.demangle, f.Input.Force, Downloader(cmd)
 	o.Objects.Warn = func(warning string) { cli.Noticef(cmd, "%s", warning) }
 	return o
 }

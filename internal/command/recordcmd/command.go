@@ -20,8 +20,8 @@ type flags struct {
 	output      string
 	compression int
 
-	stacks, anyBranch, strictFrequency, noInherit, allUser, allKernel bool
-	namespaces, allCgroups, noBPF, noBuildIDs, quiet, dryRun          bool
+	stacks, anyBranch, strictFrequency, noInherit, allUser, allKernel   bool
+	namespaces, allCgroups, noBPF, noBuildIDs, noSymbols, quiet, dryRun bool
 }
 
 // eventList is one -e, with the --filter flags that follow it.
@@ -138,6 +138,7 @@ func (f *flags) registerOutput(cmd *cobra.Command) {
 	set.StringVarP(&f.pages, "mmap-pages", "m", "", "the `size` of each CPU's ring, in pages or such as 8M")
 	set.BoolVar(&f.noBPF, "no-bpf-event", false, "do not save BPF programs")
 	set.BoolVarP(&f.noBuildIDs, "no-buildid", "B", false, "do not record build ids")
+	set.BoolVar(&f.noSymbols, "no-symbols", false, "do not save the symbols that samples hit")
 	set.BoolP("no-buildid-cache", "N", false, "do not copy binaries to ~/.debug (always on)")
 	set.Bool("buildid-mmap", false, "put build ids in mapping records (on unless -B is given)")
 	set.Bool("buildid-all", false, "list the build ids of files without samples too (on unless -B is given)")

@@ -68,7 +68,7 @@ func TestAttrsAgreeWithPerfs(t *testing.T) {
 		for _, e := range r.events[1:] {
 			a.Flags |= e.Attr.Flags &^ (record.FlagExcludeKernel | record.FlagExcludeHypervisor)
 		}
-		a.Flags &^= record.FlagKsymbol | record.FlagExcludeGuest
+		a.Flags &^= record.FlagKsymbol | record.FlagExcludeGuest | record.FlagWatermark
 		a.SampleType &^= record.SampleIdentifier
 		a.ReadFormat &^= record.FormatEnabled | record.FormatRunning
 		return a

@@ -311,6 +311,7 @@ func (p *plan) chooseOptions() error {
 	o.NoInherit = p.noInherit || p.target.Kind == target.Threads && !p.given("no-inherit")
 	o.Held, o.Paused = p.target.Kind == target.Command, p.delay > 0
 	o.DataMappings, o.Namespaces, o.NoBuildIDs, o.NoBPF = p.on("data"), p.namespaces, p.noBuildIDs, p.noBPF
+	o.Prompt = !p.noSymbols
 	o.Notice = func(text string) { p.notice("%s", text) }
 	return nil
 }

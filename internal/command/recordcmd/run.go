@@ -1,6 +1,7 @@
 package recordcmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/target"
@@ -32,6 +34,7 @@ type session struct {
 	work     *workload.Workload // nil without a command
 	recorder *recorder.Recorder
 	writer   *perfdata.Writer
+	symbols  *carry.Sink  // nil with --no-symbols
 	received atomic.Int32 // the first signal
 }
 
@@ -75,7 +78,7 @@ func (s *session) record(signals <-chan os.Signal) (err error) {
 	if err := s.open(); err != nil {
 		return err
 	}
-	defer s.recorder.Close()
+	defer func() { _, _ = s.recorder.Close(), s.symbols.Close() }()
 	go s.relaySignals(signals)
 	if err := s.start(); err != nil {
 		return err
@@ -88,7 +91,7 @@ func (s *session) record(signals <-chan os.Signal) (err error) {
 		return s.interrupted(err)
 	}
 	account, err := s.recorder.Finish()
-	if err == nil {
+	if err = cmp.Or(err, s.symbols.Close()); err == nil {
 		s.completeHeader(account)
 		err = errors.Join(s.writer.Close(), s.out.Close())
 	}
@@ -96,6 +99,9 @@ func (s *session) record(signals <-chan os.Signal) (err error) {
 		return s.interrupted(err)
 	}
 	if !s.embedded {
+		for _, gap := range s.symbols.Gaps() {
+			s.notice("%s", gap)
+		}
 		s.summarize(account)
 	}
 	return nil
@@ -126,7 +132,7 @@ func (s *session) start() error {
 	}
 	s.writer, err = perfdata.NewWriter(s.out.File, s.events(), header, perfdata.Options{Pipe: s.out.stream, Compression: s.compression})
 	if err == nil {
-		err = s.recorder.Start(s.writer)
+		err = s.recorder.Start(s.sink())
 	}
 	if err != nil {
 		return s.explain(err)
@@ -141,6 +147,14 @@ func (s *session) start() error {
 	}
 	s.out.keep()
 	return nil
+}
+
+func (s *session) sink() recorder.Sink {
+	if s.noSymbols {
+		return s.writer
+	}
+	s.symbols = carry.New(s.writer, s.recorder.Layout())
+	return s.symbols
 }
 
 // drain records until the end, and starts sampling once -D has passed.

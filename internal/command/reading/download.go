@@ -1,0 +1,22 @@
+package reading
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/debuginfod"
+	"github.com/sideband-perf/sideband/internal/object"
+)
+
+// Downloader returns [object.Options.Download], which is nil unless DEBUGINFOD_URLS is set.
+func Downloader(cmd *cobra.Command) func(id []byte, kind string) (string, error) {
+	client, err := debuginfod.FromEnvironment()
+	if err != nil {
+		cli.Noticef(cmd, "not using debuginfod: %v", err)
+	}
+	if client == nil {
+		return nil
+	}
+	client.Check, client.Progress = object.CheckBuildID, func(text string) { cli.Noticef(cmd, "%s", text) }
+	return client.Download
+}

@@ -1,0 +1,186 @@
+package object
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+const (
+	dumpMagic      = 0x4a695444
+	dumpHeaderSize = 40
+	dumpPrefixSize = 16 // of each record: kind, size and time
+	maxDumpLines   = 16 << 20
+
+	dumpLoad  = 0
+	dumpMove  = 1
+	dumpLines = 2
+
+	// V8 signs its header, and adds to the address of each line the size of the ELF
+	// header that perf inject would put before the code.
+	v8Signature  = 0xdeadbeef
+	v8LineOffset = 0x40
+)
+
+// jitDump parses the jitdump format. It skips the code itself.
+type jitDump struct {
+	offset     int64
+	big        bool
+	cycles     bool // its times are the CPU's counter, which no recording has
+	lineOffset uint64
+	memory     int
+
+	byIndex map[uint64]perfdata.Symbol       // for moves
+	lines   map[uint64][]perfdata.SymbolLine // by the address of code that is yet to be loaded
+	files   map[string]string
+	body    []byte
+}
+
+func (d *jitDump) parseHeader(file io.ReaderAt) error {
+	header := make([]byte, dumpHeaderSize)
+	if _, err := file.ReadAt(header, 0); err != nil {
+		return err
+	}
+	d.big = header[0] == dumpMagic>>24
+	c := wire.New(header, d.big)
+	magic, version, size, _, signature, _, _, flags := c.U32(), c.U32(), c.U32(), c.U32(), c.U32(), c.U32(), c.U64(), c.U64()
+	switch {
+	case magic != dumpMagic || size < dumpHeaderSize:
+		return errors.New("it is not a jitdump")
+	case version > 2:
+		return fmt.Errorf("it is a jitdump of version %d, and sideband reads up to 2", version)
+	case signature == v8Signature:
+		d.lineOffset = v8LineOffset
+	}
+	d.offset, d.cycles = int64(size), flags&1 != 0
+	d.byIndex, d.lines, d.files = map[uint64]perfdata.Symbol{}, map[uint64][]perfdata.SymbolLine{}, map[string]string{}
+	return nil
+}
+
+// parse stops before a record that is not whole, which a JIT that was killed leaves too.
+func (d *jitDump) parse(file io.ReaderAt, size int64, _ bool, add func(perfdata.Symbol)) error {
+	if d.offset == 0 && size >= dumpHeaderSize {
+		if err := d.parseHeader(file); err != nil {
+			return err
+		}
+	}
+	if d.offset == 0 || size-d.offset < dumpPrefixSize {
+		return nil
+	}
+	in := bufio.NewReaderSize(io.NewSectionReader(file, d.offset, size-d.offset), 64<<10)
+	for size-d.offset >= dumpPrefixSize {
+		prefix, err := in.Peek(dumpPrefixSize)
+		if err != nil {
+			return err
+		}
+		c := wire.New(prefix, d.big)
+		kind, total, time := c.U32(), int(c.U32()), c.U64()
+		if total < dumpPrefixSize {
+			return fmt.Errorf("the record at offset %#x claims a size of %d", d.offset, total)
+		}
+		if int64(total) > size-d.offset {
+			break
+		}
+		if err := d.parseRecord(in, kind, total, time, add); err != nil {
+			return fmt.Errorf("the record at offset %#x: %w", d.offset, err)
+		}
+		if d.offset += int64(total); d.memory > maxJITMemory {
+			return errJITLimit
+		}
+	}
+	return nil
+}
+
+func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uint64, add func(perfdata.Symbol)) error {
+	wanted := dumpPrefixSize
+	switch {
+	case kind == dumpLoad || kind == dumpMove:
+		wanted = min(total, maxJITName)
+	case kind == dumpLines && total <= maxDumpLines:
+		wanted = total
+	}
+	d.body = slices.Grow(d.body[:0], wanted)[:wanted]
+	if _, err := io.ReadFull(in, d.body); err != nil {
+		return err
+	}
+	if _, err := in.Discard(total - wanted); err != nil || wanted == dumpPrefixSize {
+		return err
+	}
+	c := wire.New(d.body[dumpPrefixSize:], d.big)
+	if kind == dumpLines {
+		d.parseLines(&c)
+		return nil
+	}
+	c.Bytes(16) // the process, the thread and the mapping's address
+	var s perfdata.Symbol
+	var size, index uint64
+	if kind == dumpLoad {
+		s.Start, size, index = c.U64(), c.U64(), c.U64()
+		s.Name, s.Lines = string(cutName(&c, d.body)), d.lines[s.Start]
+		delete(d.lines, s.Start)
+	} else {
+		c.U64() // where it was
+		s.Start, size, index = c.U64(), c.U64(), c.U64()
+		s.Name, s.Lines = d.byIndex[index].Name, d.byIndex[index].Lines
+	}
+	if c.Err() != nil {
+		return c.Err()
+	}
+	if s.End = s.Start + size; !d.cycles {
+		s.Time = time
+	}
+	d.byIndex[index] = s
+	d.memory += 2*symbolMemory + len(s.Name)
+	add(s)
+	return nil
+}
+
+// cutName reads a NUL-terminated name from a cursor over the end of body.
+func cutName(c *wire.Cursor, body []byte) []byte {
+	end := bytes.IndexByte(body[len(body)-c.Len():], 0)
+	if end < 0 {
+		c.Fail(errors.New("a name is cut off, or is over 64 KiB"))
+		return nil
+	}
+	return c.Bytes(uint64(end) + 1)[:end]
+}
+
+// parseLines drops a table that does not make sense: Node.js 20 writes freed memory,
+// NULs and all, in place of the files' names.
+func (d *jitDump) parseLines(c *wire.Cursor) {
+	code := c.U64()
+	delete(d.lines, code)
+	count := c.Count(c.U64(), 17)
+	lines := make([]perfdata.SymbolLine, 0, count)
+	var file string
+	for range count {
+		offset, line, _ := c.U64()-code-d.lineOffset, c.U32(), c.U32()
+		if name := cutName(c, d.body); string(name) != "\xff" && string(name) != file { // the former repeats a name
+			if len(name) == 0 || !utf8.Valid(name) || bytes.ContainsFunc(name, unicode.IsControl) {
+				return
+			}
+			if file = d.files[string(name)]; file == "" {
+				file = string(name)
+				d.files[file], d.memory = file, d.memory+symbolMemory+len(file)
+			}
+		}
+		if offset <= math.MaxUint32 {
+			lines = append(lines, perfdata.SymbolLine{Offset: uint32(offset), Line: line, File: file})
+		}
+	}
+	if c.Err() != nil || c.Len() >= 8 { // more than padding is left
+		return
+	}
+	slices.SortStableFunc(lines, func(a, b perfdata.SymbolLine) int { return cmp.Compare(a.Offset, b.Offset) })
+	d.lines[code], d.memory = lines, d.memory+symbolMemory+lineMemory*count
+}

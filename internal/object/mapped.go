@@ -1,0 +1,75 @@
+package object
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+// OpenMapped opens path if it is the file that key describes: by its build id, or else by
+// its inode. Overlayfs and btrfs give stat another device than a mapping's, so that is
+// compared only with sameDevice, for a path that may lie in another filesystem.
+func OpenMapped(path string, key Key, sameDevice bool) (*os.File, error) {
+	file, info, err := OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	if key.BuildID == "" {
+		err = checkInode(file, info, key.Inode, sameDevice)
+	} else if m, imageErr := newImage(path, file, info.Size()); imageErr != nil {
+		err = imageErr
+	} else if !sameID(m.id, key.BuildID) {
+		err = &mismatchError{path, m.id}
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func checkInode(file *os.File, info fs.FileInfo, want perfdata.Inode, sameDevice bool) error {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	ok = ok && stat.Ino == want.Number && (!sameDevice || stat.Dev == unix.Mkdev(want.Major, want.Minor))
+	if ok && want.Generation != 0 {
+		// A linker unlinks its output first, and the new file often gets the old number.
+		const getVersion = 0x80087601 // FS_IOC_GETVERSION, which not every filesystem has
+		generation, err := unix.IoctlGetInt(int(file.Fd()), getVersion)
+		ok = err != nil || uint32(generation) == uint32(want.Generation)
+	}
+	if !ok {
+		return fmt.Errorf("%s is not the file that was mapped", file.Name())
+	}
+	return nil
+}
+
+// checkWithoutID says why a file is not the one that was mapped without a build id.
+// What lies under SymFS is taken on the user's word, as far as nothing contradicts it.
+func (s *Store) checkWithoutID(m *image, key Key) error {
+	supplied := s.options.SymFS != ""
+	if c := s.Carried(key); c != nil {
+		return c.check(m, supplied)
+	}
+	file, ok := m.closer.(*os.File)
+	if supplied || key.Inode.Number == 0 || !ok {
+		return nil
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return checkInode(file, info, key.Inode, false)
+}
+
+// Owner returns the user that a file belongs to.
+func Owner(info fs.FileInfo) int {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return int(stat.Uid)
+	}
+	return -1
+}

@@ -1,0 +1,185 @@
+package object
+
+import (
+	"cmp"
+	"debug/elf"
+	"math"
+	"os"
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+// Picker picks the symbols that are hit out of one file, for a recording to carry.
+// It keeps no file open.
+type Picker struct {
+	note    perfdata.Symbols // with what has not been taken yet
+	symbols table
+	picked  []uint8 // by entry, and one for before the first
+}
+
+const (
+	pickedSymbol = 1 << iota
+	pickedGap    // the addresses without a symbol that follow it
+)
+
+func newPicker(source perfdata.SymbolSource, key Key, c contents) *Picker {
+	p := &Picker{symbols: c.symbols, picked: make([]uint8, len(c.symbols.entries)+1)}
+	p.note = perfdata.Symbols{Source: source, Path: key.Path, BuildID: []byte(key.BuildID), Inode: key.Inode}
+	for _, s := range c.segments {
+		p.note.Segments = append(p.note.Segments, perfdata.Segment{Position: s.offset, Addr: s.addr, Size: s.size})
+	}
+	if c.base != 0 {
+		p.note.Segments = []perfdata.Segment{{Addr: c.base, Size: math.MaxUint64}}
+	}
+	return p
+}
+
+// PickFile reads the symbols of an open binary, and of its debug file under root. With
+// unwinding, the first note also has what it takes to unwind through the binary.
+func PickFile(file *os.File, key Key, root string, unwinding bool) (*Picker, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	m, err := newImage(key.Path, file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	m.modified = info.ModTime()
+	return pickImage(m, key, root, unwinding)
+}
+
+func pickImage(m *image, key Key, root string, unwinding bool) (*Picker, error) {
+	return guarded(func() (*Picker, error) {
+		s := NewStore(Options{SymFS: root})
+		defer s.Close()
+		debug := sync.OnceValue(func() *image { return s.findDebug(m, key.Path) })
+		c, err := s.userContents(m, debug)
+		if err != nil && len(c.symbols.entries) == 0 {
+			return nil, err
+		}
+		p := newPicker(perfdata.FromFile, key, c)
+		p.note.Size, p.note.HasLines = uint64(m.raw.Size()), debug().hasDWARF() || m.Section(".gopclntab") != nil
+		if !m.modified.IsZero() {
+			p.note.Modified = uint64(m.modified.UnixNano())
+		}
+		if unwinding {
+			p.note.Parts = m.unwindingParts()
+		}
+		return p, nil
+	})
+}
+
+// PickRunning reads the symbols of the running kernel, of one of its modules, or of its vDSO.
+func (s *Store) PickRunning(key Key, unwinding bool) (*Picker, error) {
+	if key.Kind == User {
+		m, err := ownVDSO()
+		if err != nil {
+			return nil, err
+		}
+		if key.BuildID != "" && !sameID(m.id, key.BuildID) {
+			return nil, &mismatchError{m.path, m.id}
+		}
+		return pickImage(m, key, "", unwinding)
+	}
+	if key.Kind == Module {
+		c, err := s.runningModule(key)
+		return newPicker(perfdata.FromModule, key, c), err
+	}
+	k, err := s.running()
+	if err != nil {
+		return nil, err
+	}
+	c, err := s.kallsymsContents(k, cmp.Or(key.Reference, "_text"), true)
+	return newPicker(perfdata.FromKernel, key, c), err
+}
+
+// ReadKallsyms reads the running kernel's symbols now, where they would be on first use.
+func (s *Store) ReadKallsyms() { _, _ = s.running() } // the first use gets the error
+
+// Size returns roughly how many bytes of memory the picker holds.
+func (p *Picker) Size() int {
+	return 1<<10 + len(p.symbols.text) + 33*(cap(p.symbols.entries)+len(p.symbols.aliases))
+}
+
+// Hit picks the symbol at a position, and reports whether that was new.
+func (p *Picker) Hit(pos uint64, isReturn bool) bool {
+	addr, entries := addressOf(p.note.Segments, pos), p.symbols.entries
+	if isReturn {
+		addr--
+	}
+	if i, ok := p.symbols.find(addr); ok {
+		if p.picked[i+1]&pickedSymbol != 0 {
+			return false
+		}
+		p.picked[i+1] |= pickedSymbol
+		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.bestName(entries[i]), Start: entries[i].start, End: entries[i].end})
+		return true
+	}
+	next := sort.Search(len(entries), func(i int) bool { return entries[i].start > addr })
+	if p.picked[next]&pickedGap != 0 {
+		return false
+	}
+	p.picked[next] |= pickedGap
+	gap := perfdata.Symbol{End: math.MaxUint64}
+	if next < len(entries) {
+		gap.End = entries[next].start
+	}
+	for i := next - 1; i >= 0; i = int(entries[i].outer) {
+		gap.Start = max(gap.Start, entries[i].end)
+	}
+	p.note.List = append(p.note.List, gap)
+	return true
+}
+
+// Take returns what has been picked since the last call.
+func (p *Picker) Take() perfdata.Symbols {
+	note := p.note
+	p.note.List, p.note.Parts = nil, nil
+	return note
+}
+
+// maxUnwinding bounds what is copied of one file.
+const maxUnwinding = 128 << 20
+
+// unwindingParts returns the headers of a file, and the sections that unwinding reads.
+func (m *image) unwindingParts() []perfdata.FilePart {
+	header, err := m.read(0, 64)
+	if err != nil || m.Class != elf.ELFCLASS64 {
+		return nil
+	}
+	order := m.ByteOrder
+	wanted := [][2]uint64{{0, 64}} // offsets and sizes
+	wanted = append(wanted, [2]uint64{order.Uint64(header[32:]), uint64(order.Uint16(header[54:])) * uint64(len(m.Progs))})
+	wanted = append(wanted, [2]uint64{order.Uint64(header[40:]), uint64(order.Uint16(header[58:])) * uint64(len(m.Sections))})
+	needed := []string{".shstrtab", ".eh_frame", ".eh_frame_hdr", ".debug_frame", ".zdebug_frame", ".iplt", ".go.module"}
+	isGo := false
+	for _, s := range m.Sections {
+		isGo = isGo || strings.HasSuffix(s.Name, ".gopclntab")
+	}
+	for _, s := range m.Sections {
+		switch {
+		case s.Type == elf.SHT_NOBITS:
+		case slices.Contains(needed, s.Name), strings.HasPrefix(s.Name, ".plt"), strings.HasSuffix(s.Name, ".gopclntab"),
+			isGo && s.Type == elf.SHT_RELA, m.closer == nil && m.modified.IsZero(): // all of the vDSO
+			wanted = append(wanted, [2]uint64{s.Offset, s.FileSize})
+		case s.Flags&elf.SHF_COMPRESSED != 0: // debug/elf reads the header of each
+			wanted = append(wanted, [2]uint64{s.Offset, min(s.FileSize, 24)})
+		}
+	}
+	var parts []perfdata.FilePart
+	left := uint64(maxUnwinding)
+	for _, w := range wanted {
+		if w[1] == 0 || w[1] > left {
+			continue
+		}
+		if data, err := m.read(w[0], w[1]); err == nil {
+			parts, left = append(parts, perfdata.FilePart{Offset: w[0], Data: data}), left-w[1]
+		}
+	}
+	return parts
+}
