@@ -21,7 +21,7 @@ func (s *session) summarize(account recorder.Account) {
 	}
 	lacks := loss.NewAccount(s.events(), account.Losses, s.writer.Header(), account.Announced)
 	if lacks.Metadata.N > 0 {
-		s.notice("%s Read /proc again, which names the tasks that were still running.", losses.Metadata(lacks.Metadata))
+		s.notice("%s Tasks that were still running were described again from /proc.", losses.Metadata(lacks.Metadata))
 	}
 	if text := describeMissed(account.BPF); text != "" {
 		s.notice("%s", text)
