@@ -19,14 +19,14 @@ func (t *target) pointer(extension string, n node) func(*state, []byte) []byte {
 			return func(s *state, dst []byte) []byte { return s.appendSymbol(dst, n.number(s), extension[0] < 'a') }
 		}
 	}
-	size, print := t.pointee(extension)
-	if n.memory == nil || print == nil {
+	size, write := t.pointee(extension)
+	if n.memory == nil || write == nil {
 		return nil
 	}
 	return func(s *state, dst []byte) []byte {
 		b := n.memory(s)
 		if len(b) >= size {
-			if out := print(dst, b); out != nil {
+			if out := write(dst, b); out != nil {
 				return out
 			}
 		}
@@ -130,8 +130,8 @@ func (t *target) sized(v conversion, n node) func(*state, []byte) []byte {
 			return appendBytes(dst, s.prefix(n.memory(s), uint64(s.amount(v.width, 1))), separator)
 		}
 	}
-	print := map[string]func(dst, b []byte, bits int) []byte{"b": t.appendMask, "bl": t.appendRanges}[v.extension]
-	if print == nil {
+	write := map[string]func(dst, b []byte, bits int) []byte{"b": t.appendMask, "bl": t.appendRanges}[v.extension]
+	if write == nil {
 		return nil
 	}
 	return func(s *state, dst []byte) []byte {
@@ -140,6 +140,6 @@ func (t *target) sized(v conversion, n node) func(*state, []byte) []byte {
 			s.fail()
 			return dst
 		}
-		return print(dst, b, bits)
+		return write(dst, b, bits)
 	}
 }

@@ -28,11 +28,11 @@ func (p *Printer) Append(dst []byte, f *Format, data []byte) ([]byte, bool) {
 	s.data, s.failed = data, f.err != nil
 	for i := 0; i < len(f.pieces) && !s.failed; i++ {
 		piece := &f.pieces[i]
-		if dst = append(dst, piece.before...); piece.print == nil {
+		if dst = append(dst, piece.before...); piece.write == nil {
 			continue
 		}
 		mark := len(dst)
-		if dst = piece.print(s, dst); s.failed && piece.redundant {
+		if dst = piece.write(s, dst); s.failed && piece.redundant {
 			dst, s.failed = append(dst[:mark], unknownText...), false
 		}
 		s.failed = s.failed || len(dst)-start > maxText
@@ -60,7 +60,7 @@ func (p *Printer) Code(dst []uint64, f *Format, data []byte) []uint64 {
 // A piece is some text, and the conversion that follows it.
 type piece struct {
 	before string
-	print  func(*state, []byte) []byte
+	write  func(*state, []byte) []byte
 
 	// It needs what only the kernel knows, as the address of a page does, but
 	// other pieces show the fields that it is made from.
@@ -105,9 +105,9 @@ func (f *Format) compile(statement string) error {
 		}
 		v := c.conversion()
 		n, fields, certain := c.argument()
-		print := f.printer(v, n)
-		if print == nil {
-			print, certain = func(s *state, dst []byte) []byte { s.fail(); return dst }, false
+		write := f.printer(v, n)
+		if write == nil {
+			write, certain = func(s *state, dst []byte) []byte { s.fail(); return dst }, false
 		}
 		if !certain {
 			needs[len(f.pieces)] = fields
@@ -121,7 +121,7 @@ func (f *Format) compile(statement string) error {
 		if len(fields) == 1 && strings.IndexByte("pxX", v.verb) >= 0 {
 			hexadecimal = append(hexadecimal, fields[0])
 		}
-		f.pieces = append(f.pieces, piece{before: before, print: print})
+		f.pieces = append(f.pieces, piece{before: before, write: write})
 	}
 	for i, fields := range needs {
 		f.pieces[i].redundant = len(fields) > 0 && !slices.ContainsFunc(fields, func(f *field) bool { return !shown[f] })
@@ -220,32 +220,32 @@ func (s *state) amount(of func(*state) uint64, absent int) int {
 
 // printer returns the function that prints n, or nil if it cannot be printed that way.
 func (t *target) printer(v conversion, n node) func(*state, []byte) []byte {
-	var print func(*state, []byte) []byte
+	var write func(*state, []byte) []byte
 	switch {
 	case !n.known():
 	case v.verb == 's':
-		print = v.cut(t.asText(n))
+		write = v.cut(t.asText(n))
 	case v.verb == 'p' && n.memory != nil && (strings.HasPrefix(v.extension, "h") || strings.HasPrefix(v.extension, "b")):
 		return t.sized(v, n)
 	case v.verb == 'p':
-		print = t.pointer(v.extension, n)
+		write = t.pointer(v.extension, n)
 	case n.number == nil:
 	case v.verb == 'c':
-		print = func(s *state, dst []byte) []byte {
+		write = func(s *state, dst []byte) []byte {
 			if c := byte(n.number(s)); c != 0 {
 				dst = append(dst, c)
 			}
 			return dst
 		}
 	default:
-		print = func(s *state, dst []byte) []byte { return v.appendInteger(s, dst, n.number(s)) }
+		write = func(s *state, dst []byte) []byte { return v.appendInteger(s, dst, n.number(s)) }
 	}
-	if print == nil || v.width == nil {
-		return print
+	if write == nil || v.width == nil {
+		return write
 	}
 	return func(s *state, dst []byte) []byte {
 		start, width := len(dst), s.amount(v.width, 0)
-		dst = print(s, dst)
+		dst = write(s, dst)
 		if v.left || width < 0 {
 			return s.fill(dst, len(dst), max(width, -width)-(len(dst)-start), ' ')
 		}

@@ -98,7 +98,7 @@ func (c *Choice) Add(text string) error {
 	case err != nil:
 		return err
 	case !typed && next.replaced && next.added == 0:
-		return errors.New("no fields are named. To hide one type of event, give its prefix alone: -F sw:")
+		return errors.New("no fields are named. To hide one type of event, give its prefix alone (-F sw:)")
 	case typed && prefix != "trace" && next.added.Has(Trace):
 		return fmt.Errorf("only tracepoints have the field trace, not %s events", prefix)
 	}
