@@ -110,7 +110,7 @@ const workload = `
 #include <sys/wait.h>
 #include <unistd.h>
 static volatile long sink;
-static inline __attribute__((always_inline)) void inner(void) { for (long i = 0; i < 10000000; i++) sink++; }
+static inline __attribute__((always_inline)) void inner(void) { for (long i = 0; i < 30000000; i++) sink++; }
 __attribute__((noinline)) void work(void) {
 	inner();
 	sink++;
@@ -138,14 +138,15 @@ func recordings(t *testing.T, args string) (paths []string) {
 }
 
 // Where the two name code differently: aliases, the PLT, and calls that end a function.
-const otherCode = `[^ \n]+ \((\[|/usr/|/lib).*|[^ \n]*(plt|_init|_fini)\+.*|(\[unknown\]|\w*(register_tm_clones|frame_dummy|dtors_aux)\S*) \(.*`
+const otherCode = `[^ \n]+ \((\[|/usr/|/lib|bpf_).*|[^ \n]*(plt|_init|_fini)\+.*|(\[unknown\]|\w*(register_tm_clones|frame_dummy|dtors_aux)\S*) \(.*`
 
 func TestSamplesAgreeWithPerf(t *testing.T) {
 	for _, path := range recordings(t, "-e cpu-clock -g --sample-cpu --switch-events --namespaces -k mono") {
-		if got := agree(t, path, "", otherCode); !strings.Contains(got, " work+0x") {
+		// Elsewhere the C library has no frame pointers, and chains end in anything.
+		if got := agree(t, path, "-S work", otherCode); !strings.Contains(got, " work+0x") {
 			t.Errorf("no sample hit the function:\n%s", got)
 		}
-		agree(t, path, "-G -F +pid,+tod,+misc --ns "+allRecords, otherCode)
+		agree(t, path, "-G -F +pid,+tod,+misc --ns --show-task-events --show-mmap-events --show-switch-events --show-namespace-events", otherCode)
 		agree(t, path, "-G -F +srcline -S work --reltime", "")
 	}
 }
