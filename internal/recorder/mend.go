@@ -54,7 +54,10 @@ func (r *Recorder) mendNow() error {
 	}
 	// Just after the records that survived: any earlier, and one of those would undo the repair.
 	stamp := record.Stamp{Event: r.metadataEvent(), Time: max(r.mending.latest+1, r.mending.floor)}
-	for rec := range tasks { // a task that may not be read was announced at the start
+	for rec, hidden := range tasks {
+		if hidden != nil { // the warning about names covers a task that may not be read
+			continue
+		}
 		switch rec := rec.(type) {
 		case *record.Comm:
 			rec.Stamp = stamp
