@@ -21,7 +21,7 @@ type Unwinder struct {
 	tables func(*machine.Object) *Table
 	frame  frame
 
-	// For Extend: the sampled frame's pointer and CFA, and the rule of the last frame.
+	// For Extend: the sampled frame pointer, the end of the first frame that takes room, and the rule of the last frame.
 	firstFP, firstCFA uint64
 	last              *rule
 
@@ -160,7 +160,7 @@ func (u *Unwinder) Unwind(chain []uint64, space *machine.Space, s *record.Sample
 		if ending := u.step(space, r, called); ending != Unexamined {
 			return chain, u.explain(ending, r, s)
 		}
-		if frames == 1 {
+		if u.firstCFA <= f.base {
 			u.firstCFA = f.values[u.arch.sp]
 		}
 		if pc, called = f.values[u.arch.pc], !r.interrupted; pc == 0 && r.kind == described {
