@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/stack"
 )
 
@@ -16,6 +17,7 @@ type Options struct {
 
 	Trees       bool // keep what Tree needs
 	CallerFirst bool // trees grow from the outermost caller to the callee
+	Rooted      bool // each tree starts at its row's function; with CallerFirst, that takes Children
 	ByAddress   bool // trees tell call sites apart, not only functions
 
 	// Rows that these refuse are left out. A nil function refuses nothing.
@@ -106,6 +108,30 @@ func compareRows(a, b *Row) int {
 	return cmp.Or(slices.Compare(a.Labels, b.Labels), cmp.Compare(a.Frame.Start, b.Frame.Start))
 }
 
+// Busiest returns the thread that has the most of a row's samples, or nil if its contexts name none.
+func (h *Histogram) Busiest(row *Row) (busiest *machine.Thread) {
+	p, key, context := h.profile, frameKeyOf(row.Frame, h.Keys), &h.profile.Contexts[row.context]
+	inRow, _ := classify(p.Frames, func(f *stack.Frame) (bool, bool) { return true, frameKeyOf(f, h.Keys) == key })
+	ofRow, _ := classify(p.Contexts, func(c *Context) (bool, bool) {
+		differs := slices.ContainsFunc(h.Keys, func(k Key) bool { return !k.ofFrame() && k.contextLabel(c) != k.contextLabel(context) })
+		return true, !differs && c.Event == h.Events[0] && (h.KeepContext == nil || h.KeepContext(c))
+	})
+	periods := map[*machine.Thread]uint64{}
+	for _, cell := range p.Cells {
+		locations := p.Stacks(cell.Stack)
+		if !h.Children {
+			locations = locations[p.Own(locations):][:1]
+		}
+		if ofRow[cell.Context] >= 0 && slices.ContainsFunc(locations, func(l stack.LocationID) bool { return inRow[l] >= 0 }) {
+			thread := p.Contexts[cell.Context].Thread
+			if periods[thread] += cell.Period; periods[thread] > periods[busiest] {
+				busiest = thread
+			}
+		}
+	}
+	return busiest
+}
+
 type builder struct {
 	*Histogram
 	columns        []int   // by context: the index of its event in Events, or -1
@@ -157,8 +183,12 @@ func (b *builder) add(index int32) {
 	}
 	if self != nil {
 		self.Self[column].add(cell.Weight)
-		// A sample's own row shows its whole stack, and a caller's row the part beyond it.
-		b.credit(self, column, chain{index, b.end(0, last)})
+		switch {
+		case !b.Rooted: // a sample's own row shows its whole stack, and a caller's row the part beyond it
+			b.credit(self, column, chain{index, b.end(0, last)})
+		case !b.Children:
+			b.credit(self, column, chain{index, own})
+		}
 	}
 	if !b.Children {
 		return

@@ -30,7 +30,9 @@ func Usagef(format string, args ...any) error {
 
 // Noticef prints a warning, or announces a fallback, on standard error.
 func Noticef(cmd *cobra.Command, format string, args ...any) {
-	message(cmd.ErrOrStderr(), fmt.Sprintf(format, args...))
+	if text := fmt.Sprintf(format, args...); !hold(cmd, text) {
+		message(cmd.ErrOrStderr(), text)
+	}
 }
 
 func message(w io.Writer, text string) {

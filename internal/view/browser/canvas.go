@@ -11,7 +11,7 @@ import (
 
 // A palette uses only the terminal's own colours, which suit its background.
 type palette struct {
-	plain, strong, faint, bar         tcell.Style
+	plain, strong, faint, bar          tcell.Style
 	hot, warm, warning, kernel, source tcell.Style
 }
 

@@ -272,11 +272,11 @@ func (p *profilePage) narrow(key string, l line) {
 	case "t":
 		thread := p.histogram.Busiest(l.row)
 		if thread == nil {
-			p.terminal.message = "This row has no samples of its own to tell a thread by."
+			p.terminal.message = "No one thread is known for this row."
 			return
 		}
 		z.label = fmt.Sprintf("thread %s (%d)", thread.Comm, thread.TID)
-		z.context = func(c *aggregate.Context) bool { return c.Thread.TID == thread.TID }
+		z.context = func(c *aggregate.Context) bool { return c.Thread != nil && c.Thread.TID == thread.TID }
 	case "d":
 		z.label, z.frame = "file "+object, func(f *stack.Frame) bool { return f.Object == object }
 	default:

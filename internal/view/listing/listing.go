@@ -94,19 +94,24 @@ func (p *printer) path(file string) string {
 
 func (p *printer) place(file string, line int) string { return p.path(file) + ":" + strconv.Itoa(line) }
 
-func (p *printer) amount(w aggregate.Weight) float64 {
-	if p.Hits {
+func (o Options) amount(w aggregate.Weight) float64 {
+	if o.Hits {
 		return float64(w.Samples)
 	}
 	return float64(w.Period)
 }
 
-func (p *printer) share(w annotate.Weights, event int) float64 {
-	total := p.listing.Weights
-	if p.Global {
-		total = p.events.Total
+// Share returns the percentage that stands for a part of a listing's samples.
+func (o Options) Share(w annotate.Weights, l *annotate.Listing, events Events, event int) float64 {
+	total := l.Weights
+	if o.Global {
+		total = events.Total
 	}
-	return 100 * p.amount(w.Of(event)) / max(1, p.amount(total.Of(event)))
+	return 100 * o.amount(w.Of(event)) / max(1, o.amount(total.Of(event)))
+}
+
+func (p *printer) share(w annotate.Weights, event int) float64 {
+	return p.Share(w, p.listing, p.events, event)
 }
 
 func (p *printer) isHot(w annotate.Weights) bool {

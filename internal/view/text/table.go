@@ -38,7 +38,7 @@ const rowsPerJob = 32
 
 // Write prints the histogram of the events that title names.
 func (t Table) Write(w io.Writer, h *aggregate.Histogram, title string) error {
-	rows := slices.DeleteFunc(slices.Clone(h.Rows), func(r *aggregate.Row) bool { return t.tooLight(h, r) })
+	rows := slices.DeleteFunc(slices.Clone(h.Rows), func(r *aggregate.Row) bool { return t.TooLight(h, r) })
 	columns := t.columns(h, rows)
 	if !t.Quiet {
 		if _, err := io.WriteString(w, t.heading(h, title, columns)); err != nil {
@@ -66,7 +66,8 @@ func (t Table) Write(w io.Writer, h *aggregate.Histogram, title string) error {
 	return err
 }
 
-func (t Table) tooLight(h *aggregate.Histogram, row *aggregate.Row) bool {
+// TooLight reports whether PercentLimit leaves a row out.
+func (t Table) TooLight(h *aggregate.Histogram, row *aggregate.Row) bool {
 	for i, w := range row.Weights() {
 		if 100*float64(w.Period) >= t.PercentLimit*float64(h.Totals[i].Period) && w.Samples > 0 {
 			return false

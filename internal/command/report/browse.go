@@ -1,0 +1,55 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/view/browser"
+	"github.com/sideband-perf/sideband/internal/view/header"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/internal/view/text"
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+// textOnly names the flags that ask for what the browser does not show.
+func (s *settings) textOnly() []string {
+	flags := []string{"header", "header-only", "stats", "loss", "field-separator", "quiet"}
+	if style := s.table.CallGraph.Style; style == text.Flat || style == text.Folded {
+		flags = append(flags, "call-graph")
+	}
+	return flags
+}
+
+func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *reading.Profile, shape aggregate.Options) error {
+	o := browser.Options{Name: s.reading.Input.Name(cmd), Shape: shape, Layout: s.table, Notices: s.display.Notices}
+	sampled := p.Sampled()
+	for _, events := range s.columns(r.Events()) {
+		if !s.skipEmpty || slices.ContainsFunc(events, func(event int) bool { return slices.Contains(sampled, event) }) {
+			o.Tables = append(o.Tables, browser.Table{Title: s.title(r.Events(), events), Events: events})
+		}
+	}
+	if len(o.Tables) == 0 {
+		return nil // a notice says that there are no samples
+	}
+	var about strings.Builder
+	if err := losses.Text(&about, p.Session.Loss.Account()); err != nil {
+		return err
+	}
+	about.WriteByte('\n')
+	if err := header.Write(&about, r, s.showInfo); err != nil {
+		return err
+	}
+	o.Header = about.String()
+	sources := &annotate.Sources{SymFS: s.reading.Session(cmd).Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	code := func(f *stack.Frame, keep func(*aggregate.Context) bool) (*annotate.Listing, annotate.Weights, error) {
+		return annotate.OfFrame(p.Session, p.Profile, f, keep, sources)
+	}
+	return browser.Browse(browser.Snapshot{Profile: p.Profile, Annotate: code}, o)
+}
