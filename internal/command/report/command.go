@@ -5,12 +5,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
 type options struct {
 	reading reading.Flags
+	display display.Display
 	table   text.Table
 
 	sort, percentage   string
@@ -29,18 +31,20 @@ func New() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [flags]",
 		Short: "Show where a recording's samples fell",
-		Long: `Report reads a recording, sideband's or perf's, and prints the share of each
-command, file and function, with call graphs if it was recorded with -g.`,
+		Long: `Report reads a recording, sideband's or perf's, and shows the share of each
+command, file and function, with call graphs if it was recorded with -g.
+
+On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe gives text.`,
 		Example: `  sideband report
   sideband report --no-children -g none --percent-limit 1
   sideband report --sort dso --comms nginx --time 50%-100%
   sideband record -o - -- ./app | sideband report -i -`,
 		Args: cli.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.display.Close(o.run(cmd)) },
 	}
 	o.reading.Register(cmd)
 	f := cmd.Flags()
-	f.Bool("stdio", true, "print text")
+	o.display.Register(cmd)
 	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")
 	f.StringArrayVarP(&o.callGraphs, "call-graph", "g", nil,

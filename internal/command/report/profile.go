@@ -34,7 +34,11 @@ func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 
 func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) (err error) {
 	shape := s.histogramOptions(r)
-	p, err := s.reading.Load(cmd, r, reading.Needs{Keys: s.keys, Stacks: shape.Children || shape.Trees, Names: shape.Trees})
+	needs := reading.Needs{Keys: s.keys, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
+	if s.display.Browses() {
+		needs.Keys = append(slices.Clone(s.keys), aggregate.TID) // to narrow to a thread
+	}
+	p, err := s.reading.Load(cmd, r, needs)
 	if err != nil {
 		return err
 	}
@@ -42,7 +46,8 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	if err := s.writeHeader(w, r); err != nil {
 		return err
 	}
-	return s.writeTables(cmd, w, r.Events(), p, p.Filtered(shape))
+	shape = p.Filtered(shape)
+	return s.display.Show(func() error { return s.browse(cmd, r, p, shape) }, func() error { return s.writeTables(cmd, w, r.Events(), p, shape) })
 }
 
 func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *reading.Profile, shape aggregate.Options) error {

@@ -14,6 +14,9 @@ import (
 
 func (o *options) run(cmd *cobra.Command) (err error) {
 	s, err := o.settle(cmd)
+	if err == nil {
+		err = o.display.Choose(cmd, s.textOnly()...)
+	}
 	if err != nil {
 		return err
 	}
