@@ -44,7 +44,7 @@ struct bpf_prog {
 };
 #pragma clang attribute pop
 
-enum { MAP_LRU_HASH = 9, MAP_RINGBUF = 27, NO_WAKEUP = 1, PROGRAM_LOAD = 1 };
+enum { MAP_LRU_HASH = 9, MAP_RINGBUF = 27, NO_WAKEUP = 1, ONLY_IF_NEW = 1, PROGRAM_LOAD = 1 };
 enum { CHUNK = 4096, MAX_CHUNKS = 512, MAX_FUNCTIONS = 256 };
 
 // A program is a series of chunks. BEGIN comes first, those of one section add up, and SUMMARY comes last.
@@ -165,10 +165,9 @@ static __always_inline int send_program(struct bpf_prog *prog)
 		.uid = READ(user->uid.val),
 		.btf_id = btf ? READ(btf->id) : 0,
 	};
-	__u64 program_key = id, btf_key = (__u64)summary.btf_id << 32;
+	__u64 btf_key = (__u64)summary.btf_id << 32;
 
-	if (bpf_map_lookup_elem(&sent, &program_key) ||
-	    bpf_probe_read_kernel(summary.tag, sizeof(summary.tag), &prog->tag) ||
+	if (bpf_probe_read_kernel(summary.tag, sizeof(summary.tag), &prog->tag) ||
 	    bpf_probe_read_kernel(summary.name, sizeof(summary.name), &aux->name) ||
 	    !send_piece(id, BEGIN, address, 0) ||
 	    !send_functions(id, address) ||
@@ -180,7 +179,6 @@ static __always_inline int send_program(struct bpf_prog *prog)
 		return 0;
 	if (!send_chunk(id, SUMMARY, (__u64)&summary, sizeof(summary), sizeof(summary)))
 		return 0;
-	bpf_map_update_elem(&sent, &program_key, &program_key, 0);
 	bpf_map_update_elem(&sent, &btf_key, &btf_key, 0);
 	return 1;
 }
@@ -198,7 +196,13 @@ int sideband_on_load(__u64 *arguments)
 SEC("fentry/security_bpf_prog")
 int sideband_on_open(__u64 *arguments)
 {
-	send_program((void *)arguments[0]);
+	struct bpf_prog *prog = (void *)arguments[0];
+	struct bpf_prog_aux *aux = READ(prog->aux);
+	__u64 key = READ(aux->id);
+
+	// Only the first caller sends: the loader and the watcher can be here at once, and their chunks would mix.
+	if (!bpf_map_update_elem(&sent, &key, &key, ONLY_IF_NEW))
+		send_program(prog);
 	return 0;
 }
 
