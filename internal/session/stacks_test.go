@@ -251,9 +251,11 @@ func TestUnwindingWhileRecording(t *testing.T) {
 			t.Errorf("the stack's contents are in the file %d times", n)
 		}
 		t.Run("perf reads "+method, func(t *testing.T) {
+			path := recordStacks(t, method, program, "100") // perf's unwinder goes wrong after an exec
+			traces, _ := readStacks(t, path)
 			script := exec.Command(testenv.Tool(t, "perf"), "script", "--no-inline", "-F", "ip,sym", "-i", path)
 			script.Env = append(os.Environ(), "HOME="+t.TempDir())
-			if n := strings.Count(testenv.Try(t, script).Stdout, " main\n"); n < len(traces)*8/10 {
+			if n := strings.Count(testenv.Try(t, script).Stdout, " main\n"); n < len(traces)/2 || n == 0 {
 				t.Errorf("perf finds main in %d of %d stacks", n, len(traces))
 			}
 		})
