@@ -6,6 +6,7 @@ package carry
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -70,6 +71,9 @@ func New(writer Writer, layout *record.Layout) *Sink {
 	s := &Sink{
 		writer: writer, layout: layout, namer: newNamer(layout),
 		rounds: make(chan round, maxRounds), spare: make(chan []byte, 2), done: make(chan struct{}),
+	}
+	if slices.ContainsFunc(layout.Attrs(), func(a record.Attr) bool { return a.Flags&record.FlagExcludeKernel == 0 }) {
+		go s.namer.kernel.ReadKallsyms() // it takes longer than a short command runs, so it cannot wait for a hit
 	}
 	held := make(chan round, maxRounds)
 	go func() {

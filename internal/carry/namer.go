@@ -24,7 +24,6 @@ type namer struct {
 	unwinding bool // the samples have stack dumps
 	holder    *holder
 	kernel    *object.Store
-	sawKernel bool
 
 	machine *machine.Machine
 	changes []change // not applied yet, in time order

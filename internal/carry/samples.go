@@ -83,12 +83,6 @@ func (n *namer) advance(time uint64) {
 			}
 			delete(n.exited, r.TID)
 			delete(n.ending, r.TID)
-		case *record.Mmap:
-			if r.Mode == record.ModeKernel && !n.sawKernel {
-				// It takes longer than a short command runs, so it cannot wait for a hit.
-				n.sawKernel = true
-				go n.kernel.ReadKallsyms()
-			}
 		}
 		n.machine.Apply(n.changes[0].Record)
 	}

@@ -52,3 +52,28 @@ func TestModuleFile(t *testing.T) {
 		}
 	}
 }
+
+func TestDwzFile(t *testing.T) {
+	const source = `
+volatile int sink;
+struct big { long a, b, c, d, e, f, g, h; } shared;
+static inline __attribute__((always_inline)) void inlined_in_both(struct big *b) { sink = b->a; }
+int main(void) { inlined_in_both(&shared); return 0; }`
+	for _, flags := range [][]string{nil, {"--dwarf-5"}} {
+		first, dir := testenv.Compile(t, "a.c", source, "-g", "-O2"), t.TempDir()
+		second, common := filepath.Join(dir, "second"), filepath.Join(dir, "common")
+		testenv.Run(t, "cp", first, second)
+		testenv.Run(t, testenv.Tool(t, "dwz"), append(flags, "-r", "-m", common, first, second)...)
+		for _, want := range []string{"inlined_in_both", ""} {
+			warnings := 0
+			s := NewStore(Options{Warn: func(string) { warnings++ }})
+			f := s.File(Key{Path: second})
+			symbols := f.Symbols()
+			lines := f.Lines(symbols[slices.IndexFunc(symbols, func(s Symbol) bool { return s.Name == "main" })].Start)
+			if len(lines) != 2 || lines[0].Function != want || (warnings == 0) != (want != "") {
+				t.Errorf("%q: got %v and %d warnings, want %q", flags, lines, warnings, want)
+			}
+			_, _ = s.Close(), os.Remove(common)
+		}
+	}
+}
