@@ -180,7 +180,7 @@ func (n *namer) frame(l stack.Location, lines, places bool) (stack.Frame, []obje
 	if o == nil {
 		return f, nil
 	}
-	f.Object, f.Kind, f.Address = o.Name, o.Kind, o.Base+l.Position
+	f.Object, f.Path, f.Kind, f.Address = o.Name, o.Path, o.Kind, o.Base+l.Position
 	if o.Kind == machine.Generated {
 		f.Symbol, f.Start = o.Name, o.Base
 	}

@@ -71,8 +71,8 @@ func isolated(t *testing.T, program string, args ...string) *exec.Cmd {
 // command returns a record command that writes perf.data in its own folder.
 func command(t *testing.T, args ...string) *exec.Cmd {
 	common := []string{"record", "-o", "perf.data"}
-	if testenv.InGuest() { // attaching the watcher is most of a short run under emulation
-		common = append(common, "--no-bpf-event")
+	if testenv.InGuest() { // attaching the watcher and reading kallsyms are most of a short run under emulation
+		common = append(common, "--no-bpf-event", "--no-symbols")
 	}
 	return isolated(t, program(t, "cmd/sideband"), append(common, args...)...)
 }
