@@ -2,8 +2,8 @@ package perfdata
 
 import "github.com/sideband-perf/sideband/record"
 
-// lossEntrySize is that of a sample count, a mask and five figures.
-const lossEntrySize = 7 * 8
+// lossEntrySize is that of a sample count, a mask, five figures and the overwritten samples.
+const lossEntrySize = 8 * 8
 
 // moveLosses moves the account of loss.
 func moveLosses(c *codec, losses *[]record.Loss) {
@@ -22,6 +22,7 @@ func moveLosses(c *codec, losses *[]record.Loss) {
 				f.Exact = exact&(1<<i) != 0
 			}
 		}
+		c.U64(&l.Overwritten)
 	})
 }
 

@@ -35,6 +35,9 @@ type Loss struct {
 	ProbeMissed     Figure // hits at which a probe did not fire, in any task
 	RecursionMissed Figure // hits skipped because a BPF program on the event could not run, in any task
 	Throttled       Figure // nanoseconds for which the kernel stopped the event, summed over CPUs and threads
+
+	// Overwritten is the part of Lost that a flight recorder let go of, to make room for newer samples.
+	Overwritten uint64
 }
 
 // Total returns the samples that are missing, for any cause but throttling, which is a time.

@@ -50,7 +50,14 @@ func (t *Tally) Account() Account {
 		losses = t.infer(events)
 	}
 	a := NewAccount(events, losses, header, t.ledger.Announced())
-	a.Metadata.N = max(a.Metadata.N, t.metadata)
+	// A ring may announce a loss only in the file after the one whose totals have it.
+	stored := len(header.Losses) == len(events)
+	if stored && a.Sum().Lost.Exact {
+		a.Unattributed = 0
+	}
+	if !stored || !a.Metadata.Exact {
+		a.Metadata.N = max(a.Metadata.N, t.metadata)
+	}
 	return a
 }
 
@@ -62,7 +69,8 @@ func (t *Tally) infer(events []perfdata.Event) []record.Loss {
 		known := missesFromAttr(e.Attr, t.recording.Header())
 		// A group read of inherited events gives a child's 0.
 		hidden := e.Attr.ReadFormat&record.FormatGroup != 0 && e.Attr.Flags&record.FlagInherit != 0
-		known.Lost.Exact = totalled && e.Attr.ReadFormat&record.FormatLost != 0 && !hidden
+		overwrites := e.Attr.Flags&record.FlagWriteBackward != 0 // and nothing counts that
+		known.Lost.Exact = totalled && !overwrites && e.Attr.ReadFormat&record.FormatLost != 0 && !hidden
 		losses[i] = t.ledger.Complete(i, known)
 	}
 	ShareThrottling(losses, func(i int) bool { return events[i].Member })

@@ -33,11 +33,12 @@ func (a *Account) sampledAt(time uint64) {
 
 // books are what the account of loss is made from.
 type books struct {
-	ledger   *record.Ledger // of the samples' rings
-	sample   record.Sample  // stands for each sample: only its id and event are set
-	bytes    uint64         // of all samples
-	burst    uint64         // the largest loss that one record announced
-	metadata uint64         // the lost metadata that the sink has been told of
+	ledger   *record.Ledger    // of the samples' rings
+	sample   record.Sample     // stands for each sample: only its id and event are set
+	bytes    uint64            // of all samples
+	burst    uint64            // the largest loss that one record announced
+	metadata uint64            // the lost metadata that the sink has been told of
+	totals   map[uint64]uint64 // the same of samples, by descriptor
 }
 
 // keep counts a sample, whose id comes first.
@@ -82,6 +83,7 @@ func (r *Recorder) Finish() (Account, error) {
 // very end of the run.
 func (r *Recorder) settleSamples() error {
 	a := &r.account
+	a.Losses = nil
 	var totalled uint64
 	for _, e := range r.samples.Events() {
 		if e.Err() != nil {
@@ -92,7 +94,8 @@ func (r *Recorder) settleSamples() error {
 		a.Losses = append(a.Losses, r.books.ledger.Complete(event, counted))
 		readings, _ := e.Readings()
 		for i, reading := range readings {
-			if err := r.writeTotal(event, r.events[event].Descriptors[i], reading.Lost); err != nil {
+			d := r.events[event].Descriptors[i]
+			if err := r.writeTotal(event, d, d.ID, reading.Lost); err != nil {
 				return err
 			}
 			totalled += reading.Lost
@@ -102,25 +105,36 @@ func (r *Recorder) settleSamples() error {
 	a.Announced = r.books.ledger.Announced()
 	a.Overflow = max(r.books.burst, totalled-min(totalled, a.Announced)) * (r.books.bytes / max(1, a.Samples))
 	// Where the kernel keeps no totals, perf should still show what the rings reported.
-	return r.writeTotal(0, r.events[0].Descriptors[0], a.Announced-min(totalled, a.Announced))
+	return r.writeTotal(0, r.events[0].Descriptors[0], 0, a.Announced-min(totalled, a.Announced))
 }
 
-func (r *Recorder) writeTotal(event int, d perf.Descriptor, lost uint64) error {
+// writeTotal writes what a total has grown by since it was last written under that key.
+func (r *Recorder) writeTotal(event int, d perf.Descriptor, key, total uint64) error {
+	lost := total - min(total, r.books.totals[key])
 	if lost == 0 {
 		return nil
 	}
+	if r.books.totals == nil {
+		r.books.totals = map[uint64]uint64{}
+	}
+	r.books.totals[key] = total
 	return r.write(&record.LostSamples{Stamp: record.Stamp{Event: event, ID: d.ID, CPU: int32(max(0, d.CPU))}, Count: lost})
 }
 
-// settleMetadata reports the metadata that was lost after the rings' last report.
-// It is no LOST_SAMPLES record, which perf would add to the samples' total.
-func (r *Recorder) settleMetadata() error {
+func (r *Recorder) metadataLoss() record.Figure {
 	lost := record.Figure{Exact: true}
 	for _, list := range r.lists()[1:] {
 		counted, _ := list.Events()[0].Loss() // unknown on failure
 		lost = lost.Add(counted.Lost)
 	}
 	lost.N = max(lost.N, r.books.metadata)
+	return lost
+}
+
+// settleMetadata reports the metadata that was lost after the rings' last report.
+// It is no LOST_SAMPLES record, which perf would add to the samples' total.
+func (r *Recorder) settleMetadata() error {
+	lost := r.metadataLoss()
 	r.account.Losses = append(r.account.Losses, record.Loss{Lost: lost})
 	if lost.N == r.books.metadata {
 		return nil

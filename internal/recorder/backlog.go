@@ -47,9 +47,7 @@ func (b *backlog) add(raw record.Raw) {
 		}
 		b.filling = batch[:0]
 	}
-	order := binary.NativeEndian
-	b.filling = order.AppendUint16(order.AppendUint16(order.AppendUint32(b.filling, uint32(raw.Type)), uint16(raw.Misc)), uint16(size))
-	b.filling = append(b.filling, raw.Body...)
+	b.filling = AppendRecord(b.filling, raw)
 }
 
 func (b *backlog) flush() {

@@ -58,6 +58,10 @@ func (r *Recorder) finishCapture() error {
 		return nil
 	}
 	err := r.watcher.Close()
-	r.account.BPF = &BPFAccount{Account: r.watcher.Account(), Method: r.watcher.Method(), Fallback: r.watcher.Fallback()}
+	r.account.BPF = r.captureAccount()
 	return err
+}
+
+func (r *Recorder) captureAccount() *BPFAccount {
+	return &BPFAccount{Account: r.watcher.Account(), Method: r.watcher.Method(), Fallback: r.watcher.Fallback()}
 }

@@ -28,7 +28,10 @@ func (r *Recorder) Run() error {
 			return nil
 		default:
 		}
-		if err := r.locked(r.round); err != nil {
+		if err = r.locked(r.round); err == nil && r.options.AfterRound != nil {
+			err = r.options.AfterRound(r.account.Samples)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -61,7 +64,7 @@ func (r *Recorder) relayWakeUps(list *perf.List) {
 func (r *Recorder) Stop() {
 	r.stopOnce.Do(func() {
 		close(r.stop)
-		_ = r.samples.Wake() // Run wakes by itself within a round
+		r.Wake()
 	})
 }
 

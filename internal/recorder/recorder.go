@@ -56,6 +56,9 @@ type Options struct {
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool
 
+	// AfterRound, if set, is called by Run between rounds, with the number of samples so far.
+	AfterRound func(samples uint64) error
+
 	// Notice is told of each fallback, once.
 	Notice func(string)
 }
@@ -261,6 +264,11 @@ func (r *Recorder) Events() []Event { return r.events }
 
 // Layout returns the layout of the records that the sink gets.
 func (r *Recorder) Layout() *record.Layout { return r.stored }
+
+// Capacity returns the bytes that the rings of samples hold together.
+func (r *Recorder) Capacity() int {
+	return r.account.RingPages * os.Getpagesize() * len(r.samples.Rings())
+}
 
 // Close releases everything. Without Finish, what the rings hold is dropped.
 func (r *Recorder) Close() error {

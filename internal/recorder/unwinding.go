@@ -22,6 +22,7 @@ import (
 type unwinding struct {
 	backlog *backlog
 	done    chan struct{}
+	reached chan struct{} // a barrier
 	closing sync.Once
 
 	mu   sync.Mutex // guards what follows
@@ -46,7 +47,8 @@ func startUnwinding(sink Sink, sampled, stored *record.Layout) *unwinding {
 	var host unix.Utsname
 	_ = unix.Uname(&host) // without it, the vDSO is known only by its build id
 	u := &unwinding{
-		backlog: newBacklog(), done: make(chan struct{}), sink: sink, sampled: sampled, stored: stored, machine: machine.New(),
+		backlog: newBacklog(), done: make(chan struct{}), reached: make(chan struct{}),
+		sink: sink, sampled: sampled, stored: stored, machine: machine.New(),
 		store: object.NewStore(object.Options{Release: unix.ByteSliceToString(host.Release[:])}),
 		held:  map[object.Key]func() *unwind.Table{},
 	}
@@ -117,6 +119,10 @@ func (u *unwinding) run() {
 		}
 	}
 	for raw := range record.Order(arriving, u.sampled) {
+		if raw.Type == typeBarrier {
+			u.reached <- struct{}{}
+			continue
+		}
 		raw, err := u.convert(raw)
 		// After a failure, which the next round reports, this only empties the backlog.
 		_ = u.pass(func() error {

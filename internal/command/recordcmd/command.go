@@ -19,6 +19,7 @@ type flags struct {
 
 	output      string
 	compression int
+	long        seriesFlags
 
 	stacks, anyBranch, strictFrequency, noInherit, allUser, allKernel   bool
 	namespaces, allCgroups, noBPF, noBuildIDs, noSymbols, quiet, dryRun bool
@@ -71,6 +72,7 @@ command only sets how long to record. The previous file is kept as perf.data.old
 		Example: `  sideband record -g -- ./app
   sideband record -F 999 -p 1234 -- sleep 10
   sideband record -e sched:sched_switch -a -z -o sched.data
+  sideband record -a -g --overwrite -m 16M    # then: kill -USR2 PID
   sideband record -o - -- ./app | sideband report -i -`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -84,6 +86,7 @@ command only sets how long to record. The previous file is kept as perf.data.old
 	f.registerEvents(cmd)
 	f.registerTarget(cmd)
 	f.registerOutput(cmd)
+	f.long.register(cmd)
 	return cmd
 }
 

@@ -48,16 +48,6 @@ func (s *session) header() (h perfdata.Header, err error) {
 	return h, err
 }
 
-// completeHeader adds what is known only at the end.
-func (s *session) completeHeader(account recorder.Account) {
-	h := s.writer.Header()
-	h.BuildIDs = s.recorder.BuildIDs()
-	if account.Samples > 0 {
-		h.SampleTime = &perfdata.TimeRange{First: account.First, Last: account.Last}
-	}
-	h.BPFCapture, h.Losses = storedCapture(account.BPF), account.Losses
-}
-
 func storedCapture(a *recorder.BPFAccount) *perfdata.BPFCapture {
 	switch {
 	case a == nil:

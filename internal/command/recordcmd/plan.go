@@ -31,6 +31,7 @@ type plan struct {
 	specs   []record.Spec
 	options recorder.Options
 	delay   time.Duration
+	series  series
 
 	embedded bool // another command goes on from the file
 
@@ -39,7 +40,7 @@ type plan struct {
 
 func (f *flags) plan(cmd *cobra.Command, argv []string) (*plan, error) {
 	p := &plan{flags: f, cmd: cmd, argv: argv}
-	for _, step := range []func() error{p.readConfig, p.chooseTarget, p.chooseEvents, p.chooseCgroups, p.chooseOptions} {
+	for _, step := range []func() error{p.readConfig, p.chooseTarget, p.chooseEvents, p.chooseCgroups, p.chooseOptions, p.chooseSeries} {
 		if err := step(); err != nil {
 			return nil, err
 		}

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/target"
@@ -24,6 +23,9 @@ import (
 // Some tools, such as timeout, send two together.
 const patience = time.Second
 
+// commandPatience is how long a command gets to end, once its recording has.
+const commandPatience = 5 * time.Second
+
 // minProcs leaves a turn for a lookup beside a round, a delivery and the collector.
 const minProcs = 6
 
@@ -32,10 +34,12 @@ type session struct {
 	*plan
 	out      *output
 	work     *workload.Workload // nil without a command
+	released bool               // the command has been started
 	recorder *recorder.Recorder
-	writer   *perfdata.Writer
-	symbols  *carry.Sink  // nil with --no-symbols
-	received atomic.Int32 // the first signal
+	opening  perfdata.Header // what every file's header begins with
+	file     *file           // the one being written
+	received atomic.Int32    // the first signal
+	switching
 }
 
 func (p *plan) run() error {
@@ -62,6 +66,9 @@ func (p *plan) run() error {
 		cli.Noticef(p.cmd, "%v", err)
 		return cli.Status(start.Status())
 	}
+	if s.released {
+		s.endCommand()
+	}
 	return err
 }
 
@@ -75,11 +82,18 @@ func favourLookups() {
 }
 
 func (s *session) record(signals <-chan os.Signal) (err error) {
+	if err := s.checkOutput(); err != nil {
+		return err
+	}
 	if err := s.open(); err != nil {
 		return err
 	}
-	defer func() { _, _ = s.recorder.Close(), s.symbols.Close() }()
+	defer func() {
+		_ = s.recorder.Close()
+		s.file.abandon()
+	}()
 	go s.relaySignals(signals)
+	defer s.watchForSwitches()()
 	if err := s.start(); err != nil {
 		return err
 	}
@@ -91,17 +105,13 @@ func (s *session) record(signals <-chan os.Signal) (err error) {
 		return s.interrupted(err)
 	}
 	account, err := s.recorder.Finish()
-	if err = cmp.Or(err, s.symbols.Close()); err == nil {
-		s.completeHeader(account)
-		err = errors.Join(s.writer.Close(), s.out.Close())
+	if err == nil {
+		account, err = s.finishLast(account)
 	}
 	if err != nil {
 		return s.interrupted(err)
 	}
 	if !s.embedded {
-		for _, gap := range s.symbols.Gaps() {
-			s.notice("%s", gap)
-		}
 		s.summarize(account)
 	}
 	return nil
@@ -121,17 +131,16 @@ func (s *session) open() (err error) {
 			sampled = s.work.Target()
 		}
 	}
+	s.options.AfterRound = s.afterRound
 	s.recorder, err = recorder.Open(sampled, s.specs, s.options)
 	return err
 }
 
-func (s *session) start() error {
-	header, err := s.header()
-	if err != nil {
+func (s *session) start() (err error) {
+	if s.opening, err = s.header(); err != nil {
 		return err
 	}
-	s.writer, err = perfdata.NewWriter(s.out.File, s.events(), header, perfdata.Options{Pipe: s.out.stream, Compression: s.compression})
-	if err == nil {
+	if s.file, err = s.openFile(s.out); err == nil {
 		err = s.recorder.Start(s.sink())
 	}
 	if err != nil {
@@ -144,17 +153,10 @@ func (s *session) start() error {
 		if err := s.work.Release(); err != nil {
 			return err
 		}
+		s.released = true
 	}
 	s.out.keep()
 	return nil
-}
-
-func (s *session) sink() recorder.Sink {
-	if s.noSymbols {
-		return s.writer
-	}
-	s.symbols = carry.New(s.writer, s.recorder.Layout())
-	return s.symbols
 }
 
 // drain records until the end, and starts sampling once -D has passed.
@@ -200,6 +202,11 @@ func (s *session) status() error {
 	if s.work == nil {
 		return s.raise()
 	}
+	if s.limited {
+		s.work.Close()
+		s.endCommand()
+		return nil
+	}
 	if _, ended := s.work.Exit(); !ended && s.target.Kind != target.Command && s.received.Load() == 0 {
 		s.work.Close() // it was only to set the time, and the target has gone
 		return nil
@@ -218,6 +225,16 @@ func (s *session) status() error {
 	return nil
 }
 
+// endCommand waits for a command that has been sent SIGTERM, so that it is not left
+// running unnoticed. It is never killed: it may be saving its own work.
+func (s *session) endCommand() {
+	select {
+	case <-s.work.Done():
+	case <-time.After(commandPatience):
+		cli.Noticef(s.cmd, "%s was sent SIGTERM, and is still running as process %d.", s.argv[0], s.work.PID())
+	}
+}
+
 func (s *session) raise() error {
 	if number := s.received.Load(); number != 0 && !s.embedded {
 		return cli.Status(workload.Raise(syscall.Signal(number)))
@@ -227,15 +244,22 @@ func (s *session) raise() error {
 
 // explain replaces the temporary name in an error of the output.
 func (s *session) explain(err error) error {
-	if path, ok := errors.AsType[*os.PathError](err); ok && path.Path == s.out.Name() {
+	if path, ok := errors.AsType[*os.PathError](err); ok && (path.Path == s.out.Name() || path.Path == s.out.path) {
 		return fmt.Errorf("cannot write to %s: %w", s.out.label(), path.Err)
 	}
 	return err
 }
 
 func (s *session) interrupted(err error) error {
+	err = cmp.Or(s.awaitPrevious(), s.explain(err))
 	if s.out.stream {
-		return s.explain(err)
+		return err
 	}
-	return fmt.Errorf("%w. The recording ends here; sideband report reads what %s holds", s.explain(err), s.out.path)
+	ends := "The recording ends here"
+	if s.work != nil {
+		if _, ended := s.work.Exit(); !ended {
+			ends += ", and " + s.argv[0] + " was sent SIGTERM"
+		}
+	}
+	return fmt.Errorf("%w. %s.\nsideband report reads what was written; for perf, run sideband repair", err, ends)
 }

@@ -19,7 +19,7 @@ func (s *session) summarize(account recorder.Account) {
 	if s.quiet {
 		return
 	}
-	lacks := loss.NewAccount(s.events(), account.Losses, s.writer.Header(), account.Announced)
+	lacks := loss.NewAccount(s.events(), account.Losses, s.file.writer.Header(), account.Announced)
 	if lacks.Metadata.N > 0 {
 		s.notice("%s Tasks that were still running were described again from /proc.", losses.Metadata(lacks.Metadata))
 	}
@@ -27,8 +27,14 @@ func (s *session) summarize(account recorder.Account) {
 		s.notice("%s", text)
 	}
 	const megabyte = 1 << 20
-	stored, original := s.writer.Written()
-	line := fmt.Sprintf("Captured and wrote %.3f MB %s (%s)", float64(stored)/megabyte, s.out.path, counted(account.Samples, "sample"))
+	stored, original, name := s.stored, s.original, s.out.path
+	if s.series.stampsLast || !s.stamp.IsZero() {
+		name += ".<timestamp>"
+	}
+	if !s.series.stampsLast && !s.stamp.IsZero() {
+		name += " and " + s.out.path
+	}
+	line := fmt.Sprintf("Captured and wrote %.3f MB %s (%s)", float64(stored)/megabyte, name, counted(account.Samples, "sample"))
 	if s.compression > 0 {
 		line += fmt.Sprintf(", compressed (original %.3f MB, ratio is %.3f)", float64(original)/megabyte, float64(original)/float64(stored))
 	}
@@ -46,7 +52,7 @@ func counted(n uint64, noun string) string {
 func describeLoss(sum record.Loss, a recorder.Account) (text string) {
 	const slower = "sample less often, with -F or -c"
 	advice := losses.Advice{
-		Lost: "the rings had room, so " + slower, Dropped: slower, Throttled: slower,
+		Lost: "the rings had room, so " + slower, Overwritten: "to keep more, raise -m", Dropped: slower, Throttled: slower,
 		ProbeMissed:     "give a kretprobe a higher /maxactive=N/",
 		RecursionMissed: "detach the BPF programs that are on the event",
 	}

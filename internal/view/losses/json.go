@@ -23,6 +23,7 @@ type (
 		ProbeMissed     *uint64 `json:"probe_missed"`
 		RecursionMissed *uint64 `json:"recursion_missed"`
 		Throttled       *uint64 `json:"throttled_ns"`
+		Overwritten     uint64  `json:"overwritten,omitempty"`
 	}
 	bpfJSON struct {
 		Loaded   *uint64       `json:"loaded"`
@@ -50,7 +51,7 @@ func JSON(w io.Writer, a loss.Account) error {
 	out := accountJSON{[]eventJSON{}, number(a.Metadata), bpfJSON{Loaded: optional(a.BPF.Loaded.N, a.BPF.Loaded.Exact), Captured: a.BPF.Captured}}
 	for _, e := range a.Events {
 		out.Events = append(out.Events, eventJSON{
-			e.Name, e.Samples, number(e.Lost), number(e.Dropped), number(e.ProbeMissed), number(e.RecursionMissed), number(e.Throttled),
+			e.Name, e.Samples, number(e.Lost), number(e.Dropped), number(e.ProbeMissed), number(e.RecursionMissed), number(e.Throttled), e.Overwritten,
 		})
 	}
 	if a.BPF.Missed != nil {

@@ -50,6 +50,9 @@ func Text(w io.Writer, a loss.Account) error {
 	}
 	_ = table.Flush() // a builder takes all
 	b.WriteByte('\n')
+	if n := a.Sum().Overwritten; n > 0 {
+		fmt.Fprintf(&b, "Of the lost samples, overwritten by newer ones (--overwrite): %d\n", n)
+	}
 	if a.Unattributed > 0 {
 		fmt.Fprintf(&b, "Lost records that the recording assigns to no event: %d\n", a.Unattributed)
 	}
@@ -68,7 +71,7 @@ func Text(w io.Writer, a loss.Account) error {
 
 // Advice says what would prevent each cause of loss. An empty field adds nothing.
 type Advice struct {
-	Lost, Dropped, ProbeMissed, RecursionMissed, Throttled string
+	Lost, Overwritten, Dropped, ProbeMissed, RecursionMissed, Throttled string
 }
 
 // Causes returns a phrase for each cause of which some loss is known, such as "lost 12 (0.50%): ADVICE".
@@ -81,7 +84,10 @@ func Causes(sum record.Loss, advice Advice) (phrases []string) {
 	share := func(f record.Figure) string {
 		return fmt.Sprintf("%s (%.2f%%)", Figure(f), 100*float64(f.N)/(float64(sum.Samples)+float64(sum.Total().N)))
 	}
-	add(sum.Lost, "lost "+share(sum.Lost), advice.Lost)
+	overwritten := record.Figure{N: min(sum.Overwritten, sum.Lost.N), Exact: true}
+	refused := record.Figure{N: sum.Lost.N - overwritten.N, Exact: sum.Lost.Exact}
+	add(refused, "lost "+share(refused), advice.Lost)
+	add(overwritten, "overwrote the oldest "+share(overwritten), advice.Overwritten)
 	add(sum.Dropped, "the hardware dropped "+share(sum.Dropped), advice.Dropped)
 	// These two are of all tasks, and so no share of the target's samples.
 	add(sum.ProbeMissed, "probes missed "+Figure(sum.ProbeMissed), advice.ProbeMissed)

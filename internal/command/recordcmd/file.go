@@ -1,0 +1,71 @@
+package recordcmd
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/sideband-perf/sideband/internal/carry"
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// file is one file of a recording, while it is being written.
+type file struct {
+	*output
+	size    atomic.Int64
+	writer  *perfdata.Writer
+	symbols *carry.Sink // nil with --no-symbols
+	sink    recorder.Sink
+}
+
+// Write counts what reaches the output, which other goroutines write to as well.
+func (f *file) Write(data []byte) (int, error) {
+	n, err := f.output.Write(data)
+	f.size.Add(int64(n))
+	return n, err
+}
+
+func (s *session) openFile(out *output) (_ *file, err error) {
+	f := &file{output: out}
+	if f.writer, err = perfdata.NewWriter(f, s.events(), s.opening, perfdata.Options{Pipe: out.stream, Compression: s.compression}); err != nil {
+		return nil, err
+	}
+	if f.sink = f.writer; !s.noSymbols {
+		f.symbols = carry.New(f.writer, s.recorder.Layout())
+		f.sink = f.symbols
+	}
+	return f, nil
+}
+
+// ending is what a file's header learns last.
+type ending struct {
+	buildIDs []record.BuildID
+	times    perfdata.TimeRange
+	capture  *perfdata.BPFCapture
+	losses   []record.Loss
+}
+
+func (s *session) ending(a recorder.Account) ending {
+	return ending{s.recorder.BuildIDs(), perfdata.TimeRange{First: a.First, Last: a.Last}, storedCapture(a.BPF), a.Losses}
+}
+
+// abandon releases a file that may not have been finished.
+func (f *file) abandon() {
+	if f != nil {
+		_, _ = f.symbols.Close(), f.Close()
+	}
+}
+
+// finish completes and closes the file.
+func (f *file) finish(e ending) error {
+	if err := f.symbols.Close(); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	h := f.writer.Header()
+	h.BuildIDs, h.BPFCapture, h.Losses = e.buildIDs, e.capture, e.losses
+	if e.times.Last != 0 {
+		h.SampleTime = &e.times
+	}
+	return errors.Join(f.writer.Close(), f.Close())
+}

@@ -1,0 +1,92 @@
+package rolling
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sideband-perf/sideband/record"
+)
+
+const (
+	// minWeight is the room for metadata and BPF programs in even the smallest window.
+	minWeight = 16 << 20
+	// recordWeight is about what holding a record costs, besides its body.
+	recordWeight = 64
+)
+
+// A round is what one pass over the rings gave.
+type round struct {
+	samples []byte // with whatever else their rings held
+	others  []record.Raw
+	weight  int // the bytes of all but the samples
+	drained time.Time
+}
+
+// A window holds the latest rounds.
+type window struct {
+	size            int
+	rounds          []round
+	open            round
+	samples, weight int    // of all rounds
+	spare           []byte // the storage of the last round to go
+}
+
+func (w *window) endRound(now time.Time) {
+	if len(w.open.samples)+w.open.weight == 0 {
+		return
+	}
+	r := w.open
+	// A round that stays for hours must not pin the storage of a much larger one.
+	if cap(r.samples) > 2*len(r.samples) {
+		w.spare, r.samples = r.samples, append([]byte(nil), r.samples...)
+	}
+	r.drained, r.weight = now, r.weight+recordWeight
+	w.rounds, w.samples, w.weight = append(w.rounds, r), w.samples+len(r.samples), w.weight+r.weight
+	w.open, w.spare = round{samples: w.spare[:0]}, nil
+}
+
+// overflows reports whether the oldest round has to go.
+func (w *window) overflows() bool {
+	return len(w.rounds) > 1 && (w.samples-len(w.rounds[0].samples) >= w.size || w.weight > max(w.size, minWeight))
+}
+
+// pop removes the oldest round, which is valid until the next round ends.
+func (w *window) pop() round {
+	r := w.rounds[0]
+	w.rounds[0], w.rounds = round{}, w.rounds[1:]
+	w.samples, w.weight, w.spare = w.samples-len(r.samples), w.weight-r.weight, r.samples
+	return r
+}
+
+// Dump writes what the window holds to the file, and empties it.
+func (s *Sink) Dump() error {
+	w := s.window
+	if w == nil {
+		return nil
+	}
+	err := s.replay()
+	for err == nil && len(w.rounds) > 0 {
+		r := w.pop()
+		err = cmp.Or(s.play(r), s.file.EndRound())
+		s.forget(r)
+	}
+	if err != nil {
+		return err
+	}
+	last := w.open
+	w.open = round{}
+	for _, raw := range last.others {
+		s.memory.add(raw)
+	}
+	return s.play(last)
+}
+
+func (s *Sink) play(r round) error {
+	for _, raw := range r.others {
+		if err := s.file.WriteRaw(raw); err != nil {
+			return err
+		}
+	}
+	_, err := s.write(r.samples)
+	return err
+}
