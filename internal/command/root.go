@@ -15,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/command/repaircmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
 	"github.com/sideband-perf/sideband/internal/command/script"
 	"github.com/sideband-perf/sideband/internal/command/stat"
@@ -43,6 +44,7 @@ func New(name string) *cobra.Command {
 		list.New(),
 		evlist.New(),
 		buildidlist.New(),
+		repaircmd.New(),
 		configcmd.New(),
 		bpfcmd.New(),
 		doctorcmd.New(),

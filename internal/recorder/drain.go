@@ -18,8 +18,12 @@ func (r *Recorder) Run() error {
 	for _, list := range r.lists()[1:] {
 		r.pollers.Go(func() { r.relayWakeUps(list) })
 	}
+	interval := roundInterval
+	if r.unwinding != nil { // it holds records back for a round
+		interval /= 2
+	}
 	for {
-		result, err := r.samples.Poll(roundInterval)
+		result, err := r.samples.Poll(interval)
 		if err != nil || result.HungUp {
 			return err
 		}
