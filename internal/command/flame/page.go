@@ -85,25 +85,26 @@ func account(r *reading.Recording) flame.Account {
 	a := r.Session.Loss.Account()
 	var details strings.Builder
 	_ = losses.Text(&details, a) // a builder takes all
-	summary := "Missing samples: " + losses.Figure(a.Sum().Total())
-	damage := r.Reader.Warnings()
-	if len(damage) > 0 {
-		summary += "; see the file's warnings"
+	sum, damage, cut := a.Sum(), r.Reader.Warnings(), reading.DescribeStacks(r.Reader, r.Session)
+	out := flame.Account{Summary: "Missing samples: " + losses.Figure(sum.Total()), Worry: sum.Total().N > 0}
+	note := func(phrase string, holds bool) {
+		if holds {
+			out.Summary, out.Worry = out.Summary+"; "+phrase, true
+		}
 	}
-	if cut := reading.DescribeStacks(r.Reader, r.Session); cut != "" {
-		summary, damage = summary+"; some stacks cut short", append(damage[:len(damage):len(damage)], cut)
-	}
-	for _, text := range damage {
-		details.WriteString("\n" + safe.Lines(text) + "\n")
-	}
-	worry := len(damage) > 0 || len(losses.Warnings(a)) > 0 || len(a.BPF.Missed) > 0
-	return flame.Account{Summary: summary, Details: strings.TrimRight(details.String(), "\n"), Worry: worry}
+	note("throttled", sum.Throttled.N > 0)
+	note("metadata lost", a.Metadata.N > 0)
+	note("BPF programs missed", len(a.BPF.Missed) > 0)
+	note("stacks cut short", cut != "")
+	note("the file has warnings", len(damage) > 0)
+	out.Details = strings.TrimRight(details.String()+"\n"+safe.Lines(strings.TrimSpace(strings.Join(damage, "\n")+"\n"+cut)), "\n")
+	return out
 }
 
 // code lists the hottest functions of each event, and as many BPF functions again, which
 // may since have been unloaded.
 func (o *options) code(cmd *cobra.Command, r *reading.Recording, events []int) (code []flame.Code) {
-	const maxSize = 64 << 10 // some 15,000 instructions, which a browser lays out in about a second
+	const maxSize = 64 << 10 // some 15,000 instructions, each a row that the browser must lay out
 	if o.annotate == 0 {
 		return nil
 	}

@@ -64,14 +64,16 @@ func newListing(code Code, events []int) *listing {
 			place := safe.Text(path.Base(in.Line.File)) + ":" + strconv.Itoa(source.Number)
 			l.Rows = append(l.Rows, row{Place: place, Text: safe.Text(strings.TrimRight(strings.ReplaceAll(source.Text, "\t", "    "), " \r")), Source: true})
 		}
-		l.Rows = append(l.Rows, instructionRow(in, events))
+		l.Rows = append(l.Rows, instructionRow(in, code.Name, events))
 	}
 	return l
 }
 
-func instructionRow(in *annotate.Instruction, events []int) row {
+func instructionRow(in *annotate.Instruction, function string, events []int) row {
 	r := row{Place: strconv.FormatUint(in.Addr, 16), Text: in.String()}
-	if in.TargetName != "" {
+	if offset, within := strings.CutPrefix(in.TargetName, function+"+"); within {
+		r.Text += " <+" + safe.Text(offset) + ">"
+	} else if in.TargetName != "" {
 		r.Text += " <" + safe.Text(in.TargetName) + ">"
 	}
 	if len(in.Weights) > 0 {

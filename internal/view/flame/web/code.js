@@ -22,9 +22,10 @@ class Code {
     Object.assign(this, {fn, event, hot: [], current: -1});
     const listing = this.profile.code[fn], rows = listing?.rows, hasSource = rows?.some(row => row.s);
     const name = this.profile.names[fn] ?? 'Code';
-    Object.assign(byId('code-title'), {textContent: name, title: name});
-    const note = rows ? `${counted(listing.samples[event], 'sample')} in the whole recording${hasSource ? '' : ', no source'}` : '';
-    Object.assign(byId('code-note'), {textContent: note, title: note});
+    Object.assign(byId('code-title'), {textContent: brief(name), title: name});
+    const lack = !hasSource ? ', no line information' : rows.some(row => row.s && row.t) ? '' : ', source not found';
+    const note = rows ? `${counted(listing.samples[event], 'sample')} in all${lack}` : '';
+    Object.assign(byId('code-note'), {textContent: note, title: 'Shares are of the function, over all threads and the whole recording'});
     byId('instructions').hidden = !hasSource;
     byId('next').hidden = !rows;
     this.box.replaceChildren();

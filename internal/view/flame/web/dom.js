@@ -22,6 +22,9 @@ function duration(nanoseconds, digits = 4) {
   return nanoseconds ? `${Number((nanoseconds / scale).toPrecision(digits))} ${unit}` : '0';
 }
 
+// Drops a Go package's folders and type arguments, which would crowd out the function.
+const brief = name => name.replace(/^[\w.~/-]*\//, '').replace(/\[go\.shape.*\]/, '[…]');
+
 // A figure with a bar behind it.
 function shareCell(tag, className, text, share) {
   const cell = element(tag, `share ${className}`, text);

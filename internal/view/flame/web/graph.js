@@ -2,9 +2,8 @@
 
 const ROW = 18, ZOOM_MILLISECONDS = 180, SHADES = 5;
 
-// Drops a Go package's folders, and C++ parameters and template arguments, as far as room needs.
+// Drops C++ parameters and template arguments, if there is no room for them.
 function fitted(name, room) {
-  if (name.length > room) name = name.replace(/^[\w.~/-]*\//, '');
   if (name.length > room) name = name.replace(/(\w)\(.*\)( const)?$/, '$1').replace(/(\w)<.*>/, '$1<…>');
   return name.length > room ? name.slice(0, room - 1) + '…' : name;
 }
@@ -18,7 +17,7 @@ function shadeOf(name) {
 class Graph {
   // The listener has point(frame, x, y), zoomed(frame) and open(frame).
   constructor(profile, listener) {
-    Object.assign(this, {profile, listener, canvas: byId('graph'), scroller: byId('scroller')});
+    Object.assign(this, {profile, listener, scrolled: 0, canvas: byId('graph'), scroller: byId('scroller')});
     this.shades = profile.names.map(shadeOf);
     this.listen();
   }
@@ -30,7 +29,10 @@ class Graph {
     canvas.addEventListener('blur', () => this.point());
     canvas.addEventListener('focus', () => canvas.matches(':focus-visible') && this.move(this.cursor));
     canvas.addEventListener('click', event => this.choose(this.frameAt(event)));
-    scroller.addEventListener('scroll', () => this.redraw());
+    scroller.addEventListener('scroll', () => {
+      this.scrolled = this.tree.inverted ? 0 : this.height - scroller.scrollTop - scroller.clientHeight;
+      this.redraw();
+    });
     new ResizeObserver(() => this.resize()).observe(scroller);
     const inwards = () => this.move(this.cursor.parent);
     const outwards = () => this.move(this.neighbours(this.cursor).reduce((a, b) => a?.width >= b.width ? a : b, undefined));
@@ -67,7 +69,7 @@ class Graph {
       const [hue, saturation, lightness] = themed(name).split(' ').map(Number);
       return Array.from({length: SHADES}, (_, shade) => vary(hue, saturation, lightness, shade)).map(([h, s, l]) => `hsl(${h} ${s}% ${l}%)`);
     };
-    const byName = (h, s, l, shade) => [h + 3 * (shade - 2), s, l + 1.5 * (shade - 2)];
+    const byName = (h, s, l, shade) => [h + 2 * (shade - 2), s, l + 1.5 * (shade - 2)];
     const pale = Number(themed('noise').split(' ')[2]);
     const bySize = (h, s, l, shade) => [h, s, pale + (l - pale) * (shade + 2) / (SHADES + 1)];
     this.colours = {
@@ -88,12 +90,13 @@ class Graph {
     return (delta > 0 ? colours.grew : colours.shrank)[[0.01, 0.03, 0.1, 0.2].filter(size => Math.abs(delta) >= size).length];
   }
 
+  // An upright graph stays as far from its root as it was scrolled.
   resize() {
-    const {scroller} = this, below = this.height - scroller.scrollTop - this.canvas.clientHeight;
+    const {scroller} = this;
     this.height = Math.max(scroller.clientHeight, (this.tree.depth + 1) * ROW);
     this.canvas.style.height = `${scroller.clientHeight}px`;
     byId('spacer').style.height = `${this.height}px`;
-    if (!this.tree.inverted) scroller.scrollTop = this.height - scroller.clientHeight - (below || 0);
+    if (!this.tree.inverted) scroller.scrollTop = this.height - scroller.clientHeight - this.scrolled;
     this.redraw();
   }
 
@@ -200,6 +203,13 @@ class Graph {
     return boxes;
   }
 
+  // Many systems hide scroll bars.
+  hintAtMore(boxes) {
+    const {inverted} = this.tree, edge = this.depthAt(inverted ? this.canvas.clientHeight : 0);
+    const more = boxes.some(({frame, w}) => frame.depth === edge && w > 3 && this.tree.children(frame).length);
+    byId('deeper').textContent = more ? `Scroll ${inverted ? 'down' : 'up'} for deeper frames` : '';
+  }
+
   draw() {
     const context = freshContext(this.canvas), boxes = this.boxes(), {colours} = this;
     for (const [colour, group] of Map.groupBy(boxes, box => this.colour(box.frame))) {
@@ -214,7 +224,7 @@ class Graph {
     const cursor = this.canvas.matches(':focus-visible') && this.cursor;
     for (const {frame, x, y, w} of boxes) {
       const room = Math.floor((w - 6) / letter);
-      if (room >= 3) context.fillText(fitted(this.profile.name(frame.fn), room), x + 3, y + ROW / 2, w - 4);
+      if (room >= 3) context.fillText(fitted(brief(this.profile.name(frame.fn)), room), x + 3, y + ROW / 2, w - 4);
       if (frame === this.pointed || frame === cursor) {
         context.lineWidth = 2;
         context.strokeRect(x + 1, y + 1, w - 2, ROW - 3);
@@ -222,6 +232,7 @@ class Graph {
         context.fillRect(x, y + ROW - 3, w, 2);
       }
     }
+    this.hintAtMore(boxes);
     if (!boxes.length) {
       Object.assign(context, {fillStyle: colours.faint, textAlign: 'center'});
       context.fillText('No samples in this selection', this.canvas.clientWidth / 2, this.canvas.clientHeight / 2);

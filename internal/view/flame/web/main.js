@@ -51,7 +51,7 @@ class Page {
     onKeys(byId('search'), {Enter: () => byId('graph').focus(), Escape: () => this.clearSearch()});
     const shortcut = action => event => !event.target.matches('input, select') && action();
     onKeys(document, {
-      '/': shortcut(() => byId('search').select()),
+      '/': shortcut(() => this.startSearch()),
       '?': shortcut(() => byId('help').togglePopover()),
       i: shortcut(() => byId('invert').click()),
       g: shortcut(() => byId('graph').focus()),
@@ -128,6 +128,11 @@ class Page {
     this.graph.show(new Tree(this.profile, this.sides, this.old ? 0 : this.sides.length - 1, this.inverted));
   }
 
+  startSearch() {
+    byId('search').focus();
+    byId('search').select();
+  }
+
   clearSearch() {
     byId('search').value = '';
     byId('search').blur();
@@ -181,7 +186,7 @@ class Page {
 
   zoomed(frame) {
     byId('reset').disabled = !frame.parent;
-    this.resting = frame.parent ? `Zoomed to ${this.profile.name(frame.fn)}: ${this.figures(frame)[0]}` : '';
+    this.resting = frame.parent ? `Zoomed to ${brief(this.profile.name(frame.fn))}: ${this.figures(frame)[0]}` : '';
     byId('status').textContent = this.resting;
   }
 
@@ -194,7 +199,7 @@ class Page {
     }
     const name = this.profile.name(frame.fn), figures = this.figures(frame);
     const origin = [CLASS_NAMES[classes[frame.fn]], objects[frame.fn]].filter(Boolean).join(' · ');
-    byId('status').textContent = `${name}: ${figures[0]}`;
+    byId('status').textContent = `${brief(name)}: ${figures[0]}`;
     tooltip.replaceChildren(element('b', '', name), element('div', 'faint', origin), ...figures.map(text => element('div', '', text)));
     tooltip.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - tooltip.offsetWidth - 8))}px`;
     tooltip.style.top = `${y + 16 + tooltip.offsetHeight > innerHeight ? y - 16 - tooltip.offsetHeight : y + 16}px`;

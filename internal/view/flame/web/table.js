@@ -54,9 +54,9 @@ class Table {
 
   nameColumns() {
     const {names, objects, classes} = this.profile;
-    const named = fn => element('td', '', swatch(CLASSES[classes[fn]]), names[fn], classes[fn] === INLINED ? element('span', 'faint', ' (inlined)') : '');
+    const named = fn => element('td', '', swatch(CLASSES[classes[fn]]), brief(names[fn]), classes[fn] === INLINED ? element('span', 'faint', ' (inlined)') : '');
     return [
-      {title: 'Function', className: '', key: fn => names[fn].toLowerCase(), cell: named},
+      {title: 'Function', className: '', key: fn => brief(names[fn]).toLowerCase(), cell: named},
       {title: 'Object', className: 'object', key: fn => objects[fn].toLowerCase(), cell: fn => element('td', 'object', objects[fn])},
     ];
   }
