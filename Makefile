@@ -1,6 +1,6 @@
 export CGO_ENABLED := 0
 
-.PHONY: dist test-install build test lint test-kernels generate bench
+.PHONY: dist test-install build test test-browser lint test-kernels generate bench
 
 build:
 	go build -trimpath -o sideband ./cmd/sideband
@@ -15,12 +15,17 @@ test-install: dist
 test:
 	go test ./...
 
+# Needs chromium.
+test-browser:
+	go -C browsertest test -count=1 $(ARGS) .
+
 lint:
 	GOARCH=amd64 go vet ./...
 	GOARCH=arm64 go vet ./...
 	GOOS=darwin go vet ./record/... ./perfdata/...
 	GOOS=windows go vet ./record/... ./perfdata/...
 	golangci-lint run --allow-parallel-runners ./...
+	cd browsertest && go vet . && golangci-lint run --allow-parallel-runners .
 
 # For example: make test-kernels KERNEL=6.12,arm64 PKG=./bpf RUN=Watcher ARGS=-v
 test-kernels:
