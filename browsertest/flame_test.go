@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -200,22 +201,45 @@ func TestManyStacks(t *testing.T) {
 
 func BenchmarkManyStacks(b *testing.B) {
 	p := open(b, wide(b))
-	var opening, frames, longest float64
+	if _, err := chromedp.Call(p.ctx, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"}); err != nil {
+		b.Fatal(err)
+	}
+	var opening, openingCPU, frames, longest, zoomCPU float64
 	for b.Loop() {
 		p.do(chromedp.Reload())
 		opening += evaluate[float64](p, `new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))`)
+		openingCPU += p.busy()
 		p.press("g" + strings.Repeat(kb.ArrowUp, 5))
 		p.settle()
+		zoomCPU -= p.busy()
 		gaps := evaluate[[]float64](p, `new Promise(done => {
 			const times = [], frame = time => times.push(time) < 12 ? requestAnimationFrame(frame) : done(times.slice(1).map((time, i) => time - times[i]));
 			document.getElementById('graph').dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter'}));
 			requestAnimationFrame(frame);
 		})`)
+		zoomCPU += p.busy()
 		for _, gap := range gaps {
 			frames, longest = frames+gap/float64(len(gaps)), max(longest, gap)
 		}
 	}
 	b.ReportMetric(opening/float64(b.N), "ms/open")
 	b.ReportMetric(frames/float64(b.N), "ms/zoom-frame")
+	b.ReportMetric(openingCPU/float64(b.N), "cpu-ms/open")
+	b.ReportMetric(zoomCPU/float64(b.N), "cpu-ms/zoom")
 	b.ReportMetric(longest, "ms/longest-frame")
+}
+
+// busy returns the milliseconds that the page's thread has worked since it was loaded.
+func (p *tab) busy() float64 {
+	result, err := chromedp.Call(p.ctx, performance.GetMetrics, struct{}{})
+	if err != nil {
+		p.Fatal(err)
+	}
+	for _, metric := range result.Metrics {
+		if metric.Name == "TaskDuration" {
+			return 1000 * metric.Value
+		}
+	}
+	p.Fatal("the browser has no TaskDuration")
+	return 0
 }

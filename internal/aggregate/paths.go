@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/machine"
@@ -100,13 +101,13 @@ func (t *Paths) Add(p *Profile, commands bool) []int32 {
 		t.byFunction, t.byStep = map[Function]int32{}, make(map[Step]int32, len(p.Cells))
 	}
 	functions := make([]int32, len(p.Frames)) // plus one
+	roots := make([]int32, len(p.Contexts))   // plus one
 	ends := make([]int32, len(p.Cells))
 	for i, cell := range p.Cells {
-		at := int32(-1)
-		if commands {
-			at = t.step(Step{at, t.function(Function{Name: p.Contexts[cell.Context].Comm, Class: Command})})
+		if commands && roots[cell.Context] == 0 {
+			roots[cell.Context] = 1 + t.step(Step{-1, t.function(Function{Name: p.Contexts[cell.Context].Comm, Class: Command})})
 		}
-		locations := p.Stacks(cell.Stack)
+		at, locations := roots[cell.Context]-1, p.Stacks(cell.Stack)
 		for j := len(locations) - 1; j >= 0; j-- {
 			location := locations[j]
 			if functions[location] == 0 {
@@ -141,6 +142,9 @@ func (t *Paths) step(s Step) int32 {
 			return id
 		}
 		t.byStep[s] = fresh
+	}
+	if len(t.Steps) == cap(t.Steps) { // append's 25% steps copy too often
+		t.Steps, t.first = slices.Grow(t.Steps, len(t.Steps)), slices.Grow(t.first, len(t.Steps))
 	}
 	t.Steps, t.first = append(t.Steps, s), append(t.first, 0)
 	return fresh

@@ -43,7 +43,7 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	}
 	p.Facts = append(p.Facts, safe.Text(header.Arch), safe.Text(header.CPUDescription))
 	p.Title, p.Moments = safe.Text(cmp.Or(o.title, busiest(after))), after.Moments
-	p.Code = o.code(cmd, after, p.Profile.Events)
+	p.Code = func() []flame.Code { return o.code(cmd, after, p.Profile.Events) }
 	return p, nil
 }
 

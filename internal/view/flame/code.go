@@ -24,8 +24,8 @@ type row struct {
 	Periods []uint64 `json:"w,omitempty"` // by event
 }
 
-// listings gives each function the first of the page's listings that is its own.
-func (p *Page) listings(functions []aggregate.Function) map[int]*listing {
+// listings gives each function the first of the listings that is its own.
+func (p *Page) listings(all []Code, functions []aggregate.Function) map[int]*listing {
 	index := make(map[aggregate.Function]int, len(functions))
 	for i, f := range functions {
 		if f.Class < aggregate.Inlined {
@@ -33,7 +33,7 @@ func (p *Page) listings(functions []aggregate.Function) map[int]*listing {
 		}
 	}
 	out := map[int]*listing{}
-	for _, code := range p.Code {
+	for _, code := range all {
 		key := aggregate.Function{Name: code.Name, Object: code.Object, Start: code.Start}
 		if p.Baseline != nil {
 			key.Name, key.Object = aggregate.LastingName(key.Name), aggregate.LastingName(key.Object)

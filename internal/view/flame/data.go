@@ -50,6 +50,8 @@ func (p *Page) data() *data {
 		Title: p.Title, Facts: p.Facts, Account: p.Account, Events: p.Events,
 		threads: map[string]int{}, cells: make(map[[3]int32]int32, len(p.Profile.Cells)),
 	}
+	code := make(chan []Code, 1)
+	go func() { code <- p.Code() }()
 	comparing := p.Baseline != nil
 	d.addMoments(p.Moments, d.addCells(&p.Profile, comparing))
 	if comparing {
@@ -59,6 +61,7 @@ func (p *Page) data() *data {
 			d.Hits.add(uint64(cell), p.Baseline.Cells[i].Samples, p.Baseline.Cells[i].Period)
 		}
 	}
+	d.Steps = slices.Grow(d.Steps, 4*len(d.paths.Steps))
 	for i, step := range d.paths.Steps {
 		d.Steps.add(uint64(i-int(step.Caller)), uint64(step.Function))
 	}
@@ -66,7 +69,7 @@ func (p *Page) data() *data {
 		d.Names, d.Objects = append(d.Names, safe.Text(f.Name)), append(d.Objects, safe.Text(f.Object))
 		d.Classes.add(uint64(f.Class))
 	}
-	d.Code = p.listings(d.paths.Functions)
+	d.Code = p.listings(<-code, d.paths.Functions)
 	return d
 }
 
@@ -122,6 +125,7 @@ func (d *data) addMoments(moments []aggregate.Moment, cells []int32) {
 	if d.Slices = int((last-first)/width) + 1; last > first {
 		d.SliceWidth = width
 	}
+	d.Hits = slices.Grow(d.Hits, 6*min(len(moments), d.Slices*len(d.cells)))
 	bySlice := make([][]int32, d.Slices)
 	for i, m := range moments {
 		slice := (m.Time - first) / width

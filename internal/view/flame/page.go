@@ -26,7 +26,9 @@ type Page struct {
 	Profile  Side
 	Moments  []aggregate.Moment
 	Baseline *Side // to compare with; aligned with Profile
-	Code     []Code
+
+	// Code runs on a goroutine of its own, while the stacks are being encoded.
+	Code func() []Code
 }
 
 // Account says what the recordings lack.
