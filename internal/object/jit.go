@@ -102,6 +102,9 @@ func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ran
 	if m, ok := parser.(*perfMap); ok && m.skipped() != nil {
 		j.store.warnf("%s: %v", file.Name(), m.skipped())
 	}
+	if len(symbols.list) == 0 {
+		return symbols, fmt.Errorf("%s describes no code", file.Name())
+	}
 	return symbols, nil
 }
 

@@ -96,6 +96,7 @@ func TestPerfMapAsPeopleSaveIt(t *testing.T) {
 	for text, warning := range map[string]string{
 		"1a00 10 old\n1a00 20 JS:*f a.js:1\n":                      "",
 		"\ufeff0X1A00\t0x20  JS:*f a.js:1 \r\n\r\n":                "",
+		"1 1 a\r1a00 20 JS:*f a.js:1\r2 1 b\r":                     "",
 		"\n  0000000000001a00 20 JS:*f a.js:1":                     "",
 		"Title\n1a00 20 JS:*f a.js:1\nffffffffffffffff 10 wraps\n": "line 1 is not START SIZE NAME, in hexadecimal and UTF-8. Skipped 2",
 	} {

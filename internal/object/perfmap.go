@@ -57,8 +57,10 @@ func (p *perfMap) parse(file io.ReaderAt, size int64, final bool, add func(perfd
 			return nil
 		}
 		p.offset, p.last, p.line = p.offset+int64(len(text)), append(p.last[:0], text...), p.line+1
-		if err := p.parseLine(text, add); err != nil {
-			return err
+		for line := range bytes.SplitSeq(text, []byte("\r")) {
+			if err := p.parseLine(line, add); err != nil {
+				return err
+			}
 		}
 	}
 }
