@@ -91,8 +91,10 @@ func (r *Recorder) settleSamples() error {
 		}
 		counted, _ := e.Loss() // unknown on failure
 		event := len(a.Losses)
-		a.Losses = append(a.Losses, r.books.ledger.Complete(event, counted))
 		readings, _ := e.Readings()
+		// At a cut the event is still running, and the two accounts must be of one moment.
+		counted.Lost.N = max(counted.Lost.N, perf.Total(readings).Lost)
+		a.Losses = append(a.Losses, r.books.ledger.Complete(event, counted))
 		for i, reading := range readings {
 			d := r.events[event].Descriptors[i]
 			if err := r.writeTotal(event, d, d.ID, reading.Lost); err != nil {

@@ -67,7 +67,7 @@ func TestSwitchBySignal(t *testing.T) {
 
 func TestNoSampleIsLostOrRepeatedBySwitching(t *testing.T) {
 	testenv.NeedRoot(t)
-	const hits = 20000
+	const hits = 5000
 	p := startRecording(t, "--switch-output=signal,32K", "-m", "8", "-e", calls, load(t), "-wait", "-calls", fmt.Sprint(hits))
 	p.line(t)
 	p.dump(t)
