@@ -12,11 +12,13 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/safe"
 )
 
 type options struct {
-	reading reading.Flags
+	reading  reading.Flags
+	recorder recorder
 
 	output, diff, title, save string
 	annotate                  uint
@@ -24,8 +26,10 @@ type options struct {
 }
 
 // New returns the command.
-func New() *cobra.Command {
-	o := new(options)
+func New() *cobra.Command { return newCommand(recordcmd.Record) }
+
+func newCommand(r recorder) *cobra.Command {
+	o := &options{recorder: r}
 	cmd := &cobra.Command{
 		Use:   "flame [flags] [--] [command [args]]",
 		Short: "Make a flame graph, as one web page",

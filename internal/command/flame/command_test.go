@@ -2,13 +2,17 @@ package flame
 
 import (
 	"bufio"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/internal/testprofile"
@@ -55,6 +59,37 @@ func TestMistakesWriteNothing(t *testing.T) {
 			t.Errorf("%v: %+v", args, got)
 		}
 		leaves(t, cmd, "")
+	}
+}
+
+func TestFallsBackToFramePointers(t *testing.T) {
+	recording := testprofile.Write(t, []testprofile.Hit{{Comm: "app", Stack: []string{"main"}, Samples: 1}})
+	cmd := newCommand(func(_ *cobra.Command, flags, _ []string) error {
+		if !slices.Contains(flags, "--call-graph=fp") {
+			return errors.New("no stack dumps here")
+		}
+		return os.Rename(recording, strings.TrimPrefix(flags[0], "--output="))
+	})
+	var stderr strings.Builder
+	cmd.SetErr(&stderr)
+	cmd.SetArgs([]string{"-o", os.DevNull, "app"})
+	if err := cmd.Execute(); err != nil || !strings.Contains(stderr.String(), "unwind failed: no stack dumps here") {
+		t.Errorf("%v\n%s", err, &stderr)
+	}
+}
+
+func TestComparisonLeavesOutInlinedFrames(t *testing.T) {
+	testenv.NeedRoot(t)
+	first := command(t, "-e", "cpu-clock", "--save", "old.data", testenv.Compile(t, "work.c", testprofile.Workload, "-O2", "-g"))
+	if got := testenv.Try(t, first); got.Status != 0 {
+		t.Fatalf("%+v", got)
+	}
+	path := filepath.Join(first.Dir, "old.data")
+	for flag, want := range map[string]bool{"--demangle": false, "--inline": true} {
+		page := testenv.Try(t, command(t, "--diff", path, "-i", path, "-o", "-", flag)).Stdout
+		if !strings.Contains(page, `"heavy"`) || strings.Contains(page, `"stir"`) != want {
+			t.Errorf("with %s, the page should have heavy, and stir: %v", flag, want)
+		}
 	}
 }
 

@@ -15,8 +15,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
-	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 )
+
+type recorder func(cmd *cobra.Command, flags, argv []string) error
 
 func (o *options) registerRecording(f *pflag.FlagSet) {
 	for _, flag := range []struct{ name, short, usage string }{
@@ -47,6 +48,10 @@ func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err e
 			o.recordFlags, records = append(o.recordFlags, "--"+name+"="+flag.Value.String()), true
 			err = errors.Join(err, flag.Value.Set(""))
 		}
+	}
+	// A binary that has been replaced has no inlined frames, so all of the new one's would seem to have grown.
+	if o.diff != "" && !f.Changed("inline") {
+		err = errors.Join(err, f.Set("inline", "false"))
 	}
 	records = records || len(argv) > 0
 	switch {
@@ -85,7 +90,7 @@ func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording,
 		return err == nil && (previous == nil || !os.SameFile(info, previous))
 	}
 	try := func(method string) error {
-		return recordcmd.Record(cmd, slices.Concat([]string{"--output=" + path, "--call-graph=" + method}, o.recordFlags), argv)
+		return o.recorder(cmd, slices.Concat([]string{"--output=" + path, "--call-graph=" + method}, o.recordFlags), argv)
 	}
 	var status cli.Status
 	if err = try("unwind"); err != nil && !errors.As(err, &status) && !started() && !cmd.Flags().Changed("call-graph") {
