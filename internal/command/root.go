@@ -19,6 +19,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/report"
 	"github.com/sideband-perf/sideband/internal/command/script"
 	"github.com/sideband-perf/sideband/internal/command/stat"
+	"github.com/sideband-perf/sideband/internal/command/top"
 	"github.com/sideband-perf/sideband/internal/command/version"
 )
 
@@ -36,6 +37,7 @@ func New(name string) *cobra.Command {
 		stat.New(),
 		recordcmd.New(),
 		report.New(),
+		top.New(),
 		script.New(),
 		annotate.New(),
 		flame.New(),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/object"
@@ -19,6 +20,7 @@ import (
 
 type options struct {
 	input   input.Flags
+	display display.Display
 	objects object.Options
 	sources annotate.Sources
 	view    listing.Options
@@ -41,7 +43,8 @@ func New() *cobra.Command {
 		Short: "Show the source and the instructions on which samples fell",
 		Long: `Annotate prints a function's instructions, each with its share of the samples,
 between the lines of source that they came from. Without a symbol it prints every
-function that has samples, the hottest first.
+function that has samples, the hottest first. On a terminal it opens a browser, in
+which ? lists the keys.
 
 It reads x86-64 and arm64 code, from the recorded binaries and from the BPF programs
 that the recording holds. A BPF function may be named without its bpf_prog_TAG_.`,
@@ -50,15 +53,15 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
   sideband annotate --list
   sideband annotate -d libc.so.6 --no-source -n malloc`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := errors.Join(o.check(args), o.configure(cmd)); err != nil {
-				return err
+			if err := errors.Join(o.check(args), o.display.Choose(cmd, "list", "print-line"), o.configure(cmd)); err != nil {
+				return o.display.Close(err)
 			}
-			return o.run(cmd)
+			return o.display.Close(o.run(cmd))
 		},
 	}
 	o.input.Register(cmd)
 	f := cmd.Flags()
-	f.Bool("stdio", true, "print text")
+	o.display.Register(cmd)
 	f.StringVarP(&o.symbol, "symbol", "s", "", "annotate the function of this `name`")
 	f.StringArrayVarP(&o.dsoLists, "dsos", "d", nil, "keep only these binaries and libraries (a `list`, or file://PATH with one on each line)")
 	f.StringVarP(&o.cpuList, "cpu", "C", "", "keep only the samples of these CPUs (`list`)")

@@ -66,7 +66,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if len(jobs) == 0 {
 		return o.nothingFound(cmd, profile, programs)
 	}
-	return o.write(cmd, profile, jobs)
+	return o.display.Show(func() error { return o.browse(profile, jobs) }, func() error { return o.write(cmd, profile, jobs) })
 }
 
 func (o *options) read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) (*aggregate.Tally, error) {

@@ -22,6 +22,7 @@ type Table struct {
 	Periods      bool            // add a column of periods
 	Hidden       []aggregate.Key // columns that a filter has made the same in every row
 	Separator    string          // between fields, in place of alignment
+	SharesOnly   bool            // the weights are no counts, so the heading gives none
 	Quiet        bool            // no headings
 }
 
@@ -143,6 +144,9 @@ func (t Table) heading(h *aggregate.Histogram, title string, columns []column) s
 		noun = "events"
 	}
 	head := fmt.Sprintf("# Samples: %s of %s '%s'\n# Event count (approx.): %d\n#\n# ", abbreviate(total.Samples), noun, safe.Text(title), total.Period)
+	if t.SharesOnly {
+		head = fmt.Sprintf("# Recent samples of %s '%s'\n#\n# ", noun, safe.Text(title))
+	}
 	titles, rules := make([]string, len(columns)), make([]string, len(columns))
 	for i, c := range columns {
 		switch {

@@ -1,0 +1,133 @@
+// Package top is the top command.
+package top
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/display"
+	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/view/text"
+)
+
+type options struct {
+	display display.Display
+	names   reading.Flags
+	table   text.Table
+
+	recording []string // the flags that are record's
+	target    []string // as typed, for the title
+	sort      string
+	delay     float64
+	entries   uint
+
+	zero, children, hideKernel, hideUser bool
+
+	keys     []aggregate.Key
+	interval time.Duration
+}
+
+// New returns the command.
+func New() *cobra.Command {
+	o := new(options)
+	cmd := &cobra.Command{
+		Use:   "top [flags]",
+		Short: "Show where the machine or a process is spending its time now",
+		Long: `Top samples every CPU, or the target that it is given, and shows the profile as it
+changes. At each refresh, earlier samples keep 7/8 of their weight. The header says how
+many samples top itself has lost.
+
+On a terminal it opens report's browser, in which ? lists the keys. With --stdio or a
+pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
+		Example: `  sideband top
+  sideband top -g -p 1234
+  sideband top -G system.slice/nginx.service -s comm,sym
+  sideband top --stdio -E 10 -d 5`,
+		Args: cli.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := errors.Join(o.check(), o.display.Choose(cmd)); err != nil {
+				return err
+			}
+			return o.display.Close(o.run(cmd))
+		},
+	}
+	o.display.Register(cmd)
+	o.borrow(cmd)
+	o.names.RegisterAs(cmd, func(f *pflag.Flag) bool {
+		return slices.Contains([]string{"max-stack", "demangle", "symfs", "kallsyms", "vmlinux"}, f.Name)
+	})
+	f := cmd.Flags()
+	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
+	f.Float64VarP(&o.delay, "delay", "d", 2, "refresh every so many `seconds`")
+	f.UintVarP(&o.entries, "entries", "E", 0, "show at most `n` rows (default: all in the browser, 20 in text)")
+	f.BoolVarP(&o.zero, "zero", "z", false, "start afresh at each refresh, in place of decay")
+	f.BoolVar(&o.children, "children", true, "with -g: credit samples to their callers too; --no-children ranks by a function's own")
+	f.BoolVarP(&o.hideKernel, "hide_kernel_symbols", "K", false, "leave out the samples in the kernel")
+	f.BoolVarP(&o.hideUser, "hide_user_symbols", "U", false, "leave out the samples in user space")
+	f.Float64Var(&o.table.PercentLimit, "percent-limit", 0, "leave out rows under this `percent`")
+	return cmd
+}
+
+// borrow adds the flags that mean what they do in record, which will check them.
+func (o *options) borrow(cmd *cobra.Command) {
+	targets := []string{"pid", "tid", "all-cpus", "cpu", "cgroup"}
+	others := []string{"event", "filter", "freq", "count", "stacks", "call-graph", "mmap-pages", "no-inherit", "no-bpf-event"}
+	record := recordcmd.New().Flags()
+	for _, name := range slices.Concat(targets, others) {
+		flag := *record.Lookup(name)
+		flag.Value = relay{flag.Value, func(value string) {
+			o.recording = append(o.recording, "--"+name+"="+value)
+			if name == "all-cpus" && value == "true" {
+				o.target = append(o.target, "all CPUs")
+			} else if slices.Contains(targets, name) && name != "all-cpus" {
+				o.target = append(o.target, name+" "+value)
+			}
+		}}
+		cmd.Flags().AddFlag(&flag)
+	}
+}
+
+// A relay is a flag's value that tells of each use.
+type relay struct {
+	pflag.Value
+	tell func(string)
+}
+
+func (r relay) Set(value string) error {
+	r.tell(value)
+	return r.Value.Set(value)
+}
+
+func (o *options) check() (err error) {
+	const day = 24 * 60 * 60
+	switch {
+	case !(o.delay >= 0.1 && o.delay <= day):
+		return cli.Usagef("-d takes seconds, from 0.1 to %d", day)
+	case !(o.table.PercentLimit >= 0 && o.table.PercentLimit <= 100):
+		return cli.Usagef("--percent-limit takes a number from 0 to 100")
+	case o.hideKernel && o.hideUser:
+		return cli.Usagef("-K and -U together leave no samples")
+	}
+	if o.keys, err = aggregate.ParseKeys(o.sort); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if len(o.target) == 0 {
+		o.recording = append(o.recording, "--all-cpus")
+	}
+	if slices.Contains(o.keys, aggregate.CPU) {
+		o.recording = append(o.recording, "--sample-cpu")
+	}
+	o.interval, o.table.CallGraph.Threshold = time.Duration(o.delay*float64(time.Second)), 0.5
+	return nil
+}
+
+func (o *options) targetName() string { return cmp.Or(strings.Join(o.target, ", "), "all CPUs") }

@@ -1,0 +1,93 @@
+package top
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/view/browser"
+	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/record"
+)
+
+const defaultEntries = 20
+
+func (o *options) run(cmd *cobra.Command) (err error) {
+	config := o.names.Configure(cmd)
+	if !cmd.Flags().Changed("children") {
+		if o.children, err = config.Bool("top.children", true); err != nil {
+			return err
+		}
+	}
+	r, err := recordcmd.Open(cmd, o.recording)
+	if err != nil {
+		return err
+	}
+	s, err := o.start(cmd, r)
+	defer func() { err = errors.Join(err, s.stop()) }()
+	if err != nil {
+		return err
+	}
+	view := browser.Options{Name: o.targetName(), Layout: o.table, Rows: int(o.entries), Notices: o.display.Notices}
+	chains := false
+	for i, e := range s.events[:len(s.events)-1] { // the last one brings the metadata
+		view.Tables = append(view.Tables, browser.Table{Title: e.Name, Events: []int{i}})
+		chains = chains || e.Attr.SampleType&record.SampleCallchain != 0
+	}
+	view.Shape = aggregate.Options{Keys: o.keys, Children: chains && o.children, Trees: chains, CallerFirst: o.children}
+	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
+	first := browser.Snapshot{Profile: new(aggregate.Profile)}
+	return o.display.Show(func() error { return browser.Browse(first, view) }, func() error { return o.print(cmd.OutOrStdout(), s, view) })
+}
+
+// print writes the tables at each refresh, until a signal comes or the target ends.
+func (o *options) print(w io.Writer, s *sampler, view browser.Options) error {
+	signals := workload.Interrupts()
+	defer signal.Stop(signals)
+	ticks := time.NewTicker(o.interval)
+	defer ticks.Stop()
+	for ended := false; !ended; {
+		select {
+		case received := <-signals:
+			return browser.Interrupted{Signal: received}
+		case <-s.ended:
+			ended = true
+		case <-ticks.C:
+		}
+		snapshot, err := s.refresh(o.zero)
+		if err == nil {
+			err = o.writeTables(w, snapshot, view)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *options) writeTables(w io.Writer, snapshot browser.Snapshot, view browser.Options) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "# %s: %s\n", safe.Text(view.Name), safe.Text(snapshot.Status))
+	table, shape := o.table, view.Shape
+	table.SharesOnly = true
+	for _, events := range view.Tables {
+		shape.Events = events.Events
+		h := aggregate.NewHistogram(snapshot.Profile, shape)
+		h.Rows = slices.Clip(h.Rows[:min(uint(len(h.Rows)), cmp.Or(o.entries, defaultEntries))])
+		if err := table.Write(&b, h, events.Title); err != nil {
+			return err
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}

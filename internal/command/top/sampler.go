@@ -1,0 +1,148 @@
+package top
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/live"
+	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/synth"
+	"github.com/sideband-perf/sideband/internal/view/browser"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// drainInterval is the time between rounds. A sample shows two rounds after it was taken.
+const drainInterval = 100 * time.Millisecond
+
+// sampler feeds a recorder's samples to a profiler.
+type sampler struct {
+	recorder *recorder.Recorder
+	profiler *live.Profiler
+	events   []perfdata.Event
+	sources  annotate.Sources // never read from: each annotation takes a copy, whose cache goes with it
+
+	running           sync.WaitGroup
+	ended             chan struct{} // the profiler has had every sample
+	drainErr, readErr error
+
+	last    browser.Snapshot
+	final   bool // last has every sample
+	since   time.Time
+	counted uint64 // the samples up to since
+}
+
+// start begins to sample. The caller stops the sampler even after an error.
+func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, error) {
+	s := &sampler{recorder: r, ended: make(chan struct{})}
+	for _, e := range r.Events() {
+		s.events = append(s.events, perfdata.Event{Name: e.Spec.Name, Attr: e.Spec.Attr, IDs: e.IDs(), Member: e.Spec.Member})
+	}
+	names, stream := o.names.Session(cmd), recorder.NewStream()
+	names.Inline = false // it would read the debug information of all that runs
+	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	s.profiler = live.New(stream, live.Options{
+		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names,
+		Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile),
+		CPUs:  slices.Contains(o.keys, aggregate.CPU),
+		Keep: func(mode record.Mode) bool {
+			return !(o.hideKernel && mode == record.ModeKernel || o.hideUser && mode == record.ModeUser)
+		},
+		Exists: func(tid int32) bool { return !errors.Is(unix.Kill(int(tid), 0), unix.ESRCH) },
+	})
+	s.running.Go(func() {
+		defer close(s.ended)
+		s.readErr = s.profiler.Run()
+		r.Stop()
+		for range stream.Records() { // after an error, so that the recorder is not left waiting
+		}
+	})
+	if err := r.Start(stream); err != nil {
+		stream.Close()
+		return s, err
+	}
+	s.since = time.Now()
+	s.running.Go(func() {
+		defer stream.Close()
+		if s.drainErr = r.Run(); s.drainErr == nil {
+			_, s.drainErr = r.Finish()
+		}
+	})
+	s.running.Go(s.hurry)
+	return s, nil
+}
+
+func (s *sampler) hurry() {
+	ticks := time.NewTicker(drainInterval)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-s.ended:
+			return
+		case <-ticks.C:
+			_ = s.recorder.Drain() // rounds come by themselves too, only later
+		}
+	}
+}
+
+func (s *sampler) stop() error {
+	s.recorder.Stop()
+	s.running.Wait()
+	return errors.Join(s.recorder.Close(), s.profiler.Close())
+}
+
+// refresh returns the present profile. That of a target that has ended stays as it was.
+func (s *sampler) refresh(zero bool) (browser.Snapshot, error) {
+	if s.final {
+		return s.last, nil
+	}
+	select {
+	case <-s.ended:
+		if err := cmp.Or(s.readErr, s.drainErr); err != nil {
+			return s.last, err
+		}
+		s.final = true
+	default:
+	}
+	s.last = browser.Snapshot{Profile: s.profiler.Refresh(zero), Annotate: s.annotate}
+	s.last.Status, s.last.Lossy = s.status()
+	return s.last, nil
+}
+
+func (s *sampler) annotate(f *stack.Frame, keep func(*aggregate.Context) bool) (*annotate.Listing, annotate.Weights, error) {
+	return s.profiler.Annotate(f, keep, new(s.sources))
+}
+
+// status tells the rate since the last refresh, and the loss since the start.
+func (s *sampler) status() (text string, lossy bool) {
+	counts, announced := s.recorder.LossSoFar()
+	account := loss.NewAccount(s.events, counts, &perfdata.Header{Version: "sideband"}, announced)
+	sum, now := account.Sum(), time.Now()
+	parts := []string{fmt.Sprintf("%.0f samples/s, %d in all", float64(sum.Samples-s.counted)/now.Sub(s.since).Seconds(), sum.Samples)}
+	s.since, s.counted = now, sum.Samples
+	if s.final {
+		parts[0] = fmt.Sprintf("the target has ended, after %d samples", sum.Samples)
+	}
+	causes := losses.Causes(sum, losses.Advice{Lost: "lower -F or raise -m"})
+	if account.Metadata.N > 0 {
+		causes = append(causes, losses.Metadata(account.Metadata))
+	}
+	if sum.Lost.N == 0 {
+		parts = append(parts, "lost "+losses.Figure(sum.Lost))
+	}
+	return strings.Join(append(parts, causes...), "; "), len(causes) > 0
+}
