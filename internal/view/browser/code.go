@@ -316,6 +316,10 @@ func (p *codePage) drawSource(c *canvas, l codeLine) {
 		file = path.Base(file)
 	}
 	place := "  " + file + ":" + strconv.Itoa(l.source.Number)
+	if p.text(l) == "" { // the file could not be read
+		c.put(place[2:], c.source)
+		return
+	}
 	c.put(clip(safe.Text(p.text(l)), c.width-c.x-cells(place)-1), c.source)
 	c.padTo(c.width-cells(place)-1, c.plain)
 	c.put(place, c.faint)
