@@ -18,15 +18,16 @@ func (t *terminal) read(title, text string) { t.push(&pager{title: title, text: 
 
 func (t *terminal) readNotices() {
 	if notices := t.notices(); len(notices) > 0 {
+		t.seen = len(notices)
 		t.read("Warnings", strings.Join(notices, "\n\n"))
 	} else {
 		t.message = "There are no warnings."
 	}
 }
 
-// drawNotice takes the canvas's last line for the first warning.
+// drawNotice takes the canvas's last line for the first warning that is unread.
 func (t *terminal) drawNotice(c *canvas) {
-	notices := t.notices()
+	notices := t.notices()[t.seen:]
 	if len(notices) == 0 {
 		return
 	}

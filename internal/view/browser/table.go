@@ -215,7 +215,7 @@ func (p *profilePage) fitBranches(lines []line, width int) []string {
 }
 
 // indent leaves half of the screen to the name, however deep the tree.
-func indent(l line, width int) int { return min(1+2*l.depth, width/2) }
+func indent(l line, width int) int { return min(2+2*l.depth, width/2) }
 
 func (p *profilePage) valueWidth() int {
 	if p.Layout.CallGraph.Value == text.Period {

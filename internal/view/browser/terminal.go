@@ -34,6 +34,7 @@ type terminal struct {
 	screen  tcell.Screen
 	palette palette
 	notices func() []string
+	seen    int // of the notices
 	pages   []page
 	message string // in place of the hints, until the next key
 	prompt  *prompt
