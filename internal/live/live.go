@@ -30,6 +30,7 @@ type Options struct {
 	Header  perfdata.Header
 	Session session.Options
 
+	Stacks      int                    // how many pairs of thread and stack to keep apart
 	Lines, CPUs bool                   // tell source lines, and CPUs, apart
 	Keep        func(record.Mode) bool // which samples count
 	Exists      func(tid int32) bool   // whether a thread is still there
@@ -53,7 +54,7 @@ type Profiler struct {
 
 // New returns a profiler. The caller runs it, and then closes it.
 func New(stream Stream, options Options) *Profiler {
-	p := &Profiler{options: options, stream: stream, window: newWindow(), shown: new(aggregate.Profile)}
+	p := &Profiler{options: options, stream: stream, window: newWindow(options.Stacks), shown: new(aggregate.Profile)}
 	p.session = session.New(source{p}, options.Session)
 	p.stacks, _ = p.session.Stacks.Subset(nil)
 	return p

@@ -36,7 +36,7 @@ func play(t *testing.T, play func(*script)) {
 		t.Fatal(err)
 	}
 	s.Profiler = live.New(s, live.Options{
-		Layout: s.layout, Events: []perfdata.Event{{Attr: attr}}, Session: session.Options{Symbols: true},
+		Layout: s.layout, Events: []perfdata.Event{{Attr: attr}}, Session: session.Options{Symbols: true}, Stacks: 512,
 		Keep: func(record.Mode) bool { return true }, Exists: func(tid int32) bool { return tid == steady },
 	})
 	defer s.Close()
@@ -106,7 +106,7 @@ func TestDecay(t *testing.T) {
 
 func TestMemoryIsBounded(t *testing.T) {
 	testenv.NeedHost(t)
-	const perRound, rounds, kernel = 50, 1200, 1 << 63
+	const perRound, rounds, kernel = 32, 576, 1 << 63
 	play(t, func(s *script) {
 		s.write(&record.Comm{PID: steady, TID: steady, Name: "steady"})
 		s.load(1, kernel)

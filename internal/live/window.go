@@ -16,12 +16,13 @@ const (
 	decay = 7.0 / 8
 	// unit is the parts in which a snapshot counts one event. What has decayed below a part of a sample is gone.
 	unit = 256
-	// The window keeps at most this many cells, with this many frames between them.
-	maxCells, maxFrames = 1 << 15, 1 << 20
+	// framesPerCell bounds the average depth of a full window's stacks.
+	framesPerCell = 32
 )
 
 // A window is the recent samples, weighted by their age.
 type window struct {
+	room    int // for cells
 	cells   map[cell]weight
 	frames  int
 	evicted map[int]weight // by event: the cells that there was no room for
@@ -48,7 +49,9 @@ func (w weight) whole() aggregate.Weight {
 	return aggregate.Weight{Samples: uint64(math.Ceil(w.samples)), Period: uint64(math.Round(w.period * unit))}
 }
 
-func newWindow() window { return window{cells: map[cell]weight{}, evicted: map[int]weight{}} }
+func newWindow(room int) window {
+	return window{room: room, cells: map[cell]weight{}, evicted: map[int]weight{}}
+}
 
 func (w *window) add(c cell, depth int, period uint64) {
 	was, known := w.cells[c]
@@ -57,7 +60,7 @@ func (w *window) add(c cell, depth int, period uint64) {
 	}
 }
 
-func (w *window) overfull() bool { return len(w.cells) > 2*maxCells || w.frames > 2*maxFrames }
+func (w *window) overfull() bool { return len(w.cells) > 2*w.room || w.frames > 2*w.room*framesPerCell }
 
 // age multiplies all weights.
 func (w *window) age(factor float64) {
@@ -90,7 +93,7 @@ func (w *window) compact(stacks *stack.Table) *stack.Table {
 	var ids []stack.ID
 	w.frames = 0
 	for _, e := range entries {
-		if len(ids) < maxCells && w.frames < maxFrames {
+		if len(ids) < w.room && w.frames < w.room*framesPerCell {
 			ids, w.frames = append(ids, e.stack), w.frames+len(stacks.Stack(e.stack))
 		} else {
 			w.evicted[e.event] = w.evicted[e.event].plus(e.weight)

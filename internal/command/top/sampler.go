@@ -29,6 +29,9 @@ import (
 // drainInterval is the time between rounds. A sample shows two rounds after it was taken.
 const drainInterval = 100 * time.Millisecond
 
+// maxStacks bounds the profile.
+const maxStacks = 1 << 15
+
 // sampler feeds a recorder's samples to a profiler.
 type sampler struct {
 	recorder *recorder.Recorder
@@ -56,7 +59,7 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 	names.Inline = false // it would read the debug information of all that runs
 	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
 	s.profiler = live.New(stream, live.Options{
-		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names,
+		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names, Stacks: maxStacks,
 		Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile),
 		CPUs:  slices.Contains(o.keys, aggregate.CPU),
 		Keep: func(mode record.Mode) bool {
