@@ -3,7 +3,6 @@
 package live
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -64,15 +63,9 @@ func New(stream Stream, options Options) *Profiler {
 func (p *Profiler) Close() error { return p.session.Close() }
 
 // Run reads the stream to its end, or to an error.
-func (p *Profiler) Run() (err error) {
+func (p *Profiler) Run() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	defer func() {
-		// Ending the process from this goroutine would leave the terminal as the browser has it.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
 	for sample, err := range p.session.Samples() {
 		if err != nil {
 			return err

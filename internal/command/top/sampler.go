@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -69,7 +70,7 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 	})
 	s.running.Go(func() {
 		defer close(s.ended)
-		s.readErr = s.profiler.Run()
+		s.readErr = guarded(s.profiler.Run)
 		r.Stop()
 		for range stream.Records() { // after an error, so that the recorder is not left waiting
 		}
@@ -81,12 +82,29 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 	s.since = time.Now()
 	s.running.Go(func() {
 		defer stream.Close()
-		if s.drainErr = r.Run(); s.drainErr == nil {
-			_, s.drainErr = r.Finish()
-		}
+		s.drainErr = guarded(s.drain)
 	})
 	s.running.Go(s.hurry)
 	return s, nil
+}
+
+// guarded turns a panic into an error. Ending the process from another goroutine would
+// leave the terminal as the browser has it.
+func guarded(run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return run()
+}
+
+func (s *sampler) drain() error {
+	err := s.recorder.Run()
+	if err == nil {
+		_, err = s.recorder.Finish()
+	}
+	return err
 }
 
 func (s *sampler) hurry() {
