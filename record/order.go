@@ -3,6 +3,7 @@ package record
 import (
 	"iter"
 	"math"
+	"slices"
 )
 
 // Order yields records in time order; those with equal times keep their order.
@@ -108,6 +109,9 @@ func (q *sorter) add(time uint64, raw *Raw) {
 		*r = run{head: time, serial: q.serial, entries: r.entries[:0], bodies: r.bodies[:0]}
 	}
 	start := len(r.bodies)
+	if start > runBytes/16 {
+		r.bodies = slices.Grow(r.bodies, max(0, runBytes-start)) // append's steps would touch five times the memory
+	}
 	r.bodies = append(r.bodies, raw.Body...)
 	r.entries = append(r.entries, entry{time, raw.Offset, uint32(start), uint32(len(r.bodies)), raw.Type, raw.Misc})
 	if fresh {

@@ -15,7 +15,7 @@ type Spec struct {
 	MaxPrecise bool // take the highest Attr.Precise that the kernel accepts (:P)
 	Shared     bool // count through BPF, sharing the counter with other tools (:b)
 
-	// CallGraph is the event's own call-graph= term: "fp", "dwarf", "lbr" or "no".
+	// CallGraph is the event's own call-graph= term: "fp", "dwarf", "unwind", "lbr" or "no".
 	// It is for the tool that samples the event, and overrides that tool's default.
 	CallGraph string
 

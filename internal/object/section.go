@@ -1,13 +1,14 @@
 package object
 
 import (
+	"bufio"
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/flate"
 
 	"github.com/sideband-perf/sideband/internal/debuginfo"
 )
@@ -58,7 +59,7 @@ func (l *lazySection) check(err error) bool {
 	return err == nil
 }
 
-func (l *lazySection) open() (err error) {
+func (l *lazySection) open() error {
 	s, fileSize := l.section, uint64(l.image.raw.Size())
 	if s.Offset > fileSize || s.FileSize > fileSize-s.Offset {
 		return io.ErrUnexpectedEOF
@@ -68,16 +69,20 @@ func (l *lazySection) open() (err error) {
 		if s.Size/maxExpansion > fileSize {
 			return fmt.Errorf("it claims to be over %d times the size of the file", maxExpansion)
 		}
-		// The common format has a faster reader than debug/elf's.
-		var header elf.Chdr64
+		// The common format has a faster reader than debug/elf's. Its checksum
+		// is left out, since reading stops before that.
+		var header struct {
+			elf.Chdr64
+			Zlib [2]byte
+		}
 		raw := io.NewSectionReader(l.image.raw, int64(s.Offset), int64(s.FileSize))
 		if s.Flags&elf.SHF_COMPRESSED != 0 && l.image.Class == elf.ELFCLASS64 &&
 			binary.Read(raw, l.image.ByteOrder, &header) == nil && header.Type == uint32(elf.COMPRESS_ZLIB) {
-			l.stream, err = zlib.NewReader(raw)
+			l.stream = flate.NewReader(bufio.NewReaderSize(raw, chunkSize))
 		}
 	}
 	l.data, l.loaded = make([]byte, s.Size), make([]bool, s.Size/chunkSize+1)
-	return err
+	return nil
 }
 
 func (l *lazySection) load(first, last uint64) (err error) {

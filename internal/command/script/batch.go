@@ -28,7 +28,10 @@ const (
 	lookahead = 128
 )
 
-func newBatch() *batch { return &batch{links: make([]*string, 0, batchSize/linkSize)} }
+// newBatch has room for as many entries as the one before it took, and a few more.
+func newBatch(entries int) *batch {
+	return &batch{entries: make([]lines.Entry, 0, entries+entries/8), links: make([]*string, 0, batchSize/linkSize)}
+}
 
 func (b *batch) detail() *lines.Detail {
 	if b.used == len(b.details) {
@@ -80,7 +83,11 @@ func (p *pass) finish(size int) {
 func (p *pass) flush(keep int) {
 	if len(p.batch.entries) > 0 {
 		p.waiting = append(p.waiting, p.batch)
-		p.batch = p.spare.Get().(*batch)
+		next, ok := p.spare.Get().(*batch)
+		if !ok {
+			next = newBatch(len(p.batch.entries))
+		}
+		p.batch = next
 	}
 	for ; len(p.waiting) > keep && !p.stopped; p.waiting = p.waiting[1:] {
 		b := p.waiting[0]

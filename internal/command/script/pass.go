@@ -65,8 +65,7 @@ func newPass(cmd *cobra.Command, o *options, r *perfdata.Reader) (*pass, error) 
 		chained = chained || e.Chained
 	}
 	_, size := r.Progress()
-	p := &pass{options: o, cmd: cmd, r: r, selection: selection, live: size == 0, batch: newBatch(), tracer: tracefmt.NewPrinter(nil)}
-	p.spare.New = func() any { return newBatch() }
+	p := &pass{options: o, cmd: cmd, r: r, selection: selection, live: size == 0, batch: newBatch(0), tracer: tracefmt.NewPrinter(nil)}
 	p.formats = sync.OnceValues(func() (*tracefmt.Set, error) {
 		if len(r.Header().TracingData) == 0 {
 			return nil, errors.New("the recording has no tracepoint formats")
