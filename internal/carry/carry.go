@@ -38,6 +38,8 @@ type round struct {
 	number  int
 	samples []byte   // whole records
 	changes []change // to the machine
+
+	foreseen bool // the changes will come again in their turn, and are only for the holder
 }
 
 type change struct {
@@ -79,8 +81,9 @@ func New(writer Writer, layout *record.Layout) *Sink {
 	go func() {
 		defer close(held)
 		for r := range s.rounds {
-			s.namer.holder.follow(r.changes)
-			held <- r
+			if s.namer.holder.follow(r.changes); !r.foreseen {
+				held <- r
+			}
 		}
 	}()
 	go s.name(held)
@@ -164,6 +167,16 @@ func (s *Sink) WriteRaw(raw record.Raw) error {
 	defer s.mu.Unlock()
 	s.midRound = true
 	return s.writer.WriteRaw(raw)
+}
+
+// Foresee takes hold of what a record maps, although the record itself will come later.
+func (s *Sink) Foresee(rec record.Record) {
+	if m, ok := rec.(*record.Mmap); ok && m.Data {
+		return
+	}
+	if !s.closed && len(s.rounds) < cap(s.rounds)/2 { // or else it waits for its turn
+		s.rounds <- round{changes: []change{{Record: rec}}, foreseen: true}
+	}
 }
 
 // AddBPFProgram passes a program on.

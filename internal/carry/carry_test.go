@@ -94,10 +94,34 @@ func TestBinaryReplacedWhileRecording(t *testing.T) {
 
 func TestContainerThatIsGone(t *testing.T) {
 	for _, id := range []string{"sha1", "none"} {
-		d := newDesk(t)
-		d.record(append([]string{"-g"}, contained(t, compile(t, "inside", "-Wl,--build-id="+id), "exec ./app")...)...)
-		d.expect(d.report().Stdout, "[.] inside", "[.] outer")
+		app := compile(t, "inside", "-Wl,--build-id="+id)
+		for _, method := range []string{"fp", "unwind"} {
+			d := newDesk(t)
+			d.record(append([]string{"--call-graph", method}, contained(t, app, "exec ./app")...)...)
+			d.expect(d.report().Stdout, "[.] inside", "[.] outer")
+		}
 	}
+}
+
+func TestUnwindingTellsFilesAtOnePathApart(t *testing.T) {
+	d := newDesk(t)
+	first := compile(t, "first", "-Wl,--build-id=none")
+	second := compile(t, "second", "-Wl,--build-id=none", "-O1", "-fomit-frame-pointer", "-falign-functions=4096")
+	// The first file stays, so that the second has another inode.
+	d.record("--call-graph", "unwind", "sh", "-ec", `cp "$0" app; ./app; mv app old; cp "$1" app; ./app`, first, second)
+	stacks := d.run(built.path, "script", "-F", "ip,sym", "-S", "second").Stdout
+	if samples, whole := strings.Count(stacks, " second\n"), strings.Count(stacks, " main\n"); samples == 0 || whole < samples*9/10 {
+		t.Errorf("%d of %d stacks reach main:\n%.1000s", whole, samples, stacks)
+	}
+}
+
+func TestFileOverwrittenAfterARecordingWithoutSymbols(t *testing.T) {
+	app, d := compile(t, "old", "-Wl,--build-id=none"), newDesk(t)
+	d.record("--no-symbols", app)
+	d.expect(d.report().Stdout, "[.] old")
+	d.run("cp", compile(t, "new", "-Wl,--build-id=none"), app) // which keeps the inode
+	got := d.report()
+	d.expect(got.Stdout+got.Stderr, "![.] new", "has changed since the recording")
 }
 
 func TestKilledRecorderLeavesSymbols(t *testing.T) {

@@ -57,6 +57,25 @@ func TestSamplesAndLostAddUp(t *testing.T) {
 	}
 }
 
+// The dumps are several times what the backlog holds, and nothing reads the output meanwhile.
+func TestUnwindingThatFallsBehind(t *testing.T) {
+	testenv.NeedRoot(t)
+	testenv.NeedHost(t)
+	const hits = 20_000
+	hit, _ := uprobes(t)
+	r := start(t, isolated(t, "sh", "-c", `mkfifo pipe go; (cat go; exec cat) <pipe >perf.data & "$@" 3>&1 >pipe; wait`, "sh",
+		sideband(t), "record", "--no-bpf-event", "-o", "-", "-c", "1", "-e", hit, "--call-graph", "unwind,65528",
+		"--", "sh", "-c", `exec "$@" >&3`, "sh", probed(t), "-serve", "-hits", strconv.Itoa(hits)))
+	r.work(t)
+	must(t, os.WriteFile(filepath.Join(r.Dir, "go"), nil, 0o600))
+	closing := r.wait()
+	a := accountOf(t, r.path)
+	if len(a.Events) != 1 || a.Events[0].Samples == hits || !is(a.Events[0].Lost, hits-a.Events[0].Samples) {
+		t.Fatalf("want %d in all, and some lost: %s", hits, a.text)
+	}
+	contains(t, closing, fmt.Sprintf("; lost %d (", hits-a.Events[0].Samples))
+}
+
 func TestAdviceWouldHavePreventedTheLoss(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.NeedHost(t)

@@ -63,6 +63,9 @@ func (s *Store) checkWithoutID(m *image, key Key) error {
 	if err != nil {
 		return err
 	}
+	if written := s.options.Written; !written.IsZero() && m.modified.After(written) {
+		return fmt.Errorf("%s has changed since the recording", m.path)
+	}
 	return checkInode(file, info, key.Inode, false)
 }
 

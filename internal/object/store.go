@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -31,6 +32,8 @@ type Options struct {
 	Arch string
 	// Host is the recorded machine's name. A perf map in /tmp serves only this machine's recordings.
 	Host string
+	// Written is when the recording was last written, if known. A file without a build id must be no newer.
+	Written time.Time
 	// Trusting allows a perf map that belongs to another user.
 	Trusting bool
 

@@ -29,9 +29,16 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 	return s.unwinding(binary, key.Path)
 }
 
-// HoldUnwinding opens path now, if it has the key's build id, and returns a function
+// HoldUnwinding opens path now, if it has the key's build id or else its inode, and returns a function
 // that reads its table on first use. That returns nil if the file is of no use.
 func (s *Store) HoldUnwinding(path string, key Key) (func() *unwind.Table, error) {
+	if key.BuildID == "" {
+		file, err := OpenMapped(path, key, false)
+		if err != nil {
+			return nil, err
+		}
+		_ = file.Close() // it was only checked
+	}
 	binary, err := s.open(path, key.BuildID)
 	if err != nil {
 		return nil, err

@@ -3,17 +3,16 @@ package recorder
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -110,8 +109,8 @@ func (u *unwinding) run() {
 	defer close(u.done)
 	arriving := func(yield func(record.Raw, error) bool) {
 		for raw := range u.backlog.records() {
-			if raw.Type == record.TypeMmap2 {
-				u.hold(raw) // at once, since its process may end before the record's turn
+			if raw.Type == record.TypeMmap2 || raw.Type == record.TypeFork {
+				u.foresee(raw)
 			}
 			if !yield(raw, nil) {
 				return
@@ -172,14 +171,29 @@ func (u *unwinding) convertSample(raw record.Raw) (record.Raw, error) {
 	return raw, err
 }
 
-// hold opens the file of an executable mapping, by way of its process if that still lives.
-func (u *unwinding) hold(raw record.Raw) {
+// A Foreseer is a sink that wants to hear at once of mappings and forks whose records are held back.
+type Foreseer interface{ Foresee(record.Record) }
+
+// foresee acts on a record as it arrives, since its process may end before its turn.
+func (u *unwinding) foresee(raw record.Raw) {
 	rec, _ := u.sampled.Decode(raw) // convert reports a failure
-	m, ok := rec.(*record.Mmap)
-	if !ok || m.Data || m.Mode == record.ModeKernel || !strings.HasPrefix(m.Path, "/") || strings.HasPrefix(m.Path, "//") {
+	time, _ := u.sampled.Time(raw)  // without one it is not held back
+	if sink, ok := u.sink.(Foreseer); ok && time != 0 {
+		u.mu.Lock()
+		sink.Foresee(rec)
+		u.mu.Unlock()
+	}
+	if m, ok := rec.(*record.Mmap); ok {
+		u.hold(m)
+	}
+}
+
+// hold opens the file of an executable mapping, by way of its process if that still lives.
+func (u *unwinding) hold(m *record.Mmap) {
+	if m.Data || m.Mode == record.ModeKernel || !strings.HasPrefix(m.Path, "/") || strings.HasPrefix(m.Path, "//") {
 		return
 	}
-	key := object.Key{Path: m.Path, BuildID: string(m.BuildID)}
+	key := object.Key{Path: m.Path, BuildID: string(m.BuildID), Inode: perfdata.Inode(machine.InodeOf(m))}
 	if u.held[key] != nil {
 		return
 	}
@@ -188,9 +202,6 @@ func (u *unwinding) hold(raw record.Raw) {
 		fmt.Sprintf("/proc/%d/map_files/%x-%x", m.PID, m.Addr, m.Addr+m.Len), // even if deleted, but only for root
 		m.Path,
 	} {
-		if key.BuildID == "" && !hasInode(path, m.Inode) {
-			continue
-		}
 		if table, err := u.store.HoldUnwinding(path, key); err == nil {
 			u.held[key] = table
 			return
@@ -198,17 +209,8 @@ func (u *unwinding) hold(raw record.Raw) {
 	}
 }
 
-func hasInode(path string, inode uint64) bool {
-	info, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && stat.Ino == inode
-}
-
 func (u *unwinding) table(o *machine.Object) *unwind.Table {
-	key := object.Key{Path: o.Path, BuildID: o.BuildID}
+	key := object.Key{Path: o.Path, BuildID: o.BuildID, Inode: perfdata.Inode(o.Inode)}
 	if u.held[key] == nil && o.Path == "[vdso]" {
 		table, _ := u.store.Unwinding(key) // without it, frame pointers lead on
 		u.held[key] = func() *unwind.Table { return table }

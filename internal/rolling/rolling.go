@@ -96,6 +96,13 @@ func (s *Sink) WriteRaw(raw record.Raw) error {
 	return nil
 }
 
+// Foresee makes the sink a [recorder.Foreseer], if its file is one and is being written.
+func (s *Sink) Foresee(rec record.Record) {
+	if file, ok := s.file.(recorder.Foreseer); ok && s.window == nil {
+		file.Foresee(rec)
+	}
+}
+
 // AddBPFProgram takes a program, which every file gets in which it can have run.
 func (s *Sink) AddBPFProgram(p record.BPFProgram) error {
 	if s.memory.addProgram(p); s.window == nil {

@@ -62,6 +62,9 @@ func (x *index[K, T]) find(items []T, key K, keyOf func(*T) K) *T {
 func newNamer(source Source, m *machine.Machine, options Options) *namer {
 	options.Objects.Release, options.Objects.Arch = source.Header().OSRelease, source.Header().Arch
 	options.Objects.Host = source.Header().Hostname
+	if r, ok := source.(*perfdata.Reader); ok && !r.Info().Pipe {
+		options.Objects.Written = r.Info().Modified
+	}
 	kallsyms, vmlinux := options.Objects.Kallsyms != "", options.Objects.VMLinux != ""
 	return &namer{
 		given: [machine.Generated + 1]bool{machine.Kernel: kallsyms || vmlinux, machine.Module: kallsyms},

@@ -170,16 +170,31 @@ func TestWholeStacksOfGo(t *testing.T) {
 	checkGoChain(t, testenv.Program(t, "internal/testprog/chain"))
 }
 
-func TestWholeStacksOfStrippedGoWithC(t *testing.T) {
+func buildWithC(t *testing.T, source string) string {
+	t.Helper()
 	testenv.NeedHost(t)
 	testenv.Tool(t, "gcc")
 	program := filepath.Join(t.TempDir(), "chain")
-	build := exec.Command(testenv.Tool(t, "go"), "build", "-o", program, "-ldflags=-s -w -linkmode=external", "../testprog/chain")
+	build := exec.Command(testenv.Tool(t, "go"), "build", "-o", program, "-ldflags=-s -w -linkmode=external", source)
 	build.Env = append(os.Environ(), "CGO_ENABLED=1")
 	if result := testenv.Try(t, build); result.Status != 0 {
 		t.Fatal(result.Stderr)
 	}
-	checkGoChain(t, program)
+	return program
+}
+
+func TestWholeStacksOfStrippedGoWithC(t *testing.T) {
+	checkGoChain(t, buildWithC(t, "../testprog/chain"))
+}
+
+func TestGoThatCallsC(t *testing.T) {
+	program := buildWithC(t, "./testdata/cgo")
+	// Only C code has no names here, since the program is stripped.
+	const inC = `runtime.asmcgocall;[^;]*;[^;]*`
+	traces, _ := readStacks(t, recordStacks(t, "unwind", program))
+	expect(t, endingIn(traces, inC), goStart+`main._Cfunc_outer;runtime.cgocall;`+inC+`;$`, unwind.Whole)
+	traces, _ = readStacks(t, recordStacks(t, "dwarf", program))
+	expect(t, endingIn(traces, inC), `^`+inC+`;$`, unwind.OtherStack)
 }
 
 func TestFramePointersLeadBeyondTheDump(t *testing.T) {

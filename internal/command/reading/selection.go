@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/internal/timerange"
@@ -21,6 +22,9 @@ type Selection struct {
 
 // Select parses the filters, and refuses those that r cannot answer.
 func (f *Flags) Select(cmd *cobra.Command, r *perfdata.Reader) (*Selection, error) {
+	if f.maxStack == 0 && cmd.Flags().Changed("max-stack") {
+		return nil, cli.Usagef("--max-stack 0 would keep no frames. Give 1 for the sampled address alone, or leave the flag out for all")
+	}
 	filters, err := f.filter.parse()
 	if err != nil {
 		return nil, err

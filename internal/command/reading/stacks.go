@@ -38,7 +38,7 @@ func describeEndings(counts session.Endings, dump uint32) string {
 			cut, reasons = cut+n, append(reasons, unwind.Ending(e))
 		}
 	}
-	if cut == 0 || cut < total/100 {
+	if cut == 0 || 100*cut < total {
 		return ""
 	}
 	share := func(n uint64) float64 { return 100 * float64(n) / float64(total) }

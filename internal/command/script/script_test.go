@@ -128,6 +128,8 @@ func TestRefusals(t *testing.T) {
 		"-F tod":                "-k mono",
 		"-F symoff":             "add the field sym",
 		"-F srcline":            "add the field ip",
+		"--json -F sym":         "add the field ip",
+		"--max-stack 0":         "no frames",
 		"-F +pid,tid":           "cannot be mixed",
 		"-F colour":             `no field "colour"`,
 		"-F +insn":              "lacks perf's field insn",

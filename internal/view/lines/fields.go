@@ -225,6 +225,8 @@ func (o *Options) Fields(name string, a *record.Attr) (Fields, error) {
 		return 0, errors.New("symoff is an offset from a symbol: add the field sym")
 	case asked.Has(SourceLine) && !fields.Has(IP):
 		return 0, errors.New("srcline is the line of the sampled address: add the field ip")
+	case o.JSON && asked.Has(Symbol|Object) && !fields.Has(IP|Addr|anyBranches):
+		return 0, errors.New("sym and dso describe an address: add the field ip")
 	case fields.Has(TimeOfDay) && o.Clock == nil:
 		return 0, errors.New("cannot print tod: the recording does not tie its clock to the time of day.\nRecord with -k mono")
 	}
