@@ -83,8 +83,8 @@ func TestDamageInTheMiddle(t *testing.T) {
 	data := testfile.Small(t, perfdata.Options{})
 	var at []int64
 	r, _ := perfdata.NewReader(bytes.NewReader(data))
-	for raw := range r.Records() {
-		if raw.Type == record.TypeSample {
+	for raw, err := range r.Records() {
+		if err == nil && raw.Type == record.TypeSample {
 			at = append(at, raw.Offset)
 		}
 	}

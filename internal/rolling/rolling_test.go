@@ -2,6 +2,7 @@ package rolling
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -52,9 +53,9 @@ func (f *file) names(t *testing.T, layout *record.Layout) map[uint64]string {
 	all := func(yield func(record.Raw, error) bool) {
 		_ = slices.ContainsFunc(f.records, func(raw record.Raw) bool { return !yield(raw, nil) })
 	}
-	for raw := range record.Order(all, layout) {
+	for raw, unread := range record.Order(all, layout) {
 		r, err := layout.Decode(raw)
-		if err != nil {
+		if err := errors.Join(unread, err); err != nil {
 			t.Fatal(err)
 		}
 		m.Apply(r)

@@ -101,8 +101,8 @@ func killed(t *testing.T, cmd *exec.Cmd, samples int) string {
 		}
 		defer r.Close()
 		n := 0
-		for raw := range r.Records() {
-			if raw.Type == record.TypeSample {
+		for raw, err := range r.Records() {
+			if must(t, err); raw.Type == record.TypeSample {
 				n++
 			}
 		}
