@@ -21,6 +21,8 @@ type codeTracker struct {
 	// between the opening of the list and that description.
 	symbols  map[symbolKey]bool
 	programs map[uint32]bool
+
+	own []uint32 // the watcher's programs
 }
 
 type symbolKey struct {
@@ -84,8 +86,11 @@ func (c *codeTracker) wanted(rec record.Record) bool {
 		return !repeated
 	case *record.BPFEvent:
 		// The watcher's own programs keep their symbols, for they run in the target too.
-		own := int(rec.PID) == os.Getpid()
-		return !own && (rec.Kind != record.BPFLoad || !c.programs[rec.ProgramID])
+		// An unload is ours by its id alone: the watcher may be the last to close anybody's program.
+		if rec.Kind == record.BPFLoad && int(rec.PID) == os.Getpid() {
+			c.own = append(c.own, rec.ProgramID)
+		}
+		return !slices.Contains(c.own, rec.ProgramID) && (rec.Kind != record.BPFLoad || !c.programs[rec.ProgramID])
 	}
 	return true
 }

@@ -42,7 +42,8 @@ func TestProgramsOfOthersAreSavedOnce(t *testing.T) {
 	ids := []string{early.line(t)}
 	p := startRecording(t, "--bpf-event", "-k", "monotonic", "-F", "99", "cat")
 	before := monotonic(t)
-	ids = append(ids, start(t, exec.Command(bpfload(t), "-hold")).line(t))
+	late := start(t, exec.Command(bpfload(t), "-hold"))
+	ids = append(ids, late.line(t))
 	after := monotonic(t)
 	r := p.recording(t)
 
@@ -60,7 +61,7 @@ func TestProgramsOfOthersAreSavedOnce(t *testing.T) {
 			switch rec := rec.(type) {
 			case *record.Ksymbol:
 				ours := slices.ContainsFunc(saved.Functions, func(f record.BPFFunction) bool { return f.Addr == rec.Addr })
-				if ours && !rec.Removed && (i == 0 || inTime(rec.Time)) && strings.Contains(rec.Name, "_brief_") {
+				if ours && !rec.Removed && (i == 0 || inTime(rec.Time) && int(rec.PID) == late.Process.Pid) && strings.Contains(rec.Name, "_brief_") {
 					found = append(found, fmt.Sprint(rec.Name[len(rec.Name)-5:], inTime(rec.Time)))
 				}
 			case *record.BPFEvent:
