@@ -26,7 +26,9 @@ func defineProbes(specs []record.Spec) (tracing, []record.Spec, error) {
 		return t, specs, nil
 	}
 	var unreadable error // other tracepoints open without it, and only their misses are unknown
-	t.fs, unreadable = tracefs.Open()
+	if t.fs, unreadable = tracefs.Open(); unreadable == nil {
+		t.fs.Sweep()
+	}
 	specs = slices.Clone(specs)
 	for i, spec := range specs {
 		if spec.Probe == nil {
@@ -46,9 +48,6 @@ func defineProbes(specs []record.Spec) (tracing, []record.Spec, error) {
 }
 
 func (t *tracing) define(spec *record.Spec) error {
-	if t.probes == nil {
-		t.fs.Sweep()
-	}
 	probe, err := t.fs.Define(*spec.Probe)
 	if err != nil {
 		return err

@@ -53,11 +53,14 @@ type account struct {
 		Name            string
 		Samples         int
 		Lost, Dropped   *int
-		ProbeMissed     *int `json:"probe_missed"`
-		RecursionMissed *int `json:"recursion_missed"`
-		Throttled       *int `json:"throttled_ns"`
+		ProbeMissed     *int     `json:"probe_missed"`
+		RecursionMissed *int     `json:"recursion_missed"`
+		Throttled       *int     `json:"throttled_ns"`
+		AtLeast         []string `json:"at_least"`
 	}
-	MetadataLost *int `json:"metadata_lost"`
+	MetadataLost *int     `json:"metadata_lost"`
+	Unattributed int      `json:"unattributed_lost"`
+	AtLeast      []string `json:"at_least"`
 	BPF          struct{ Loaded, Captured, Missed json.RawMessage }
 	text         string
 }

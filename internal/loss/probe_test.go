@@ -101,6 +101,10 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	killed := tool("record", "--no-bpf-event", "-o", "perf.data")
 	must(t, killed.Process.Kill())
 	killed.wait()
+	testenv.Run(t, sideband(t), "stat", "-e", "sched:sched_switch", "true")
+	if got := listed(); !slices.Equal(got, want) {
+		t.Errorf("after a run with a tracepoint the probes are %v, want %v", got, want)
+	}
 	for _, args := range [][]string{{"stat"}, {"record", "--no-bpf-event", "-o", "perf.data"}} {
 		next := tool(args...)
 		must(t, next.Process.Signal(syscall.SIGTERM))

@@ -51,6 +51,9 @@ func (p *Program) Offset(addr uint64) (uint64, bool) {
 	return 0, false
 }
 
+// Entry returns the address at which the program starts.
+func (p *Program) Entry() uint64 { return p.binary.Entry }
+
 // IsGo reports whether the code at addr runs on a goroutine's stack, or may do so.
 func (p *Program) IsGo(addr uint64) bool {
 	functions, err := guarded(p.binary.goFunctions)

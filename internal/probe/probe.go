@@ -95,6 +95,9 @@ func choose(program *object.Program, f object.Symbol, addr uint64, p record.Prob
 			"Use uprobe: for its calls, or with the +OFFSET of each ret instruction for its returns", p.Symbol)
 	case p.Return && addr != f.Start:
 		return 0, fmt.Errorf("a return probe must be at a function's entry, and %s starts at %#x", f.Name, f.Start)
+	case p.Return && (addr == program.Entry() || isCold(f.Name)):
+		return 0, fmt.Errorf("%s is jumped to and never called, so a uretprobe would overwrite the program's data in place of a return address\n"+
+			"Use uprobe: to count how often it is reached", p.Symbol)
 	case program.IsIndirect(f.Start):
 		return 0, fmt.Errorf("%s is an indirect function: the code of that name runs once, to choose an implementation\n"+
 			"Probe the implementation that this CPU uses, which a profile names", p.Symbol)

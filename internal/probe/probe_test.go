@@ -27,6 +27,7 @@ extern "C" { int variable; int plain() { return 2; } }
 extern "C" void *choose() { return (void *)plain; }
 extern "C" int indirect() __attribute__((ifunc("choose")));
 int main() { return ns::only(1) + ns::both(1) + ns::both('a'); }
+void rare() asm("rare.cold"); void rare() {}
 #define RUST(id, name) void id() asm(name); void id() {}
 RUST(a, "_ZN4demo6parser4next17h0123456789abcdefE")
 RUST(b, "_ZN46_$LT$demo..Point$u20$as$u20$core..ops..Add$GT$3add17h0123456789abcdefE")
@@ -84,6 +85,8 @@ func TestNamesAsPeopleWriteThem(t *testing.T) {
 			refused(t, record.Probe{Path: path, Symbol: name}, want)
 		}
 		refused(t, record.Probe{Path: path, Symbol: "plain", Offset: 999}, "beyond the end")
+		refused(t, record.Probe{Path: path, Symbol: "_start", Return: true}, "never called")
+		refused(t, record.Probe{Path: path, Symbol: "rare.cold", Return: true}, "never called")
 	}
 }
 

@@ -3,6 +3,7 @@ package repair
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/synth"
 	"github.com/sideband-perf/sideband/internal/tracefs"
@@ -46,13 +47,13 @@ func findFormats(events []perfdata.Event, layout *record.Layout, opening []recor
 	return data, Placeholders, err
 }
 
-// sameBoot reports whether the recorded kernel lay where the running one does. The
-// place is chosen at random at each boot, and tracepoints keep their ids until the next.
+// sameBoot reports whether the recorded kernel had the running one's size and place. The
+// place is usually chosen at random at each boot, and tracepoints keep their ids until the next.
 func sameBoot(layout *record.Layout, opening []record.Raw) bool {
-	running, err := synth.New(synth.Options{}).Kernel()
-	return err == nil && slices.ContainsFunc(opening, func(raw record.Raw) bool {
+	system := synth.New(synth.Options{})
+	return slices.ContainsFunc(opening, func(raw record.Raw) bool {
 		decoded, _ := layout.Decode(raw)
 		m, ok := decoded.(*record.Mmap)
-		return ok && m.Path == running[0].Path && m.FileOffset == running[0].FileOffset
+		return ok && strings.HasPrefix(m.Path, synth.KernelName) && system.IsKernel(m)
 	})
 }

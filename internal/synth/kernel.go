@@ -67,6 +67,24 @@ func (s *System) kernelText() (anchor string, start, end uint64) {
 	return anchor, start, end
 }
 
+// IsKernel reports whether a recorded mapping covers exactly the running kernel. The start
+// alone proves little: without KASLR every kernel has the same one.
+func (s *System) IsKernel(m *record.Mmap) bool {
+	anchor, start, end := s.kernelText()
+	if start == 0 || m.Path != KernelName+anchor || m.FileOffset != start {
+		return false
+	}
+	if m.Addr+m.Len == end {
+		return true
+	}
+	for addr, name := range s.symbols() { // perf's ends at either, depending on its version
+		if addr == m.Addr+m.Len && (string(name) == "_etext" || string(name) == "_edata") {
+			return true
+		}
+	}
+	return false
+}
+
 // codeSize returns the size of the kernel's code, or 0.
 func (s *System) codeSize() uint64 {
 	for line := range strings.Lines(text(s.path("proc/iomem"))) {

@@ -83,6 +83,22 @@ func TestBuildIDIsNeverAnotherFiles(t *testing.T) {
 	check(t, "", string(s.BuildID(&record.Mmap{TID: 1, Path: "/bin/app", Inode: 1 << 60})))
 }
 
+func TestIsKernel(t *testing.T) {
+	s := fake(t, map[string]string{
+		"proc/kallsyms": "1000 T _stext\n1000 T _text\n1010 T f\n9000 T _etext\na000 D _edata\n",
+		"proc/iomem":    "  00001000-00007fff : Kernel code\n",
+	})
+	for span, want := range map[[2]uint64]bool{
+		{0x1000, 0x8000}: true, {0x1000, 0x9000}: true, {0x1000, 0xa000}: true,
+		{0x1000, 0x1010}: false, {0x1000, 0x9100}: false, {0x2000, 0x9000}: false,
+	} {
+		m := &record.Mmap{Addr: span[0], FileOffset: span[0], Len: span[1] - span[0], Path: "[kernel.kallsyms]_text"}
+		if got := s.IsKernel(m); got != want {
+			t.Errorf("%#x: got %v", span, got)
+		}
+	}
+}
+
 func TestKernel(t *testing.T) {
 	files := map[string]string{
 		"proc/kallsyms": "0000000000000000 A fixed_percpu_data\nffff000000001000 T _stext\nffff000000001000 T _text\n" +

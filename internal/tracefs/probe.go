@@ -230,21 +230,24 @@ func (t *FS) listed(list string) ([]Tracepoint, error) {
 // Sweep removes the probes that killed runs left behind. What it cannot remove waits for the next sweep.
 func (t *FS) Sweep() {
 	for _, name := range []string{uprobeList, kprobeList} {
-		list, err := t.openToAppend(name)
-		if err != nil {
-			continue
-		}
 		points, _ := t.listed(name)
 		for _, point := range points {
 			token, err := strconv.ParseInt(strings.TrimPrefix(point.Name, "p"), 16, 64)
-			if err != nil || point != (Tracepoint{probeSystem, probeName(token)}) {
-				continue
-			}
-			if lock := tokenLock(token); unix.FcntlFlock(list.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK {
-				_ = remove(list, point.Name)
+			if err == nil && point == (Tracepoint{probeSystem, probeName(token)}) {
+				t.removeIfOrphaned(name, token)
 			}
 		}
-		_ = list.Close()
+	}
+}
+
+func (t *FS) removeIfOrphaned(name string, token int64) {
+	list, err := t.openToAppend(name)
+	if err != nil {
+		return
+	}
+	defer list.Close()
+	if lock := tokenLock(token); unix.FcntlFlock(list.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK {
+		_ = remove(list, probeName(token))
 	}
 }
 

@@ -14,6 +14,8 @@ type (
 		Events       []eventJSON `json:"events"`
 		MetadataLost *uint64     `json:"metadata_lost"`
 		BPF          bpfJSON     `json:"bpf"`
+		Unattributed *uint64     `json:"unattributed_lost,omitempty"`
+		AtLeast      bounds      `json:"at_least,omitempty"`
 	}
 	eventJSON struct {
 		Name            string  `json:"name"`
@@ -24,6 +26,7 @@ type (
 		RecursionMissed *uint64 `json:"recursion_missed"`
 		Throttled       *uint64 `json:"throttled_ns"`
 		Overwritten     uint64  `json:"overwritten,omitempty"`
+		AtLeast         bounds  `json:"at_least,omitempty"`
 	}
 	bpfJSON struct {
 		Loaded   *uint64       `json:"loaded"`
@@ -44,15 +47,37 @@ func optional[T any](value T, known bool) *T {
 	return &value
 }
 
-func number(f record.Figure) *uint64 { return optional(f.N, f.Known()) }
+// bounds names the members of an object that are only lower bounds.
+type bounds []string
+
+func (b *bounds) number(member string, f record.Figure) *uint64 {
+	if f.Known() && !f.Exact {
+		*b = append(*b, member)
+	}
+	return optional(f.N, f.Known())
+}
+
+func newEventJSON(e loss.Event) eventJSON {
+	var b bounds
+	out := eventJSON{
+		Name: e.Name, Samples: e.Samples, Overwritten: e.Overwritten,
+		Lost:            b.number("lost", e.Lost),
+		Dropped:         b.number("dropped", e.Dropped),
+		ProbeMissed:     b.number("probe_missed", e.ProbeMissed),
+		RecursionMissed: b.number("recursion_missed", e.RecursionMissed),
+		Throttled:       b.number("throttled_ns", e.Throttled),
+	}
+	out.AtLeast = b
+	return out
+}
 
 // JSON writes the account as one line, with null for what is unknown.
 func JSON(w io.Writer, a loss.Account) error {
-	out := accountJSON{[]eventJSON{}, number(a.Metadata), bpfJSON{Loaded: optional(a.BPF.Loaded.N, a.BPF.Loaded.Exact), Captured: a.BPF.Captured}}
+	out := accountJSON{Events: []eventJSON{}, BPF: bpfJSON{Loaded: optional(a.BPF.Loaded.N, a.BPF.Loaded.Exact), Captured: a.BPF.Captured}}
+	out.MetadataLost = out.AtLeast.number("metadata_lost", a.Metadata)
+	out.Unattributed = out.AtLeast.number("unattributed_lost", record.Figure{N: a.Unattributed})
 	for _, e := range a.Events {
-		out.Events = append(out.Events, eventJSON{
-			e.Name, e.Samples, number(e.Lost), number(e.Dropped), number(e.ProbeMissed), number(e.RecursionMissed), number(e.Throttled), e.Overwritten,
-		})
+		out.Events = append(out.Events, newEventJSON(e))
 	}
 	if a.BPF.Missed != nil {
 		out.BPF.Missed = []programJSON{}
