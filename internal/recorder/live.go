@@ -86,5 +86,5 @@ func (r *Recorder) LossSoFar() (losses []record.Loss, announced uint64) {
 		}
 	}
 	loss.ShareThrottling(losses, func(i int) bool { return r.events[i].Spec.Member })
-	return append(losses, record.Loss{Lost: record.Figure{N: r.books.metadata}}), r.books.ledger.Announced()
+	return append(losses, record.Loss{Lost: r.metadataLoss()}), r.books.ledger.Announced()
 }

@@ -65,11 +65,19 @@ func (o *options) print(w io.Writer, s *sampler, view browser.Options) error {
 		case <-ticks.C:
 		}
 		snapshot, err := s.refresh(o.zero)
-		if err == nil {
-			err = o.writeTables(w, snapshot, view)
-		}
 		if err != nil {
 			return err
+		}
+		// A reader that has stalled must not keep a signal waiting.
+		written := make(chan error, 1)
+		go func() { written <- o.writeTables(w, snapshot, view) }()
+		select {
+		case received := <-signals:
+			return browser.Interrupted{Signal: received}
+		case err := <-written:
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
