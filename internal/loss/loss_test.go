@@ -36,7 +36,7 @@ func TestSamplesAndLostAddUp(t *testing.T) {
 			}
 			for _, e := range a.Events {
 				lost += hits - e.Samples
-				if e.Samples > hits/2 || !is(e.Lost, hits-e.Samples) || !is(e.Dropped, 0) || !is(e.ProbeMissed, 0) || !is(e.RecursionMissed, 0) || !is(e.Throttled, 0) {
+				if e.Samples > hits/2 || !is(e.Lost, hits-e.Samples) || !is(e.Dropped, 0) || !is(e.ProbeMissed, 0) || !is(e.RecursionMissed, 0) || !is(e.Throttled, 0) || e.AtLeast != nil {
 					t.Errorf("want %d in all: %s", hits, a.text)
 				}
 			}
@@ -117,7 +117,7 @@ func TestRecordingsOfPerf(t *testing.T) {
 		t.Errorf("a file: %s", a.text)
 	}
 
-	cmd := isolated(t, "sh", "-c", `"$0" record -e cpu-clock -o perf.data true && "$0" record -e cpu-clock -o - true >pipe`, perf)
+	cmd := isolated(t, "sh", "-c", `"$0" record --no-bpf-event -e cpu-clock -o perf.data true && "$0" record --no-bpf-event -e cpu-clock -o - true >pipe`, perf)
 	testenv.Try(t, cmd)
 	if a := accountOf(t, filepath.Join(cmd.Dir, "perf.data")); !is(a.Events[0].Lost, 0) || !is(a.MetadataLost, 0) {
 		t.Errorf("a whole file: %s", a.text)

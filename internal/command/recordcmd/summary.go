@@ -38,6 +38,9 @@ func (s *session) summarize(account recorder.Account) {
 	if s.compression > 0 {
 		line += fmt.Sprintf(", compressed (original %.3f MB, ratio is %.3f)", float64(original)/megabyte, float64(original)/float64(stored))
 	}
+	if s.removed > 0 {
+		line += fmt.Sprintf("; of those, --switch-max-files removed %s", counted(s.removed, "file"))
+	}
 	_, _ = fmt.Fprintf(s.cmd.ErrOrStderr(), "[ sideband record: %s ]\n", safe.Text(line+describeLoss(lacks.Sum(), account)+describeCapture(account.BPF)))
 }
 

@@ -35,6 +35,7 @@ type switching struct {
 	finishing        *file      // the previous file, while it is being finished
 	finished         chan error // tells when it is
 	names            []string   // of the files that --switch-max-files may remove
+	removed          uint64     // the files that it has removed
 	gaps             []string   // what has been said of missing symbols
 	stamp            time.Time  // in the latest name
 }
@@ -218,6 +219,8 @@ func (s *session) publish(path, stamp string, whole bool) error {
 	if s.names = append(s.names, name); uint(len(s.names)) > s.series.maxFiles {
 		if err := os.Remove(s.names[0]); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			s.notice("cannot remove the oldest file: %v", err)
+		} else {
+			s.removed++
 		}
 		s.names = s.names[1:]
 	}

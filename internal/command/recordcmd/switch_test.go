@@ -103,6 +103,7 @@ func TestProgramsAreInEveryFile(t *testing.T) {
 		p.dump(t)
 	}
 	p.wait()
+	contains(t, p.stderr.String(), "--switch-max-files removed 2 files")
 	names := stamped(t, p)
 	check(t, "files", 2, len(names))
 	h, found := read(t, names[0], "").header, ""
