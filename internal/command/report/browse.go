@@ -38,6 +38,13 @@ func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *reading.Pro
 	if len(o.Tables) == 0 {
 		return nil // a notice says that there are no samples
 	}
+	if _, filtered := reading.Filter(cmd); filtered && len(p.Cells) > 0 && !slices.ContainsFunc(o.Tables, func(t browser.Table) bool {
+		shape.Events = t.Events
+		return len(aggregate.NewHistogram(p.Profile, shape).Rows) > 0
+	}) {
+		cli.Noticef(cmd, nothingKept)
+		return nil
+	}
 	var about strings.Builder
 	if err := losses.Text(&about, p.Session.Loss.Account()); err != nil {
 		return err

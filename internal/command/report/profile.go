@@ -77,10 +77,12 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		}
 	}
 	if _, filtered := reading.Filter(cmd); filtered && rows == 0 && len(p.Cells) > 0 {
-		cli.Noticef(cmd, "the filters keep no samples. A name must be whole, and spelled as the report without them shows it")
+		cli.Noticef(cmd, nothingKept)
 	}
 	return nil
 }
+
+const nothingKept = "the filters keep no samples. A name must be whole, and spelled as the report without them shows it"
 
 // columns returns the events of each table. Dummy events, which only carry metadata, get none.
 func (s *settings) columns(events []perfdata.Event) [][]int {

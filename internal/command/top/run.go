@@ -17,7 +17,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/workload"
-	"github.com/sideband-perf/sideband/record"
 )
 
 const defaultEntries = 20
@@ -39,12 +38,10 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	view := browser.Options{Name: o.targetName(), Layout: o.table, Rows: int(o.entries), Notices: o.display.Notices}
-	chains := false
 	for i, e := range s.events[:len(s.events)-1] { // the last one brings the metadata
 		view.Tables = append(view.Tables, browser.Table{Title: e.Name, Events: []int{i}})
-		chains = chains || e.Attr.SampleType&record.SampleCallchain != 0
 	}
-	view.Shape = aggregate.Options{Keys: o.keys, Children: chains && o.children, Trees: chains, CallerFirst: o.children}
+	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children, Trees: s.chains, CallerFirst: o.children}
 	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
 	first := browser.Snapshot{Profile: new(aggregate.Profile)}
 	return o.display.Show(func() error { return browser.Browse(first, view) }, func() error { return o.print(cmd.OutOrStdout(), s, view) })

@@ -38,6 +38,7 @@ type sampler struct {
 	recorder *recorder.Recorder
 	profiler *live.Profiler
 	events   []perfdata.Event
+	chains   bool             // some of the events have call chains
 	sources  annotate.Sources // never read from: each annotation takes a copy, whose cache goes with it
 
 	running           sync.WaitGroup
@@ -55,13 +56,16 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 	s := &sampler{recorder: r, ended: make(chan struct{})}
 	for _, e := range r.Events() {
 		s.events = append(s.events, perfdata.Event{Name: e.Spec.Name, Attr: e.Spec.Attr, IDs: e.IDs(), Member: e.Spec.Member})
+		s.chains = s.chains || e.Spec.Attr.SampleType&record.SampleCallchain != 0
 	}
 	names, stream := o.names.Session(cmd), recorder.NewStream()
 	names.Inline = false // it would read the debug information of all that runs
+	lines := slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)
+	names.Symbols = s.chains || lines || slices.Contains(o.keys, aggregate.Symbol)
 	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
 	s.profiler = live.New(stream, live.Options{
 		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names, Stacks: maxStacks,
-		Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile),
+		Lines: lines,
 		CPUs:  slices.Contains(o.keys, aggregate.CPU),
 		Keep: func(mode record.Mode) bool {
 			return !(o.hideKernel && mode == record.ModeKernel || o.hideUser && mode == record.ModeUser)
