@@ -1,6 +1,8 @@
 package recordcmd
 
 import (
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/recorder"
@@ -12,6 +14,7 @@ func Open(parent *cobra.Command, flags []string) (r *recorder.Recorder, err erro
 	cmd := newCommand(func(p *plan) (err error) {
 		if !p.noBPF {
 			favourLookups()
+			debug.SetGCPercent(100) // unlike record's, the reader's heap is large
 		}
 		for i := range p.specs {
 			if spec := &p.specs[i]; spec.CallGraph == recorder.Unwound {

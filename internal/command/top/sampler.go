@@ -68,7 +68,7 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 		Lines: lines,
 		CPUs:  slices.Contains(o.keys, aggregate.CPU),
 		Keep: func(mode record.Mode) bool {
-			return !(o.hideKernel && mode == record.ModeKernel || o.hideUser && mode == record.ModeUser)
+			return (!o.hideKernel || mode != record.ModeKernel) && (!o.hideUser || mode != record.ModeUser)
 		},
 		Exists: func(tid int32) bool { return !errors.Is(unix.Kill(int(tid), 0), unix.ESRCH) },
 	})
@@ -76,7 +76,7 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 		defer close(s.ended)
 		s.readErr = guarded(s.profiler.Run)
 		r.Stop()
-		for range stream.Records() { // after an error, so that the recorder is not left waiting
+		for range stream.Records() { //nolint:errcheck // discarded after an error, so that the recorder is not left waiting
 		}
 	})
 	if err := r.Start(stream); err != nil {

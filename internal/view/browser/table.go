@@ -38,8 +38,10 @@ func (p *profilePage) figures() []figure {
 	return figures
 }
 
-// labelWidths shares out the room, taking from whichever column is widest. A symbol may be thrice as wide as the others.
+// labelWidths shares out the room, taking from whichever column is widest. A symbol may be thrice as wide as
+// the others, and those give way even later if they are of an ordinary width.
 func (p *profilePage) labelWidths(room int) []int {
+	const ordinary = len("ld-linux-x86-64.so.2")
 	keys := p.Shape.Keys
 	widths, total, last := make([]int, len(keys)), 0, 0
 	for i, key := range keys {
@@ -51,6 +53,9 @@ func (p *profilePage) labelWidths(room int) []int {
 	weight := func(i int) int {
 		if keys[i] == aggregate.Symbol {
 			return widths[i]
+		}
+		if widths[i] <= ordinary {
+			return 3 * widths[i] / 2
 		}
 		return 3 * widths[i]
 	}
