@@ -103,6 +103,22 @@ func TestContainerThatIsGone(t *testing.T) {
 	}
 }
 
+// The first sample needs the unwind table before any name is asked for.
+func TestCarriedUnwindTablesOfARunningProgram(t *testing.T) {
+	app, d := compile(t, "leaf"), newDesk(t)
+	busy := d.command(app, "forever")
+	d.must(busy.Start())
+	defer func() { _, _ = busy.Process.Kill(), busy.Wait() }()
+	recorder := d.command(built.path, recordArgs("--call-graph", "dwarf", "-F", "200", "-p", fmt.Sprint(busy.Process.Pid))...)
+	d.must(recorder.Start())
+	defer func() { _, _ = recorder.Process.Kill(), recorder.Wait() }()
+	testenv.Eventually(t, "the symbol to be written", func() bool { return d.carried()["leaf"] != 0 })
+	d.must(recorder.Process.Signal(os.Interrupt))
+	_ = recorder.Wait() // its status is the signal's
+	got := d.elsewhere()
+	d.expect(got.Stdout+got.Stderr, "[.] _start", "!a binary is missing")
+}
+
 func TestUnwindingTellsFilesAtOnePathApart(t *testing.T) {
 	d := newDesk(t)
 	first := compile(t, "first", "-Wl,--build-id=none")

@@ -200,6 +200,7 @@ func (u *unwinding) hold(m *record.Mmap) {
 	for _, path := range []string{
 		fmt.Sprintf("/proc/%d/root%s", m.PID, m.Path),
 		fmt.Sprintf("/proc/%d/map_files/%x-%x", m.PID, m.Addr, m.Addr+m.Len), // even if deleted, but only for root
+		fmt.Sprintf("/proc/%d/exe", m.PID),
 		m.Path,
 	} {
 		if table, err := u.store.HoldUnwinding(path, key); err == nil {

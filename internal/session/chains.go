@@ -38,6 +38,7 @@ func (s *Session) table(o *machine.Object) *unwind.Table {
 		if s.tables == nil {
 			s.tables = map[*machine.Object]*unwind.Table{}
 		}
+		s.absorb(s.source.Header().Symbols) // they may hold the table
 		t, _ = s.Store.Unwinding(s.key(o))
 		s.tables[o] = t
 	}
