@@ -108,21 +108,23 @@ func (u *unwinding) close() (err error) {
 func (u *unwinding) run() {
 	defer close(u.done)
 	arriving := func(yield func(record.Raw, error) bool) {
-		for raw := range u.backlog.records() {
+		for raw, err := range u.backlog.records() {
 			if raw.Type == record.TypeMmap2 || raw.Type == record.TypeFork {
 				u.foresee(raw)
 			}
-			if !yield(raw, nil) {
+			if !yield(raw, err) {
 				return
 			}
 		}
 	}
-	for raw := range record.Order(arriving, u.sampled) {
+	for raw, err := range record.Order(arriving, u.sampled) {
 		if raw.Type == typeBarrier {
 			u.reached <- struct{}{}
 			continue
 		}
-		raw, err := u.convert(raw)
+		if err == nil {
+			raw, err = u.convert(raw)
+		}
 		// After a failure, which the next round reports, this only empties the backlog.
 		_ = u.pass(func() error {
 			switch {
