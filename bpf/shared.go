@@ -38,6 +38,19 @@ type sharedSource struct {
 	inexact  error
 }
 
+// flush brings the accounts up to date, unless they have ever missed something.
+func (s *sharedSource) flush(cpus []int) error {
+	if s.inexact != nil {
+		return s.inexact
+	}
+	err := s.follower.Flush(cpus)
+	if missed, ok := errors.AsType[meter.Missed](err); ok {
+		s.inexact = fmt.Errorf("%w: %w", ErrInexact, missed)
+		return s.inexact
+	}
+	return err
+}
+
 func (s *sharedSource) close() error {
 	err := s.follower.Close()
 	s.share.Close()
@@ -91,14 +104,7 @@ func (s *Shared) size() int {
 
 // totals flushes, and returns a total for each reading.
 func (s *Shared) totals() ([]meter.Total, error) {
-	if s.source.inexact != nil {
-		return nil, s.source.inexact
-	}
-	var missed meter.Missed
-	if err := s.source.follower.Flush(s.cpus); errors.As(err, &missed) {
-		s.source.inexact = fmt.Errorf("%w: %w", ErrInexact, missed)
-		return nil, s.source.inexact
-	} else if err != nil {
+	if err := s.source.flush(s.cpus); err != nil {
 		return nil, err
 	}
 	totals := make([]meter.Total, 0, s.size())

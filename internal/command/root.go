@@ -18,6 +18,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/repaircmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
 	"github.com/sideband-perf/sideband/internal/command/script"
+	"github.com/sideband-perf/sideband/internal/command/serve"
 	"github.com/sideband-perf/sideband/internal/command/stat"
 	"github.com/sideband-perf/sideband/internal/command/top"
 	"github.com/sideband-perf/sideband/internal/command/version"
@@ -49,6 +50,7 @@ func New(name string) *cobra.Command {
 		repaircmd.New(),
 		configcmd.New(),
 		bpfcmd.New(),
+		serve.New(),
 		doctorcmd.New(),
 		version.New(),
 	)

@@ -77,8 +77,10 @@ func (f *Follower) orClose(err error) (*Follower, error) {
 func (s *Share) FollowCPUs() (*Follower, error) { return s.follow(object{name: "cpus"}) }
 
 // FollowCgroups credits each cgroup, given by a distinct id, to the account at its index.
-func (s *Share) FollowCgroups(ids []uint64) (*Follower, error) {
-	f, err := s.follow(object{name: "cgroups", constants: map[string]uint64{}, sizes: map[string]int{"accounts": len(ids), "followed": len(ids)}})
+func (s *Share) FollowCgroups(ids []uint64) (*Follower, error) { return s.followCgroups(ids, len(ids)) }
+
+func (s *Share) followCgroups(ids []uint64, room int) (*Follower, error) {
+	f, err := s.follow(object{name: "cgroups", constants: map[string]uint64{}, sizes: map[string]int{"accounts": room, "followed": room}})
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,9 @@ type Cgroup struct {
 	Path string // its folder, which suits a Spec's Cgroup
 }
 
+// absentError says that there is no such cgroup.
+type absentError struct{ error }
+
 // Find returns a cgroup by its name within the hierarchy, or by its full path.
 func (c Cgroups) Find(name string) (Cgroup, error) {
 	within := name
@@ -38,7 +41,7 @@ func (c Cgroups) Find(name string) (Cgroup, error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrPermission) {
 		return Cgroup{}, fmt.Errorf("cannot open cgroup %s: %w", name, err)
 	} else if err != nil || !info.IsDir() {
-		return Cgroup{}, fmt.Errorf("no cgroup %s: %s is not a folder.\nTo list the cgroups: find %s -type d", name, path, c)
+		return Cgroup{}, absentError{fmt.Errorf("no cgroup %s: %s is not a folder.\nTo list the cgroups: find %s -type d", name, path, c)}
 	}
 	return Cgroup{Name: name, Path: path}, nil
 }
@@ -89,6 +92,20 @@ func (c Cgroups) Expand(list string) ([]Cgroup, error) {
 	return cgroups, nil
 }
 
+// Matching is Expand for cgroups that come and go: it is no error that a pattern matches
+// none. A cgroup comes once for each pattern that it matches.
+func (c Cgroups) Matching(list string) (cgroups []Cgroup, err error) {
+	for _, pattern := range splitPatterns(list) {
+		matches, err := c.match(pattern)
+		if err == nil {
+			cgroups = append(cgroups, matches...)
+		} else if !errors.As(err, new(absentError)) {
+			return nil, err
+		}
+	}
+	return cgroups, nil
+}
+
 // splitPatterns splits at commas, but for those of a repeat count such as {1,3}.
 func splitPatterns(list string) []string {
 	inBraces := false
@@ -115,14 +132,15 @@ func (c Cgroups) match(pattern string) ([]Cgroup, error) {
 		return at != nil && at[0] == 0
 	}
 	var matches []Cgroup
-	err = fs.WalkDir(os.DirFS(string(c)), ".", func(name string, entry fs.DirEntry, err error) error {
+	// An fs.FS would refuse a name that is not UTF-8.
+	err = filepath.WalkDir(string(c), func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) { // cgroups come and go
 			return nil
 		}
 		if err != nil || !entry.IsDir() {
 			return err
 		}
-		path := filepath.Join(string(c), name)
+		name, _ := filepath.Rel(string(c), path) // the one lies below the other
 		if name == "." {
 			name = "/"
 		}
@@ -132,7 +150,7 @@ func (c Cgroups) match(pattern string) ([]Cgroup, error) {
 		return nil
 	})
 	if err == nil && len(matches) == 0 {
-		err = fmt.Errorf("no cgroup matches the regular expression %s.\nTo list the cgroups: find %s -type d", pattern, c)
+		err = absentError{fmt.Errorf("no cgroup matches the regular expression %s.\nTo list the cgroups: find %s -type d", pattern, c)}
 	}
 	return matches, err
 }

@@ -1,0 +1,95 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sideband-perf/sideband/internal/testenv"
+)
+
+func startSpinner(t *testing.T) *exec.Cmd {
+	testenv.NeedHost(t)
+	cmd := exec.Command(testenv.Compile(t, "spinner.c", `
+		#include <unistd.h>
+		void spin_here(void) { for (;;); }
+		int main(void) { alarm(300); spin_here(); }`, "-O0"))
+	must(t, cmd.Start())
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	return cmd
+}
+
+func TestPprofPullsAProfile(t *testing.T) {
+	testenv.NeedHost(t)
+	cgroup := testenv.NewCgroup(t)
+	spinner := startSpinner(t)
+	cgroup.Add(t, spinner.Process.Pid)
+	for _, target := range []string{"--profile-pid=" + strconv.Itoa(spinner.Process.Pid), "--profile-cgroup=" + cgroup.Name} {
+		d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-frequency", "999", target)
+		pull := exec.Command(testenv.Tool(t, "go"), "tool", "pprof", "-traces", "-symbolize=none", "http://"+d.address+profilePath+"?seconds=1")
+		pull.Env = append(os.Environ(), "PPROF_TMPDIR="+t.TempDir())
+		result := testenv.Try(t, pull)
+		for _, want := range []string{"Type: cpu", "spin_here", " main\n"} {
+			if !strings.Contains(result.Stdout, want) {
+				t.Errorf("%s: no %q in %+v", target, want, result)
+			}
+		}
+		if all, ours := strings.Count(result.Stdout, "pid:  "), strings.Count(result.Stdout, fmt.Sprintf("pid:  %d\n", spinner.Process.Pid)); all != ours || all == 0 {
+			t.Errorf("%s: %d of %d stacks are the target's:\n%s", target, ours, all, result.Stdout)
+		}
+		m := d.scrape(t)
+		m.want(t, "sideband_profiles_total", 1, 1)
+		m.want(t, "sideband_profile_samples_total", 1, 1e6)
+	}
+}
+
+func TestOneBoundedProfileAtATime(t *testing.T) {
+	testenv.NeedHost(t)
+	cgroup := testenv.NewCgroup(t)
+	d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-cgroup", cgroup.Name, "--profile-max-seconds", "600")
+	status := func(seconds string) int {
+		code, _ := d.get(t, profilePath+"?seconds="+seconds)
+		return code
+	}
+	for _, seconds := range []string{"0", "-1", "601", "1.5", "soon"} {
+		if got := status(seconds); got != http.StatusBadRequest {
+			t.Errorf("seconds=%s: got status %d", seconds, got)
+		}
+	}
+	sampling := func() bool {
+		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", d.Process.Pid))
+		for _, link := range links {
+			if path, _ := os.Readlink(link); strings.Contains(path, "sideband-profile") {
+				return true
+			}
+		}
+		return false
+	}
+	begin := func(ctx context.Context) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+d.address+profilePath+"?seconds=600", nil)
+		must(t, err)
+		go func() {
+			if response, err := http.DefaultClient.Do(request); err == nil {
+				response.Body.Close()
+			}
+		}()
+		testenv.Eventually(t, "the profile has begun", sampling)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	begin(ctx)
+	if got := status("1"); got != http.StatusConflict {
+		t.Errorf("a second profile: got status %d", got)
+	}
+	cancel()
+	testenv.Eventually(t, "the cancelled profile makes way", func() bool { return status("1") == http.StatusOK })
+	d.scrape(t).want(t, "sideband_profiles_total", 1, 1)
+	begin(t.Context())
+	d.stop(t)
+}

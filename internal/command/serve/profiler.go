@@ -1,0 +1,189 @@
+package serve
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/view/exposition"
+	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/pmu"
+	"github.com/sideband-perf/sideband/record"
+)
+
+const (
+	profilePath    = "/debug/pprof/profile"
+	defaultSeconds = 30 // as in Go's own handler
+	mostSeconds    = 3600
+	mostFrequency  = 1000
+	namingTimeout  = 2 * time.Minute
+)
+
+type profileFlags struct {
+	on                         bool
+	cgroup                     string
+	pid, frequency, maxSeconds int
+}
+
+func (f *profileFlags) register(set *pflag.FlagSet) {
+	set.BoolVar(&f.on, "profile", false, "serve CPU profiles at "+profilePath+", by default of the whole machine")
+	set.IntVar(&f.pid, "profile-pid", 0, "profile only the process with this `pid`")
+	set.StringVar(&f.cgroup, "profile-cgroup", "", "profile only this `cgroup` and those below it")
+	set.IntVar(&f.frequency, "profile-frequency", 99, "take `n` samples a second on each CPU")
+	set.IntVar(&f.maxSeconds, "profile-max-seconds", 60, "refuse profiles longer than `n` seconds")
+}
+
+// profiler takes one profile at a time, and keeps the account of them all.
+type profiler struct {
+	profileFlags
+	process *os.Process // unlike a pid, it never comes to mean another
+	specs   []record.Spec
+	notice  func(string)
+	busy    sync.Mutex
+
+	mu       sync.Mutex
+	profiles int
+	sum      record.Loss
+	metadata record.Figure
+}
+
+// profiler returns nil without --profile.
+func (f profileFlags) profiler(set *pflag.FlagSet, notice func(string)) (p *profiler, err error) {
+	if !f.on {
+		set.Visit(func(flag *pflag.Flag) {
+			if strings.HasPrefix(flag.Name, "profile-") {
+				err = cli.Usagef("--%s needs --profile", flag.Name)
+			}
+		})
+		return nil, err
+	}
+	switch f.cgroup = strings.TrimSpace(f.cgroup); {
+	case set.Changed("profile-pid") && set.Changed("profile-cgroup"):
+		return nil, cli.Usagef("--profile-pid and --profile-cgroup exclude each other")
+	case set.Changed("profile-pid") && f.pid < 1: // neither this nor the next may widen the target to the machine
+		return nil, cli.Usagef("--profile-pid %d names no process", f.pid)
+	case set.Changed("profile-cgroup") && f.cgroup == "":
+		return nil, cli.Usagef("--profile-cgroup names no cgroup")
+	case f.frequency < 1 || f.frequency > mostFrequency:
+		return nil, cli.Usagef("--profile-frequency takes 1 to %d", mostFrequency)
+	case f.maxSeconds < 1 || f.maxSeconds > mostSeconds:
+		return nil, cli.Usagef("--profile-max-seconds takes 1 to %d", mostSeconds)
+	}
+	p = &profiler{profileFlags: f, notice: notice}
+	if p.specs, err = pmu.System().Parse("cpu-clock"); err != nil {
+		return nil, err
+	}
+	p.specs[0].Attr.Flags |= record.FlagExcludeIdle
+	if p.specs, err = (recorder.Sampling{Frequency: uint64(f.frequency), CallGraph: true}).Apply(p.specs); err != nil {
+		return nil, err
+	}
+	if f.pid != 0 {
+		if p.process, err = os.FindProcess(f.pid); err != nil {
+			return nil, err
+		}
+	}
+	if _, err = p.target(); err != nil && f.cgroup != "" { // its service may start later
+		notice("profiles will fail for now: " + err.Error())
+		return p, nil
+	}
+	return p, err
+}
+
+// target returns what to sample now: threads come and go, and a cgroup may have been made anew.
+func (p *profiler) target() (perf.Target, error) {
+	if p.process != nil {
+		if errors.Is(p.process.Signal(syscall.Signal(0)), os.ErrProcessDone) {
+			return perf.Target{}, fmt.Errorf("process %d is not running", p.pid)
+		}
+		threads, err := perf.ProcessThreads(p.pid)
+		return perf.Target{Threads: threads}, err
+	}
+	cpus, err := perf.OnlineCPUs()
+	if err != nil || p.cgroup == "" {
+		return perf.Target{CPUs: cpus}, err
+	}
+	hierarchy, err := target.SystemCgroups()
+	if err != nil {
+		return perf.Target{}, err
+	}
+	cgroup, err := hierarchy.Find(p.cgroup)
+	return perf.Target{CPUs: cpus, Cgroup: cgroup.Path}, err
+}
+
+// refuse answers so that go tool pprof shows the reason.
+func refuse(w http.ResponseWriter, status int, reason string) {
+	w.Header().Set("X-Go-Pprof", "1")
+	http.Error(w, reason, status)
+}
+
+func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	seconds, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("seconds"), strconv.Itoa(min(defaultSeconds, p.maxSeconds))))
+	if err != nil || seconds < 1 || seconds > p.maxSeconds {
+		refuse(w, http.StatusBadRequest, fmt.Sprintf("seconds takes a whole number from 1 to %d, which is --profile-max-seconds", p.maxSeconds))
+		return
+	}
+	if !p.busy.TryLock() {
+		refuse(w, http.StatusConflict, "another profile is being taken: try again when it ends")
+		return
+	}
+	length := time.Duration(seconds) * time.Second
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(length + namingTimeout)) // our server supports it
+	profile, err := func() ([]byte, error) {
+		defer p.busy.Unlock()
+		defer debug.FreeOSMemory()
+		return p.take(r.Context(), length)
+	}()
+	switch {
+	case r.Context().Err() != nil:
+		refuse(w, http.StatusServiceUnavailable, "the profile was cancelled")
+	case err != nil:
+		p.notice("cannot take a profile: " + err.Error())
+		refuse(w, http.StatusInternalServerError, "cannot take a profile: "+err.Error())
+	default:
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)
+		_, _ = w.Write(profile) // fails only if the client has gone
+	}
+}
+
+func (p *profiler) add(account loss.Account) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	one := account.Sum()
+	one.Lost = account.LostSamples()
+	if p.profiles++; p.profiles == 1 {
+		p.sum, p.metadata = one, account.Metadata
+		return
+	}
+	p.sum.Samples += one.Samples
+	p.sum.Lost, p.sum.Throttled, p.metadata = p.sum.Lost.Add(one.Lost), p.sum.Throttled.Add(one.Throttled), p.metadata.Add(account.Metadata)
+}
+
+func (p *profiler) collect(page *exposition.Page) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	page.Family("sideband_profiles_total", "Profiles taken.").Add(float64(p.profiles))
+	page.Family("sideband_profile_samples_total", "Samples in the profiles.").Add(float64(p.sum.Samples))
+	add := func(name, help string, figure record.Figure, per float64) {
+		if figure.Exact || p.profiles == 0 {
+			page.Family(name, help).Add(float64(figure.N) / per)
+		}
+	}
+	add("sideband_profile_lost_samples_total", "Samples that were taken for a profile, but never reached it.", p.sum.Lost, 1)
+	add("sideband_profile_lost_metadata_total", "Lost records of mappings, names and tasks, for want of which frames may lack names.", p.metadata, 1)
+	add("sideband_profile_throttled_seconds_total", "Time for which the kernel stopped the sampling, summed over CPUs.", p.sum.Throttled, float64(time.Second))
+}
