@@ -1,0 +1,108 @@
+// Package docs tests the manual against the product.
+package docs
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sideband-perf/sideband/internal/testenv"
+)
+
+// The manual's ./app and ./server. One of its functions is hot.
+const app = `
+#include <cstdlib>
+volatile long sink;
+extern "C" void hot() { while (sink < 20000000) sink++; }
+namespace ns { void parse(const char *) { free(malloc(1)); } }
+int main() { ns::parse(""); hot(); }`
+
+// The shell's stand-ins for what examples assume.
+const prelude = `
+sudo() { "$@"; }
+parsed() { name=$1; shift; case $name in bpf) name="bpf $1"; shift ;; esac; command sideband $name --help "$@" >/dev/null; }
+pidof() { echo 1; }
+PID=1
+`
+
+// onlyParsed matches examples that must not or cannot run here: they sample the whole
+// machine, change it, never end, or name a particular program, kernel or file. Their
+// flags are still checked, and each command's own tests run their like.
+var onlyParsed = regexp.MustCompile(`sideband (top|serve|bpf top|record .*-[aCG] )|--system|pidof|PID| -p |sleep \d| -b |` +
+	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|old|before|after|--switch-output|--overwrite`)
+
+func examples(t *testing.T, page string) []string {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var found []string
+	// Code is indented or fenced. An example that goes on over several lines is left out.
+	fenced := false
+	for line := range strings.Lines(string(text)) {
+		fenced = fenced != strings.HasPrefix(line, "```")
+		code := strings.TrimPrefix(strings.TrimSpace(line), "$ ")
+		isCode := fenced || strings.HasPrefix(line, "    ")
+		if isCode && strings.HasPrefix(strings.TrimPrefix(code, "sudo "), "sideband ") && strings.Count(code, "'")%2 == 0 && !strings.HasSuffix(code, `\`) {
+			found = append(found, code)
+		}
+	}
+	return found
+}
+
+func TestDocumentedCommands(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	testenv.Tool(t, "make")
+	pages, err := filepath.Glob("*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	sideband, program := testenv.Sideband(t), testenv.Compile(t, "app.cc", app, "-g")
+	for _, page := range append(pages, "../README.md") {
+		dir := t.TempDir()
+		run := func(line string) {
+			cmd := exec.Command("bash", "-eo", "pipefail", "-c", prelude+"exec >output\n"+line)
+			cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "PATH="+filepath.Dir(sideband)+":"+os.Getenv("PATH"))
+			if result := testenv.Try(t, cmd); result.Status != 0 {
+				t.Errorf("%s: %s: exit status %d\n%s", page, line, result.Status, result.Stderr)
+			}
+		}
+		for i, line := range examples(t, page) {
+			if i == 0 {
+				run("for name in app server loader; do cp " + program + " $name; done; echo all: >Makefile; mkdir copies; sideband record -g ./app")
+			}
+			if onlyParsed.MatchString(line) {
+				line = strings.ReplaceAll(line, "sideband ", "parsed ")
+			}
+			run(line)
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	testenv.NeedHost(t)
+	pages, _ := filepath.Glob("*.md")
+	link := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	linked := map[string]bool{}
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), m[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+			linked[m[1]] = true
+		}
+	}
+	for _, page := range pages {
+		if !linked["docs/"+page] {
+			t.Errorf("the README does not list %s", page)
+		}
+	}
+}

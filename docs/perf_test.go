@@ -1,0 +1,95 @@
+package docs
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sideband-perf/sideband/internal/command"
+	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/testenv"
+)
+
+var update = flag.Bool("update", false, "rewrite the tables of perf.md")
+
+// different lists the flags that take less than perf's do, or act otherwise. The
+// page of each command says how.
+var different = map[string]string{
+	"annotate": "stdio",
+	"diff":     "sort compute",
+	"record":   "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all",
+	"report":   "sort call-graph dsos symbols max-stack field-separator",
+	"script":   "fields max-stack show-round-events",
+	"stat":     "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
+	"top":      "event sort call-graph",
+}
+
+func spell(short, long string) string {
+	switch {
+	case short == "":
+		return "`--" + long + "`"
+	case long == "":
+		return "`-" + short + "`"
+	}
+	return "`-" + short + ", --" + long + "`"
+}
+
+func flagTable(cmd *cobra.Command) string {
+	rows := map[string][]string{}
+	var theirs []*pflag.Flag
+	for _, p := range cli.PerfFlags(cmd) {
+		f := cmd.Flags().Lookup(p.Long)
+		if p.Long == "" {
+			f = cmd.Flags().ShorthandLookup(p.Short)
+		}
+		row := "Same"
+		if f == nil {
+			row = "Absent"
+		} else if slices.Contains(strings.Fields(different[cmd.Name()]), p.Long) {
+			row = "Different"
+		}
+		rows[row], theirs = append(rows[row], spell(p.Short, p.Long)), append(theirs, f)
+	}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden && !slices.Contains(theirs, f) {
+			rows["Added"] = append(rows["Added"], spell(f.Shorthand, f.Name))
+		}
+	})
+	table := fmt.Sprintf("\n### %s\n\n| | Flags |\n|---|---|\n", cmd.Name())
+	for _, row := range []string{"Same", "Different", "Added", "Absent"} {
+		if len(rows[row]) > 0 {
+			table += fmt.Sprintf("| %s | %s |\n", row, strings.Join(rows[row], " "))
+		}
+	}
+	return table
+}
+
+func TestFlagTablesAreCurrent(t *testing.T) {
+	testenv.NeedHost(t)
+	const marker = "<!-- go test ./docs -run FlagTables -update writes the rest. -->\n"
+	page, err := os.ReadFile("perf.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	intro, _, _ := strings.Cut(string(page), marker)
+	want := intro + marker
+	for _, cmd := range command.New("sideband").Commands() {
+		if len(cli.PerfFlags(cmd)) > 0 {
+			want += flagTable(cmd)
+		}
+	}
+	if *update {
+		if err := os.WriteFile("perf.md", []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(want, string(page)); diff != "" {
+		t.Errorf("run with -update (-want +got):\n%s", diff)
+	}
+}
