@@ -32,7 +32,7 @@ PID=1
 // machine, change it, never end, or name a particular program, kernel or file. Their
 // flags are still checked, and each command's own tests run their like.
 var onlyParsed = regexp.MustCompile(`sideband (top|serve|bpf top|record .*-[aCG] )|--system|pidof|PID| -p |sleep \d| -b |` +
-	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|old|before|after|--switch-output|--overwrite`)
+	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite`)
 
 func examples(t *testing.T, page string) []string {
 	text, err := os.ReadFile(page)

@@ -22,13 +22,12 @@ var update = flag.Bool("update", false, "rewrite the tables of perf.md")
 // different lists the flags that take less than perf's do, or act otherwise. The
 // page of each command says how.
 var different = map[string]string{
-	"annotate": "stdio",
-	"diff":     "sort compute",
-	"record":   "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all",
-	"report":   "sort call-graph dsos symbols max-stack field-separator",
-	"script":   "fields max-stack show-round-events",
-	"stat":     "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
-	"top":      "event sort call-graph",
+	"diff":   "sort compute",
+	"record": "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all",
+	"report": "sort call-graph dsos symbols max-stack field-separator",
+	"script": "fields max-stack show-round-events",
+	"stat":   "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
+	"top":    "event sort call-graph children",
 }
 
 func spell(short, long string) string {
@@ -48,6 +47,8 @@ func flagTable(cmd *cobra.Command) string {
 		f := cmd.Flags().Lookup(p.Long)
 		if p.Long == "" {
 			f = cmd.Flags().ShorthandLookup(p.Short)
+		} else if f == nil {
+			f = cmd.Flags().Lookup("no-" + p.Long)
 		}
 		row := "Same"
 		if f == nil {
