@@ -27,13 +27,19 @@ import (
 // New returns the root command, for a binary that was run under name.
 func New(name string) *cobra.Command {
 	root := &cobra.Command{
-		Use:     "sideband",
-		Short:   "Count and profile on Linux, with perf's commands, flags and files",
-		Version: version.Line(name),
+		Use:   "sideband",
+		Short: "Count and profile on Linux, with perf's commands, flags and files",
 		Example: `  sideband stat -- make
   sideband record -g -- ./app && sideband report`,
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
+	// Not cobra's own --version: a template would keep the linker from dropping unused methods.
+	printVersion, versionCommand := root.Flags().BoolP("version", "v", false, "print sideband's version"), version.New(name)
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *printVersion {
+			return versionCommand.RunE(cmd, args)
+		}
+		return cmd.Help()
+	}
 	root.AddCommand(
 		stat.New(),
 		recordcmd.New(),
@@ -52,7 +58,7 @@ func New(name string) *cobra.Command {
 		bpfcmd.New(),
 		serve.New(),
 		doctorcmd.New(),
-		version.New(),
+		versionCommand,
 	)
 	completeEvents(root)
 	return root

@@ -13,9 +13,9 @@ import (
 // release is set by the linker in make dist.
 var release string
 
-// Line returns what --version prints. Under the name perf it starts as perf's does,
+// line returns what --version prints. Under the name perf it starts as perf's does,
 // with the release whose output we follow, because scripts parse that.
-func Line(name string) string {
+func line(name string) string {
 	if name == "perf" {
 		return "perf version 6.1 (sideband " + String() + ")"
 	}
@@ -33,14 +33,14 @@ func String() string {
 	return "devel"
 }
 
-// New returns the command.
-func New() *cobra.Command {
+// New returns the command, for a binary that was run under name.
+func New(name string) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print sideband's version",
 		Args:  cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Root().Version)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), line(name))
 			return err
 		},
 	}
