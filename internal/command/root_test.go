@@ -31,7 +31,7 @@ func TestLinkedAsPerf(t *testing.T) {
 		awk -F, '$1 > 0 { print $3 }' counts
 		perf record -q -e page-faults:u -c 1 -g -o perf.data -- true
 		perf script -i perf.data -F comm | sort -u | grep true
-		perf report -i perf.data --stdio -q -s comm --no-children -g none`)
+		perf --no-pager report -i perf.data --stdio -q -s comm --no-children -g none`)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
 	result := testenv.Try(t, cmd)
 	if got, want := strings.Join(strings.Fields(result.Stdout), " "), "perf version 6.1 page-faults:u true 100.00% true"; got != want {

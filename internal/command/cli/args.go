@@ -41,6 +41,9 @@ func NoArgs(_ *cobra.Command, args []string) error {
 // rewrite turns perf's syntax into pflag's: abbreviated and negated long flags,
 // optional values, and flags that end at the first other word.
 func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, error) {
+	if len(args) > 0 && args[0] == "--no-pager" { // scripts pass it, and there never is one
+		args = args[1:]
+	}
 	cmd, path := root, 0
 	for ; path < len(args); path++ {
 		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == args[path] || c.HasAlias(args[path]) })
