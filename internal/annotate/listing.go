@@ -5,9 +5,11 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sort"
 	"strings"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/disasm"
 	"github.com/sideband-perf/sideband/internal/machine"
@@ -119,6 +121,7 @@ func (l *Listing) interleave(sources *Sources) {
 	// A statement may span lines that have no code of their own.
 	const maxGap = 5
 	var previous object.Line
+	root := sources.goSources(l.Path)
 	furthest := map[object.Line]int{} // by function and file
 	for i := range l.Instructions {
 		in := &l.Instructions[i]
@@ -131,7 +134,11 @@ func (l *Listing) interleave(sources *Sources) {
 			in.Source = []Source{{line.Line, line.Text}}
 			continue
 		}
-		text, scope := sources.lines(line.File, l.file.Modified()), object.Line{Function: line.Function, File: line.File}
+		path, built := line.File, l.file.Modified()
+		if root != "" && filepath.IsLocal(path) {
+			path, built = filepath.Join(root, path), time.Time{} // they were unpacked together, in any order
+		}
+		text, scope := sources.lines(path, built), object.Line{Function: line.Function, File: line.File}
 		if line.Line < 0 || line.Line > len(text) {
 			in.Source = []Source{{Number: line.Line}}
 			continue

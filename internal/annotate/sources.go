@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -55,6 +56,22 @@ func (s *Sources) lines(path string, built time.Time) []string {
 	}
 	s.files[path] = lines
 	return lines
+}
+
+// goSources returns the src folder of the Go toolchain that a binary is part of, or nothing.
+// The paths in such a binary are relative to it.
+func (s *Sources) goSources(binary string) string {
+	root, _, ok := strings.Cut(binary, "/pkg/tool/")
+	if !ok {
+		root, ok = strings.CutSuffix(binary, "/bin/go")
+	}
+	if !ok || s.Prefix != "" {
+		return ""
+	}
+	if _, err := os.Stat(filepath.Join(s.SymFS, root, "src/runtime")); err != nil {
+		return ""
+	}
+	return filepath.Join(root, "src")
 }
 
 func (s *Sources) moved(path string) string {

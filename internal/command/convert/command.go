@@ -126,6 +126,12 @@ func writeFirefox(w io.Writer, r *reading.Recording, event perfdata.Event) error
 		return errors.New("the Firefox Profiler needs times, and the samples carry none.\nRecord with -T")
 	}
 	about := export.Recording{Title: event.Name}
+	if reading.IsClock(event) {
+		for _, m := range r.Moments {
+			about.Interval += float64(m.Period)
+		}
+		about.Interval /= float64(len(r.Moments))
+	}
 	if clock := r.Reader.Header().Clock; clock != nil {
 		about.Epoch = clock.Wall - clock.Time
 	}

@@ -84,6 +84,15 @@ func TestFirefox(t *testing.T) {
 	}
 }
 
+func TestFirefoxTimesAreCPUTime(t *testing.T) {
+	testenv.NeedHost(t)
+	// A thread that runs for a quarter of each millisecond.
+	path := testprofile.Write(t, []testprofile.Hit{{Comm: "dozy", Stack: []string{"main"}, Samples: 9, Period: 250_000}})
+	if got := testenv.Run(t, testenv.Sideband(t), "convert", "-i", path, "--to", "firefox").Stdout; !strings.Contains(got, `"interval":0.25,`) {
+		t.Errorf("a sample should stand for 0.25 ms: %.200s", got)
+	}
+}
+
 func TestInputAndOutputSurviveMistakes(t *testing.T) {
 	sideband, path := known(t)
 	link, kept := path+".link", path+".txt"

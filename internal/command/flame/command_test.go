@@ -47,6 +47,7 @@ func TestMistakesWriteNothing(t *testing.T) {
 		"not both":                {"-i", path, "touch", "ran"},
 		"--freq is for recording": {"-i", path, "-F", "99"},
 		"which is a recording":    {"-i", path, "-o", path},
+		"put -i before it":        {path},
 		"no samples to draw":      {"-i", path, "-p", "2"},
 		"cannot write":            {"-o", "missing/flame.html", "touch", "ran"},
 		"no such file":            {"--diff", "missing", "touch", "ran"},

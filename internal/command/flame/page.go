@@ -85,7 +85,7 @@ func account(r *reading.Recording) flame.Account {
 	a := r.Session.Loss.Account()
 	var details strings.Builder
 	_ = losses.Text(&details, a) // a builder takes all
-	sum, damage, cut := a.Sum(), r.Reader.Warnings(), reading.DescribeStacks(r.Reader, r.Session)
+	sum, damage, cut := a.Sum(), r.Reader.Warnings(), r.Cut
 	out := flame.Account{Summary: "Missing samples: " + losses.Figure(sum.Total()), Worry: sum.Total().N > 0}
 	note := func(phrase string, holds bool) {
 		if holds {

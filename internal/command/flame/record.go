@@ -57,6 +57,8 @@ func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err e
 	switch {
 	case f.Changed("diff") && o.diff == "":
 		return false, errors.New("--diff needs the name of a recording")
+	case len(argv) == 1 && output.IsRecording(argv[0]):
+		return false, fmt.Errorf("%s is a recording, not a command to run. To draw it, put -i before it", argv[0])
 	case records && f.Changed("input"):
 		return false, errors.New("flame either records or reads the file of -i, not both")
 	case !records && (len(o.recordFlags) > 0 || o.save != ""):

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/object"
 )
 
 // Stdout is the path that stands for standard output.
@@ -35,7 +37,7 @@ func Check(path string) error {
 		return cannotWrite(path, syscall.EISDIR)
 	case !info.Mode().IsRegular():
 		return nil
-	case isRecording(path):
+	case IsRecording(path):
 		return fmt.Errorf("will not write over %s, which is a recording. Name another file with -o", path)
 	}
 	f, _, err := createBeside(path)
@@ -45,8 +47,9 @@ func Check(path string) error {
 	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
-func isRecording(path string) bool {
-	f, err := os.Open(path)
+// IsRecording reports whether path is a regular file that begins as a recording does.
+func IsRecording(path string) bool {
+	f, _, err := object.OpenRegular(path)
 	if err != nil {
 		return false
 	}

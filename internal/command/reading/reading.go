@@ -90,6 +90,7 @@ type Profile struct {
 	*aggregate.Profile
 	Session *session.Session
 	Moments []aggregate.Moment
+	Cut     string // the warning about stacks that are cut short, if there was one
 	filters filters
 }
 
@@ -134,8 +135,7 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 		cli.Noticef(cmd, "%s has no samples", f.Input.Name(cmd))
 	}
 	profile := replay.Profile(&tally, lines)
-	WarnOfStacks(cmd, r, replay)
-	return &Profile{profile, replay, moments, filters}, nil
+	return &Profile{profile, replay, moments, WarnOfStacks(cmd, r, replay), filters}, nil
 }
 
 // counter returns a function that adds a sample to tally, with only as much of its

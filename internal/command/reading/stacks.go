@@ -14,19 +14,17 @@ import (
 )
 
 // WarnOfStacks says what share of the user stacks lacks frames, and why, if that is 1% or more.
-func WarnOfStacks(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) {
-	if text := DescribeStacks(r, replay); text != "" {
-		cli.Noticef(cmd, "%s", text)
-	}
-}
-
-// DescribeStacks returns the warning of WarnOfStacks, or nothing.
-func DescribeStacks(r *perfdata.Reader, replay *session.Session) string {
+// It returns what it said.
+func WarnOfStacks(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) string {
 	var dump uint32
 	for _, attr := range r.Layout().Attrs() {
 		dump = max(dump, attr.SampleStackUser)
 	}
-	return describeEndings(replay.Endings(), dump)
+	text := describeEndings(replay.Endings(), dump)
+	if text != "" {
+		cli.Noticef(cmd, "%s", text)
+	}
+	return text
 }
 
 // describeEndings takes the size of the stack dumps, or 0 if the recording holds none.
@@ -75,6 +73,9 @@ func explain(e unwind.Ending, dump uint32) string {
 	case unwind.NoInformation:
 		return "no unwind information. Build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"
 	case unwind.OtherStack:
+		if dump == 0 {
+			return "the callers are on another stack, to which no frame pointer leads, as while Go grows a goroutine's stack"
+		}
 		return "the callers are on another stack, which was not dumped. With frame pointers, --call-graph unwind follows them"
 	case unwind.NoFile:
 		if dump == 0 {

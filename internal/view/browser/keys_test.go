@@ -65,3 +65,23 @@ func TestAnyKeysAtAnySize(t *testing.T) {
 		}
 	})
 }
+
+func TestLongMessageIsShownWhole(t *testing.T) {
+	screen := tcell.NewSimulationScreen("")
+	if err := screen.Init(); err != nil {
+		t.Fatal(err)
+	}
+	defer screen.Fini()
+	screen.SetSize(20, 8)
+	term := &terminal{screen: screen, message: "cannot annotate this, for a long reason. Try that"}
+	term.read("title", "text")
+	term.draw()
+	var shown []rune
+	contents, _, _ := screen.GetContents()
+	for _, cell := range contents {
+		shown = append(shown, cell.Runes...)
+	}
+	if got := strings.Join(strings.Fields(string(shown)), " "); got != "title text "+term.message {
+		t.Errorf("the screen has %q", got)
+	}
+}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/safe"
 )
 
 // ErrNoTerminal means that the terminal could not be taken over, so nothing was shown.
@@ -203,20 +205,26 @@ func (t *terminal) draw() {
 	t.screen.HideCursor()
 	c := &canvas{screen: t.screen, palette: t.palette}
 	c.width, c.height = t.screen.Size()
-	c.height--
+	// The end of a message is what to do about it, so it gets the lines that it needs.
+	message := wrap(safe.Text(t.message), c.width)
+	message = message[:min(len(message), max(1, c.height/2))]
+	c.height -= len(message)
 	if _, reading := t.top().(*pager); !reading {
 		t.drawNotice(c)
 	}
 	t.top().draw(c)
 	_, c.height = t.screen.Size()
-	c.moveTo(c.height - 1)
+	c.moveTo(c.height - len(message))
 	switch {
 	case t.prompt != nil:
 		c.put(t.prompt.label, c.strong)
 		c.put(string(t.prompt.text), c.plain)
 		t.screen.ShowCursor(c.x, c.y)
 	case t.message != "":
-		c.put(t.message, c.warning)
+		for _, line := range message {
+			c.put(line, c.warning)
+			c.newLine()
+		}
 	default:
 		c.hints(t.top().hints())
 	}

@@ -84,6 +84,9 @@ func (t *geckoTable) add(cells ...string) int {
 type Recording struct {
 	Title string
 	Epoch uint64 // added to a sample's time, it gives nanoseconds since 1970; 0 if unknown
+	// Interval is the nanoseconds that a sample stands for, by which the profiler turns counts
+	// into times. If it is 0, the median gap between a thread's samples serves.
+	Interval float64
 }
 
 // Firefox writes the samples of one event in the Gecko profile format. The contexts
@@ -115,7 +118,9 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 		t.previous = m.Time
 		t.Samples.add(strconv.Itoa(t.stack(&paths, ends[m.Cell])), strconv.FormatFloat(float64(m.Time-moments[0].Time)/millisecond, 'f', -1, 64), "0")
 	}
-	if slices.Sort(gaps); len(gaps) > 0 {
+	if r.Interval > 0 {
+		out.Meta.Interval = r.Interval / millisecond
+	} else if slices.Sort(gaps); len(gaps) > 0 {
 		out.Meta.Interval = float64(gaps[len(gaps)/2]) / millisecond
 	}
 	if r.Epoch != 0 && len(moments) > 0 {
