@@ -153,6 +153,23 @@ func TestDiff(t *testing.T) {
 	p.shows("#tooltip", "gone", "-10.00%", "New: 0.00%")
 }
 
+func TestSharesRoundAsInReport(t *testing.T) {
+	p := open(t, flame(t, "-i", testprofile.Write(t, []testprofile.Hit{hit("app", "a", 28), hit("app", "b", 3), hit("app", "c", 1)})))
+	p.shows("#rows", fmt.Sprintf("%.2f%% 3 b", 9.375), fmt.Sprintf("%.2f%% 1 c", 3.125))
+}
+
+func TestNarrowWindowKeepsTheNames(t *testing.T) {
+	path := testprofile.Write(t, []testprofile.Hit{hit("app", "main", 1)})
+	p := open(t, flame(t, "--diff", path, "-i", path))
+	for _, width := range []int64{600, 800, 910, 1000, 1230} {
+		p.do(chromedp.EmulateViewport(width, 800))
+		p.settle()
+		if got := p.box("#rows td:nth-child(5)").Width; got < 130 {
+			t.Errorf("in a window of %d pixels, a function's name has %g", width, got)
+		}
+	}
+}
+
 func TestAnnotate(t *testing.T) {
 	testenv.NeedRoot(t)
 	program := testenv.Compile(t, "work.c", testprofile.Workload, "-O2", "-g", "-fomit-frame-pointer")

@@ -14,7 +14,9 @@ function element(tag, className, ...children) {
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const grouped = n => String(Math.round(n)).replace(/\B(?=(\d{3})+$)/g, ',');
 const counted = (n, noun) => `${grouped(n)} ${noun}${n === 1 ? '' : 's'}`;
-const percent = (part, whole) => (whole ? 100 * part / whole : 0).toFixed(2) + '%';
+// report rounds a tie, which at two places is an odd number of eighths, to the even digit.
+const twoPlaces = x => (Math.abs(8 * x % 2) === 1 ? Math.round(50 * x) / 50 : x).toFixed(2);
+const percent = (part, whole) => twoPlaces(whole ? 100 * part / whole : 0) + '%';
 const signedPercent = share => (share < 0 ? '' : '+') + percent(share, 1);
 
 function duration(nanoseconds, digits = 4) {
