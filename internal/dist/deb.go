@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
 
 	"github.com/sideband-perf/sideband/internal/command"
 )
@@ -74,21 +72,6 @@ func (f files) addCompletions(root *cobra.Command) error {
 	f["usr/share/bash-completion/completions/sideband"] = bash.Bytes()
 	f["usr/share/zsh/vendor-completions/_sideband"] = zsh.Bytes()
 	f["usr/share/fish/vendor_completions.d/sideband.fish"] = fish.Bytes()
-	return err
-}
-
-// addManual adds a page for cmd and for each command below it.
-func (f files) addManual(cmd *cobra.Command, version string) error {
-	cmd.DisableAutoGenTag = true
-	var page bytes.Buffer
-	packed := gzip.NewWriter(&page)
-	err := errors.Join(doc.GenMan(cmd, &doc.GenManHeader{Source: "sideband " + version, Manual: "Sideband Manual"}, packed), packed.Close())
-	f["usr/share/man/man1/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1.gz"] = page.Bytes()
-	for _, child := range cmd.Commands() {
-		if child.IsAvailableCommand() {
-			err = errors.Join(err, f.addManual(child, version))
-		}
-	}
 	return err
 }
 

@@ -41,7 +41,7 @@ func build(args []string) error {
 	if len(args) > 0 {
 		r.version = strings.TrimPrefix(args[0], "v")
 	}
-	// cobra dates its man pages by this, and dpkg-deb its files.
+	// dpkg-deb dates its files by this.
 	if err := errors.Join(os.Setenv("SOURCE_DATE_EPOCH", r.epoch), os.RemoveAll(out)); err != nil {
 		return err
 	}

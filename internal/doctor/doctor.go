@@ -71,7 +71,7 @@ func explain(status Status, message, otherwise string) Finding {
 	if fix == "" {
 		fix = otherwise
 	}
-	return Finding{Status: status, Why: why, Fix: strings.ReplaceAll(fix, "\n", " ")}
+	return Finding{Status: status, Why: strings.TrimSuffix(why, "."), Fix: strings.ReplaceAll(fix, "\n", " ")}
 }
 
 func outcome(err error, fix string) Finding {
@@ -136,7 +136,11 @@ func probes(kernel bool) Finding {
 	if kernel {
 		option = "CONFIG_KPROBE_EVENTS"
 	}
-	return outcome(err, "Use a kernel with "+option+" that is not locked down")
+	finding := outcome(err, "Use a kernel with "+option+" that is not locked down")
+	if os.Geteuid() != 0 && errors.Is(err, fs.ErrPermission) {
+		finding.Fix = useSudo // a tracefs that can be read serves only tracepoints
+	}
+	return finding
 }
 
 func sharedCounters() Finding {

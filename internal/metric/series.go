@@ -16,9 +16,6 @@ func (s *Series) Add(value float64) {
 	s.squares += delta * (value - s.mean)
 }
 
-// Len returns the number of values.
-func (s *Series) Len() int { return s.n }
-
 // Mean returns the average value.
 func (s *Series) Mean() float64 { return s.mean }
 

@@ -35,6 +35,9 @@ func agree(t *testing.T, prepare func(*exec.Cmd)) {
 		if f.Status != doctor.Works && (f.Why == "" || f.Fix == "") {
 			t.Errorf("%+v lacks a reason or a fix", f)
 		}
+		if f.Name == "uprobes" && strings.Contains(f.Fix, "mode=750") {
+			t.Errorf("%+v: to read tracefs is not enough", f)
+		}
 		if flags, ok := commands[f.Name]; ok {
 			result := run(append(strings.Fields("stat "+flags), sideband, "version")...)
 			if worked := result.Status == 0 && !strings.Contains(result.Stderr, "<not supported>"); worked != (f.Status != doctor.Unavailable) {

@@ -141,6 +141,14 @@ func (p *plan) chooseEvents() error {
 		}
 		p.specs = append(p.specs, specs...)
 	}
+	for _, spec := range p.specs {
+		if p.allUser && spec.Attr.Flags&record.FlagExcludeUser != 0 {
+			p.notice("--all-user overrides the modifier of %s: its samples are of user space.", spec.Name)
+		}
+		if p.allKernel && spec.Attr.Flags&record.FlagExcludeKernel != 0 {
+			p.notice("--all-kernel overrides the modifier of %s: its samples are of the kernel.", spec.Name)
+		}
+	}
 	if p.specs, err = sampling.Apply(p.specs); err != nil {
 		return err
 	}

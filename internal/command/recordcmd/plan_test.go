@@ -114,6 +114,14 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestOverriddenModifierIsAnnounced(t *testing.T) {
+	for flag, event := range map[string]string{"--all-user": "faults:k", "--all-kernel": "faults:u"} {
+		_, stderr, _ := planOf(t, "", flag+" -e cs,faults:u,faults:k")
+		contains(t, stderr, flag+" overrides the modifier of "+event)
+		check(t, "notices", 1, strings.Count(stderr, "overrides"))
+	}
+}
+
 func TestFrequencyIsClamped(t *testing.T) {
 	limit, err := maxFrequency()
 	must(t, err)
