@@ -121,13 +121,14 @@ func mergeUnits(all []Count) []int {
 		name, cgroup, unit string
 		program            uint32
 		turn               int
+		hasUnit            bool
 	}
 	turns, rows := make(map[key]int), make(map[key]int)
 	firsts := make([]int, len(all))
 	for i, c := range all {
 		onUnit := key{name: c.Spec.Name, cgroup: c.Spec.Cgroup, program: c.Program.ID, unit: c.Spec.PMU}
 		row := onUnit
-		row.unit, row.turn = "", turns[onUnit]
+		row.unit, row.hasUnit, row.turn = "", c.Spec.PMU != "", turns[onUnit]
 		turns[onUnit]++
 		if _, found := rows[row]; !found {
 			rows[row] = i

@@ -71,6 +71,7 @@ func TestTally(t *testing.T) {
 		"pools in numeric order":     {tallied(sockets, all{counted(a, each...), lacking}), "S2a=3 S2b=unsupported S10a=30 S10b=unsupported"},
 		"once for each package":      {tallied(whole, all{counted(record.Spec{Name: "a", PerPackage: true, Scale: 0.5}, each...)}), "a=5.5"},
 		"units merge, repeats don't": {tallied(whole, units), "a=3 a=30"},
+		"a namesake without a unit":  {tallied(whole, all{units[0], counted(a, reading{5, 100})}), "a=1 a=5"},
 		"no merge":                   {tallied(Rules{Places: whole.Places, NoMerge: true}, units[:2]), "a [m0]=1 a [m1]=2"},
 		"part of a sum is no sum":    {tallied(whole, all{units[0], failed}), "a=unknown, for a reason"},
 	} {

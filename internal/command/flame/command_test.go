@@ -94,6 +94,20 @@ func TestComparisonLeavesOutInlinedFrames(t *testing.T) {
 	}
 }
 
+// The recorder's notice to an ordinary user names this flag.
+func TestNoBPFEventReachesTheRecorder(t *testing.T) {
+	var got []string
+	cmd := newCommand(func(_ *cobra.Command, flags, _ []string) error {
+		got = flags
+		return errors.New("enough")
+	})
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetArgs([]string{"-o", os.DevNull, "--no-bpf-event", "app"})
+	if err := cmd.Execute(); !slices.Contains(got, "--no-bpf-event") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestKeepsTheCommandsStatus(t *testing.T) {
 	testenv.NeedRoot(t)
 	cmd := command(t, "-e", "page-faults", "-c", "1", "--save", "kept.data", "sh", "-c", "exit 3")

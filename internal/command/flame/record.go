@@ -34,6 +34,7 @@ func (o *options) registerRecording(f *pflag.FlagSet) {
 		})
 	}
 	f.BoolP("all-cpus", "a", false, "record every CPU")
+	f.Bool("no-bpf-event", false, "do not save BPF programs")
 	f.StringVar(&o.save, "save", "", "keep the recording in this `file`")
 }
 
@@ -42,6 +43,9 @@ func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err e
 	f := cmd.Flags()
 	if all, _ := f.GetBool("all-cpus"); all {
 		o.recordFlags, records = append(o.recordFlags, "--all-cpus"), true
+	}
+	if without, _ := f.GetBool("no-bpf-event"); without {
+		o.recordFlags = append(o.recordFlags, "--no-bpf-event")
 	}
 	for _, name := range []string{"pid", "tid", "cpu"} {
 		if flag := f.Lookup(name); flag.Changed && !f.Changed("input") {

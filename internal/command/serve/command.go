@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -115,17 +116,17 @@ func parseEvents(lists []string) ([]record.Spec, error) {
 	if err != nil {
 		return nil, cli.Usagef("%w", err)
 	}
-	seen := map[[2]string]bool{}
+	units := map[string][]string{} // by name; one event on several units is one series
 	for i := range specs {
 		spec := &specs[i]
-		key := [2]string{spec.Name, spec.PMU}
+		earlier := units[spec.Name]
 		switch {
 		case spec.Tool != record.ToolNone || spec.Snapshot:
 			return nil, cli.Usagef("cannot serve %s: it is not a running count of the kernel's", spec.Name)
-		case seen[key]:
+		case slices.ContainsFunc(earlier, func(unit string) bool { return unit == spec.PMU || unit == "" || spec.PMU == "" }):
 			return nil, cli.Usagef("%s is listed twice, and each series needs a name of its own", spec.Name)
 		}
-		seen[key] = true
+		units[spec.Name] = append(earlier, spec.PMU)
 		// A period would throttle the count.
 		spec.Attr.SamplePeriod, spec.Attr.SampleType, spec.Attr.Flags = 0, 0, spec.Attr.Flags&^record.FlagFreq
 	}

@@ -127,15 +127,16 @@ func TestRefusals(t *testing.T) {
 	testenv.NeedHost(t)
 	dir := t.TempDir()
 	for args, want := range map[string]string{
-		"-e cs,cs":                    "listed twice",
-		"-e duration_time":            "not a running count",
-		"--max-cgroups 0":             "takes 1 to",
-		"--for-each-cgroup=":          "names no cgroup",
-		"--profile-pid 1":             "needs --profile",
-		"--profile --profile-pid 0":   "names no process",
-		"--profile --profile-cgroup=": "names no cgroup",
-		"--web.listen-address=":       "expected HOST:PORT",
-		"--web.config.file=":          "names no file",
+		"-e cs,cs":                         "listed twice",
+		"-e duration_time":                 "not a running count",
+		"--max-cgroups 0":                  "takes 1 to",
+		"--for-each-cgroup=":               "names no cgroup",
+		"--profile-pid 1":                  "needs --profile",
+		"--profile --profile-pid 0":        "names no process",
+		"--profile --profile-cgroup=":      "names no cgroup",
+		"--web.listen-address=":            "expected HOST:PORT",
+		"--web.config.file=":               "names no file",
+		"-e cs,software/config=2,name=cs/": "listed twice",
 		"--web.config.file=" + write(t, dir, "typo.yml", "basic_auth_user: {}\n"):               "basic_auth_user",
 		"--web.config.file=" + write(t, dir, "half.yml", "tls_server_config: {cert_file: c}\n"): "key",
 	} {
