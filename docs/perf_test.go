@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "rewrite the tables of perf.md")
 // page of each command says how.
 var different = map[string]string{
 	"diff":   "sort compute",
-	"record": "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all",
+	"record": "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
 	"report": "sort call-graph dsos symbols max-stack field-separator",
 	"script": "fields max-stack show-round-events",
 	"stat":   "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
