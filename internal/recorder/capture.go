@@ -39,7 +39,7 @@ func (r *Recorder) startCapture() {
 	})
 	if err != nil {
 		r.account.BPF = &BPFAccount{Refused: err}
-		r.notice("%v. Recording without them; --no-bpf-event does so quietly.", err)
+		r.notice("%v. Recording without them.", err)
 		return
 	}
 	r.watcher = watcher
