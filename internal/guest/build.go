@@ -113,7 +113,7 @@ func (p testPackage) touchesKernel() bool {
 	if slices.ContainsFunc(p.Deps, func(dep string) bool { return strings.HasSuffix(dep, "/sideband/internal/sys") }) {
 		return true
 	}
-	asks := regexp.MustCompile(`testenv\.(Need(Guest|Root|Fentry|HardwareCounters|NUMA)|InGuest|Mounts|Sideband|Program)\(`)
+	asks := regexp.MustCompile(`testenv\.(Need(Guest|Fentry|HardwareCounters|NUMA)|InGuest|Mounts|Sideband|Program)\(`)
 	return slices.ContainsFunc(slices.Concat(p.TestGoFiles, p.XTestGoFiles), func(name string) bool {
 		source, err := os.ReadFile(filepath.Join(p.Dir, name))
 		return err != nil || asks.Match(source)
