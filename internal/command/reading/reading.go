@@ -118,9 +118,10 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 		options.Depth, options.Inline = 1, false
 	}
 	replay := session.New(r, options)
-	var tally aggregate.Tally
-	var moments []aggregate.Moment
-	if err := f.Read(cmd, r, replay, counter(replay, &tally, &moments, needs, &filters, times)); err != nil {
+	feed := aggregate.NewFeed(needs.Moments)
+	err = f.Read(cmd, r, replay, counter(replay, feed, needs, &filters, times))
+	tally, moments := feed.Finish()
+	if err != nil {
 		return nil, errors.Join(err, replay.Close())
 	}
 	WarnOfGaps(cmd, r, replay)
@@ -134,13 +135,13 @@ func (f *Flags) Load(cmd *cobra.Command, r *perfdata.Reader, needs Needs) (*Prof
 	default:
 		cli.Noticef(cmd, "%s has no samples", f.Input.Name(cmd))
 	}
-	profile := replay.Profile(&tally, lines)
+	profile := replay.Profile(tally, lines)
 	return &Profile{profile, replay, moments, WarnOfStacks(cmd, r, replay), filters}, nil
 }
 
-// counter returns a function that adds a sample to tally, with only as much of its
+// counter returns a function that adds a sample to feed, with only as much of its
 // context as the keys and filters need.
-func counter(replay *session.Session, tally *aggregate.Tally, moments *[]aggregate.Moment, needs Needs, f *filters, times timerange.Ranges) func(*session.Sample) {
+func counter(replay *session.Session, feed *aggregate.Feed, needs Needs, f *filters, times timerange.Ranges) func(*session.Sample) {
 	comm := needs.has(aggregate.Comm) || len(f.comms) > 0
 	thread := needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.needThreads()
 	cpu, cpus := needs.has(aggregate.CPU), f.cpus
@@ -158,13 +159,7 @@ func counter(replay *session.Session, tally *aggregate.Tally, moments *[]aggrega
 		if cpu {
 			context.CPU = sample.CPU
 		}
-		cell := tally.Add(context, replay.Stack(sample), sample.Period)
-		if needs.Moments {
-			if len(*moments) == cap(*moments) {
-				*moments = slices.Grow(*moments, len(*moments)) // append's 25% steps copy too often
-			}
-			*moments = append(*moments, aggregate.Moment{Time: sample.Time, Period: sample.Period, Cell: cell})
-		}
+		feed.Add(context, replay.Stack(sample), sample.Time, sample.Period)
 	}
 }
 
