@@ -13,7 +13,7 @@ func (b *bench) flame() error {
 	if err != nil {
 		return err
 	}
-	costs, err := b.medians(3, []string{b.perf, "script", "-i", name}, []string{b.sideband, "flame", "-i", name})
+	costs, err := b.medians(7, []string{b.perf, "script", "-i", name}, []string{b.sideband, "flame", "-i", name})
 	if err != nil {
 		return err
 	}

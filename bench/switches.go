@@ -2,8 +2,8 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,38 +23,33 @@ func (b *bench) switches() error {
 	if listed, err := output(b.command(b.sideband, "list", "hw")); err != nil || !strings.Contains(listed, event) {
 		event = "cpu-clock"
 	}
-	fastest := func(users int, flags string) (float64, error) {
+	once := func(users int, flags string) (float64, error) {
 		// Shared counters are pinned in a bpffs that only this run can see.
 		line := "mount -t bpf bpf /sys/fs/bpf && exec " + strings.Repeat(`"$0" stat -o /dev/null -e `+event+" "+flags+" -- ", users) + `"$1"`
-		best := math.Inf(1)
-		for range 5 {
-			out, err := output(b.command("unshare", "-m", "sh", "-c", line, b.sideband, workload))
-			if err != nil {
-				return 0, err
-			}
-			ns, err := strconv.ParseFloat(strings.TrimSpace(out), 64)
-			if err != nil {
-				return 0, err
-			}
-			best = min(best, ns)
+		out, err := output(b.command("unshare", "-m", "sh", "-c", line, b.sideband, workload))
+		if err != nil {
+			return 0, err
 		}
-		return best, nil
+		return strconv.ParseFloat(strings.TrimSpace(out), 64)
 	}
-	base, err := fastest(0, "")
-	if err != nil {
-		return err
+	// The cases take turns, so that a noisy spell falls on all alike.
+	counts := []int{0, 1, 4, 16}
+	times := make([][2][]float64, len(counts))
+	for range 7 {
+		for i, users := range counts {
+			for j, flags := range []string{"", "--bpf-counters=require"} {
+				ns, err := once(users, flags)
+				if err != nil {
+					return err
+				}
+				times[i][j] = append(times[i][j], ns)
+			}
+		}
 	}
+	base := slices.Min(slices.Concat(times[0][:]...))
 	fmt.Printf("\n%-42s %21s %21s\n", fmt.Sprintf("Added to a switch of %.0f ns by %s", base, event), "plain", "shared")
-	for _, users := range []int{1, 4, 16} {
-		fmt.Printf("  %-40s", fmt.Sprintf("%d counting", users))
-		for _, flags := range []string{"", "--bpf-counters=require"} {
-			ns, err := fastest(users, flags)
-			if err != nil {
-				return err
-			}
-			fmt.Printf(" %+18.0f ns", ns-base)
-		}
-		fmt.Println()
+	for i := 1; i < len(counts); i++ {
+		fmt.Printf("  %-40s %+18.0f ns %+18.0f ns\n", fmt.Sprintf("%d counting", counts[i]), slices.Min(times[i][0])-base, slices.Min(times[i][1])-base)
 	}
 	return nil
 }

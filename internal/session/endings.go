@@ -36,7 +36,9 @@ func (s *Session) noteEnding(id stack.ID, sample *Sample) {
 		e.walked = append(e.walked, walked{})
 	}
 	e.walked[id].samples++
-	if limit := cmp.Or(s.source.Layout().Attrs()[sample.Event].SampleMaxStack, kernelDepth); len(s.Stacks.Stack(id)) == int(limit) {
+	// The chain's length is at hand, and nearly always spares the look at the stack's.
+	limit := int(cmp.Or(s.source.Layout().Attrs()[sample.Event].SampleMaxStack, kernelDepth))
+	if len(sample.Callchain)+1 >= limit && len(s.Stacks.Stack(id)) == limit {
 		e.walked[id].atLimit++
 	}
 }
