@@ -4,7 +4,7 @@ package stack
 func (t *Table) Subset(ids []ID) (*Table, []ID) {
 	subset := *t
 	subset.locations, subset.byLocation, subset.recent = nil, map[Location]LocationID{}, new([1 << recentBits]recentAddress)
-	subset.frames, subset.ends, subset.slots, subset.scratch = nil, nil, make([]slot, 1<<10), nil
+	subset.frames, subset.ends, subset.slots, subset.alone, subset.scratch = nil, nil, make([]slot, 1<<10), nil, nil
 	moved, renumbered := make([]LocationID, len(t.locations)), make([]ID, len(ids)) // moved is plus one
 	var stack []LocationID
 	for i, id := range ids {

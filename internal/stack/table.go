@@ -39,6 +39,7 @@ type Table struct {
 	frames  []LocationID // all stacks, end to end
 	ends    []int        // of each stack in frames
 	slots   []slot       // open addressing; the length is a power of two
+	alone   []ID         // by location: the id, plus one, of the stack that holds only it
 	scratch []LocationID
 }
 
@@ -139,7 +140,18 @@ func (t *Table) Intern(user *machine.Space, s *record.Sample, depth int) ID {
 		isReturn, first = true, false
 	}
 	t.scratch = stack
-	return t.intern(stack)
+	if len(stack) > 1 {
+		return t.intern(stack)
+	}
+	// A flat profile has only these, and a small array spares it three cache misses a sample.
+	leaf := stack[0]
+	for int(leaf) >= len(t.alone) {
+		t.alone = append(t.alone, 0)
+	}
+	if t.alone[leaf] == 0 {
+		t.alone[leaf] = t.intern(stack) + 1
+	}
+	return t.alone[leaf] - 1
 }
 
 // ContextMode returns the mode of the addresses that follow a call chain's marker.
