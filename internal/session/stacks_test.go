@@ -283,7 +283,9 @@ func TestUnwindingWhileRecording(t *testing.T) {
 func TestPerfsStackDumps(t *testing.T) {
 	program, dir := compileChain(t, "chain.c"), t.TempDir()
 	t.Setenv("HOME", dir)
-	testenv.Run(t, testenv.Tool(t, "perf"), "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-o", dir+"/perf.data", program, "120", "signal")
+	// Recent kernels refuse an ordinary user the kernel chains that perf 6.1 asks for even with :u.
+	testenv.Run(t, testenv.Tool(t, "perf"), "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "--call-graph", "dwarf", "--user-callchains",
+		"-o", dir+"/perf.data", program, "120", "signal")
 	traces, _ := readStacks(t, dir+"/perf.data")
 	expect(t, during(traces, "inner"), fromStart+`interrupted;.*;handler;`+theChain, unwind.Whole)
 }

@@ -63,6 +63,7 @@ func TestPerfReadsTracepointsAndLoss(t *testing.T) {
 // Perf puts metadata on its first event, gives ids only to several, and reads no times.
 func TestAttrsAgreeWithPerfs(t *testing.T) {
 	perf := testenv.Tool(t, "perf")
+	testenv.NeedRoot(t) // recent kernels refuse perf 6.1's -g to an ordinary user
 	merged := func(r *recording) record.Attr {
 		a := r.events[0].Attr
 		for _, e := range r.events[1:] {
