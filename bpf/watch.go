@@ -35,6 +35,9 @@ type WatchOptions struct {
 	Clock *int32
 	// Lookup chooses [MethodLookup] even where the kernel allows fentry.
 	Lookup bool
+	// MaxMissed, if positive, is the most programs that [Account.Missed] lists. It bounds
+	// the memory of a watcher that runs without end.
+	MaxMissed int
 }
 
 // Method is the way in which a [Watcher] captures a program that is loaded while it watches.
@@ -59,7 +62,8 @@ func (m Method) String() string {
 }
 
 // Account says what became of the programs that were there when a [Watcher] started or were
-// loaded since, apart from its own. Captured plus the length of Missed equals Loaded.
+// loaded since, apart from its own. Those that were not captured are all in Missed, unless
+// [WatchOptions.MaxMissed] cut that short.
 type Account struct {
 	Loaded, Captured int
 	Missed           []Missed // in the order of their ids
@@ -157,7 +161,6 @@ func (w *Watcher) Account() Account {
 	account.Missed = slices.Clone(account.Missed)
 	w.mu.Unlock()
 	slices.SortFunc(account.Missed, func(a, b Missed) int { return int(a.ID) - int(b.ID) })
-	account.Loaded = account.Captured + len(account.Missed)
 	account.LostKnown = true
 	for _, l := range w.listeners {
 		lost, known := l.sideBand.Lost()

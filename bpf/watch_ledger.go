@@ -180,6 +180,7 @@ func (l *ledger) keep(p record.BPFProgram, types []byte) {
 		return
 	}
 	l.settled.add(p.ID)
+	l.account.Loaded++
 	l.account.Captured++
 	if l.lacksTypes(p) {
 		l.types.add(p.BTFID)
@@ -192,5 +193,8 @@ func (l *ledger) keep(p record.BPFProgram, types []byte) {
 
 func (l *ledger) miss(id uint32, name, reason string) {
 	l.settled.add(id)
-	l.account.Missed = append(l.account.Missed, Missed{ID: id, Name: name, Reason: reason})
+	l.account.Loaded++
+	if limit := l.options.MaxMissed; limit <= 0 || len(l.account.Missed) < limit {
+		l.account.Missed = append(l.account.Missed, Missed{ID: id, Name: name, Reason: reason})
+	}
 }

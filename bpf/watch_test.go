@@ -400,6 +400,21 @@ func TestWatcherCapturesLargePrograms(t *testing.T) {
 	}
 }
 
+func TestWatcherCountsMoreThanItLists(t *testing.T) {
+	testenv.NeedHost(t) // slow under emulation
+	program := bpfload(t)
+	h := startHaul(t, bpf.WatchOptions{Lookup: true, MaxMissed: 3})
+	h.pause.Lock()
+	r := testenv.Try(t, exec.Command(program, "-plain", "-n", "6000"))
+	h.pause.Unlock()
+	if err := h.Close(); err != nil || r.Status != 0 {
+		t.Fatal(err, r.Stderr)
+	}
+	if a := h.Account(); len(a.Missed) != 3 || a.Loaded < 6000 || a.Loaded-a.Captured <= 3 {
+		t.Errorf("%d loaded, %d captured and %d listed as missed", a.Loaded, a.Captured, len(a.Missed))
+	}
+}
+
 // With the handlers stalled, the queue fills and then the rings. Even the programs of which no record came are counted.
 func TestWatcherAccountsForOverflow(t *testing.T) {
 	eachWatchMethod(t, func(t *testing.T, options bpf.WatchOptions) {

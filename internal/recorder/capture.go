@@ -36,6 +36,7 @@ func (r *Recorder) startCapture() {
 				deliver(func() error { return r.describeCode(rec) })
 			}
 		},
+		MaxMissed: r.options.MaxMissedBPF,
 	})
 	if err != nil {
 		r.account.BPF = &BPFAccount{Refused: err}
@@ -64,4 +65,14 @@ func (r *Recorder) finishCapture() error {
 
 func (r *Recorder) captureAccount() *BPFAccount {
 	return &BPFAccount{Account: r.watcher.Account(), Method: r.watcher.Method(), Fallback: r.watcher.Fallback()}
+}
+
+// MissedSoFar returns how many BPF programs could not be captured. Once the recorder
+// has started, any goroutine may call it.
+func (r *Recorder) MissedSoFar() int {
+	if r.watcher == nil {
+		return 0
+	}
+	account := r.watcher.Account()
+	return account.Loaded - account.Captured
 }

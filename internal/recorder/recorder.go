@@ -52,6 +52,7 @@ type Options struct {
 	Cgroups      string // describe the cgroups of the hierarchy that is mounted here
 	NoBuildIDs   bool
 	NoBPF        bool
+	MaxMissedBPF int // as [bpf.WatchOptions.MaxMissed]
 
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool

@@ -13,6 +13,7 @@ import (
 func Open(parent *cobra.Command, flags []string) (r *recorder.Recorder, err error) {
 	cmd := newCommand(func(p *plan) (err error) {
 		if !p.noBPF {
+			p.options.MaxMissedBPF = 1 // a run without end shows only their number
 			favourLookups()
 			debug.SetGCPercent(100) // unlike record's, the reader's heap is large
 		}

@@ -166,6 +166,9 @@ func (s *sampler) status() (text string, lossy bool) {
 	if account.Metadata.N > 0 {
 		causes = append(causes, losses.Metadata(account.Metadata))
 	}
+	if missed := s.recorder.MissedSoFar(); missed > 0 {
+		causes = append(causes, fmt.Sprintf("BPF programs missed: %d", missed))
+	}
 	if sum.Lost.N == 0 {
 		parts = append(parts, "lost "+losses.Figure(sum.Lost))
 	}

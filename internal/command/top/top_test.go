@@ -2,6 +2,8 @@ package top_test
 
 import (
 	"bufio"
+	"errors"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -9,11 +11,18 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/testenv"
 )
 
 // watch runs top --stdio until it has printed a line that matches, and then interrupts it.
 func watch(t *testing.T, pattern string, args ...string) string {
+	t.Helper()
+	return watchAfter(t, func(*os.Process) {}, pattern, args...)
+}
+
+// watchAfter is watch, and calls started once top has printed its first line.
+func watchAfter(t *testing.T, started func(top *os.Process), pattern string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(testenv.Sideband(t), append([]string{"top", "--stdio", "-e", "cpu-clock", "-F", "200", "-d", "0.2"}, args...)...)
 	var printed, stderr strings.Builder
@@ -30,6 +39,9 @@ func watch(t *testing.T, pattern string, args ...string) string {
 	for n := 0; !found && n < enough && lines.Scan(); n++ {
 		printed.WriteString(lines.Text() + "\n")
 		found = wanted.MatchString(lines.Text())
+		if n == 0 {
+			started(cmd.Process)
+		}
 	}
 	_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
 	if _ = cmd.Wait(); !found {
@@ -77,4 +89,26 @@ func TestOwnLoss(t *testing.T) {
 	testenv.NeedRoot(t)
 	// One such sample all but fills the ring.
 	watch(t, `lost (at least )?[1-9].*raise -m`, "-p", spin(t), "-m", "1", "-F", "20000", "--call-graph", "dwarf,3072")
+}
+
+func TestMissedPrograms(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	load := testenv.Program(t, "internal/testprog/bpfload")
+	watcher, err := bpf.Watch(bpf.WatchOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer watcher.Close()
+	want := `; BPF programs missed: \d{3}`
+	if watcher.Method() == bpf.MethodFentry {
+		want = `; lost 0$` // the kernel copies them while top is stopped
+	}
+	watchAfter(t, func(top *os.Process) {
+		stopped := top.Signal(syscall.SIGSTOP)
+		r := testenv.Try(t, exec.Command(load, "-plain", "-n", "200"))
+		if err := errors.Join(stopped, top.Signal(syscall.SIGCONT)); err != nil || r.Status != 0 {
+			t.Error(err, r.Stderr)
+		}
+	}, want, "-p", spin(t))
 }
