@@ -88,8 +88,9 @@ func TestFirefoxTimesAreCPUTime(t *testing.T) {
 	testenv.NeedHost(t)
 	// A thread that runs for a quarter of each millisecond.
 	path := testprofile.Write(t, []testprofile.Hit{{Comm: "dozy", Stack: []string{"main"}, Samples: 9, Period: 250_000}})
-	if got := testenv.Run(t, testenv.Sideband(t), "convert", "-i", path, "--to", "firefox").Stdout; !strings.Contains(got, `"interval":0.25,`) {
-		t.Errorf("a sample should stand for 0.25 ms: %.200s", got)
+	got := testenv.Run(t, testenv.Sideband(t), "convert", "-i", path, "--to", "firefox").Stdout
+	if !strings.Contains(got, `"interval":0.25,`) || !strings.Contains(got, `"threadCPUDelta":"ns"`) || strings.Count(got, ",0,250000]") != 9 {
+		t.Errorf("a sample should stand for 0.25 ms: %s", got)
 	}
 }
 

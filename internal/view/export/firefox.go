@@ -35,6 +35,14 @@ type geckoMeta struct {
 	Presymbolicated bool            `json:"presymbolicated"`
 	Categories      []geckoCategory `json:"categories"`
 	MarkerSchema    [0]int          `json:"markerSchema"`
+	SampleUnits     *geckoUnits     `json:"sampleUnits,omitempty"`
+}
+
+// Without units, the profiler takes the samples to have no CPU time.
+type geckoUnits struct {
+	Time       string `json:"time"`
+	EventDelay string `json:"eventDelay"`
+	CPU        string `json:"threadCPUDelta"`
 }
 
 type geckoCategory struct {
@@ -85,7 +93,7 @@ type Recording struct {
 	Title string
 	Epoch uint64 // added to a sample's time, it gives nanoseconds since 1970; 0 if unknown
 	// Interval is the nanoseconds that a sample stands for, by which the profiler turns counts
-	// into times. If it is 0, the median gap between a thread's samples serves.
+	// into times. It is 0 unless the event is a clock; the median gap between a thread's samples then serves.
 	Interval float64
 }
 
@@ -116,10 +124,14 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 			gaps = append(gaps, m.Time-t.previous)
 		}
 		t.previous = m.Time
-		t.Samples.add(strconv.Itoa(t.stack(&paths, ends[m.Cell])), strconv.FormatFloat(float64(m.Time-moments[0].Time)/millisecond, 'f', -1, 64), "0")
+		at, cpu := strconv.FormatFloat(float64(m.Time-moments[0].Time)/millisecond, 'f', -1, 64), "null"
+		if r.Interval > 0 {
+			cpu = strconv.FormatUint(m.Period, 10)
+		}
+		t.Samples.add(strconv.Itoa(t.stack(&paths, ends[m.Cell])), at, "0", cpu)
 	}
 	if r.Interval > 0 {
-		out.Meta.Interval = r.Interval / millisecond
+		out.Meta.Interval, out.Meta.SampleUnits = r.Interval/millisecond, &geckoUnits{Time: "ms", EventDelay: "ms", CPU: "ns"}
 	} else if slices.Sort(gaps); len(gaps) > 0 {
 		out.Meta.Interval = float64(gaps[len(gaps)/2]) / millisecond
 	}
@@ -133,7 +145,7 @@ func newThread(t *machine.Thread) *geckoThread {
 	return &geckoThread{
 		Name: safe.Text(t.Comm), ProcessName: safe.Text(t.Process.Comm), ProcessType: "default", PID: t.PID, TID: t.TID,
 		Markers: newTable("name startTime endTime phase category data"),
-		Samples: newTable("stack time eventDelay"),
+		Samples: newTable("stack time eventDelay threadCPUDelta"),
 		Frames:  newTable("location relevantForJS innerWindowID implementation optimizations line column category subcategory"),
 		Stacks:  newTable("prefix frame"),
 		frames:  map[int32]int{}, stacks: map[int32]int{},
