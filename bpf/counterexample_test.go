@@ -104,3 +104,28 @@ func ExampleOpenCost() {
 		fmt.Println(counter.Spec().Name, count.Value, err)
 	}
 }
+
+// Count cgroups that come and go, on one shared counter.
+func ExampleOpenRoster() {
+	specs, err := pmu.System().Parse("cpu-clock")
+	if err != nil {
+		log.Fatal(err)
+	}
+	roster, err := bpf.OpenRoster(specs[0], 100, bpf.SharedOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer roster.Close()
+
+	if err := errors.Join(roster.Add("system.slice"), roster.Add("user.slice")); err != nil {
+		log.Fatal(err)
+	}
+	time.Sleep(time.Second)
+	counts, err := roster.Read()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for cgroup, count := range counts {
+		fmt.Println(cgroup, time.Duration(count.Value))
+	}
+}

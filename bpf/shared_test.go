@@ -66,7 +66,8 @@ func TestSharedContextSwitches(t *testing.T) {
 	target, spec := perf.Target{Threads: perf.NewThreads(p.pid())}, softwareSpec("cs", record.SoftwareContextSwitches)
 	shared, plain := sharedCounter(t, target, spec, bpf.SharedOptions{}), plainCounter(t, target, spec, perf.Options{})
 	whileEnabled(t, func() { p.do("sleep", 500) }, plain, shared)
-	if got, want := countOf(t, shared).Value, countOf(t, plain).Value; got == 0 || got > want || got+5 < want {
+	// A shared counter has the switches in, so it is one ahead if the thread has yet to sleep again.
+	if got, want := countOf(t, shared).Value, countOf(t, plain).Value; got == 0 || got > want+1 || got+5 < want {
 		t.Errorf("got %d switches, want %d", got, want)
 	}
 }
