@@ -25,7 +25,7 @@ var errNoBoot = errors.New("the kernel did not boot")
 // test runs g's share of the tests, or the shell command.
 func (g guest) test(ctx context.Context, b *builder, o options) error {
 	packages := slices.DeleteFunc(slices.Clone(b.packages), func(p testPackage) bool {
-		return g.onlyBPF && len(o.packages) == 0 && !p.usesBPF()
+		return g.only != nil && len(o.packages) == 0 && !slices.Contains(g.only, path.Base(p.ImportPath))
 	})
 	s, err := fetch(ctx, g)
 	if err != nil {

@@ -105,8 +105,6 @@ func listPackages(ctx context.Context, o options) ([]testPackage, error) {
 	return packages, nil
 }
 
-func (p testPackage) usesBPF() bool { return slices.Contains(p.Deps, "github.com/cilium/ebpf") }
-
 // touchesKernel reports whether the package makes our system calls, or its tests
 // run our programs or ask for something that only a guest may have.
 func (p testPackage) touchesKernel() bool {

@@ -17,8 +17,8 @@ type guest struct {
 	prefer string // the release to take while Debian has it; otherwise the newest
 
 	optional bool // Debian may have retired the whole series
-	onlyBPF  bool // only the packages that use BPF run here
 	numa     bool
+	only     []string // the packages that run here, by their last names, if not all do
 }
 
 // The slowest guest comes first, so that the others run beside it.
@@ -28,7 +28,8 @@ var allGuests = []guest{
 	{name: "6.12", arch: "amd64", suite: "bookworm", series: "6.12.", prefer: "6.12.121+deb12"},
 	{name: "5.10", arch: "amd64", suite: "bullseye", series: "5.10.0-", optional: true},
 	// This release offers no program bpf_perf_event_read_value, which tests the fallbacks.
-	{name: "6.12.122", arch: "amd64", suite: "bookworm", series: "6.12.122+", optional: true, onlyBPF: true},
+	{name: "6.12.122", arch: "amd64", suite: "bookworm", series: "6.12.122+", optional: true,
+		only: []string{"bpf", "meter", "counting", "stat", "serve", "doctorcmd"}},
 }
 
 func guestNames() string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -154,6 +155,7 @@ func (s *system) round() {
 }
 
 func TestEachFileNamesItsSamplesAsTheWholeDoes(t *testing.T) {
+	testenv.NeedHost(t) // slow under emulation, and the kernel has no part in it
 	for _, window := range []int{0, 1000} {
 		s := &system{Rand: rand.New(rand.NewPCG(1, 2)), layout: record.NewLayout(binary.NativeEndian), tick: 1, pids: []int32{1}}
 		fields := record.SampleIdentifier | record.SampleIP | record.SampleTID | record.SampleTime

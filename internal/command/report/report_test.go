@@ -218,6 +218,7 @@ func TestBadFlags(t *testing.T) {
 }
 
 func TestHeapFollowsStacksNotSamples(t *testing.T) {
+	testenv.NeedHost(t) // slow under emulation, and the kernel has no part in it
 	allocated := func(repeat int) uint64 {
 		path := recording(t, repeat, known)
 		var before, after runtime.MemStats
