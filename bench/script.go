@@ -50,7 +50,7 @@ func (b *bench) script() error {
 	}
 	return b.race("Script",
 		race{name: fmt.Sprintf("%d call chains, --no-inline", samples), args: "script --no-inline -i " + chains, runs: 5, faster: 5},
-		race{name: fmt.Sprintf("%d DWARF samples of C", cSamples), args: "script -i " + c, runs: 3, faster: 8},
+		race{name: fmt.Sprintf("%d DWARF samples of C", cSamples), args: "script -i " + c, runs: 11, faster: 8},
 		race{name: fmt.Sprintf("%d DWARF samples of inlined C++", cxxSamples), args: "script -i " + cxx, runs: 3, faster: 10},
 	)
 }

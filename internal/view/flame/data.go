@@ -24,7 +24,9 @@ type data struct {
 	Classes varints          `json:"classes"`
 	Code    map[int]*listing `json:"code"`
 
-	Steps varints `json:"steps"` // the distance back to the caller, and the function; step 0 is the root, and left out
+	// Their number, and then each but the root, which is step 0: twice its function, plus one
+	// if the distance back to its caller follows. Most callers are the step before.
+	Steps varints `json:"steps"`
 	Cells varints `json:"cells"` // step, event and thread
 	// For each slice of time, and then for the baseline: a count, and so many of cell, samples and period.
 	Hits       varints `json:"hits"`
@@ -61,16 +63,25 @@ func (p *Page) data() *data {
 			d.Hits.add(uint64(cell), p.Baseline.Cells[i].Samples, p.Baseline.Cells[i].Period)
 		}
 	}
-	d.Steps = slices.Grow(d.Steps, 4*len(d.paths.Steps))
-	for i, step := range d.paths.Steps {
-		d.Steps.add(uint64(i-int(step.Caller)), uint64(step.Function))
-	}
+	d.addSteps()
 	for _, f := range d.paths.Functions {
 		d.Names, d.Objects = append(d.Names, safe.Text(f.Name)), append(d.Objects, safe.Text(f.Object))
 		d.Classes.add(uint64(f.Class))
 	}
 	d.Code = p.listings(<-code, d.paths.Functions)
 	return d
+}
+
+func (d *data) addSteps() {
+	d.Steps = slices.Grow(d.Steps, 3*len(d.paths.Steps))
+	d.Steps.add(uint64(len(d.paths.Steps) + 1))
+	for i, step := range d.paths.Steps {
+		if distance := uint64(i - int(step.Caller)); distance == 1 {
+			d.Steps.add(2 * uint64(step.Function))
+		} else {
+			d.Steps.add(2*uint64(step.Function)+1, distance)
+		}
+	}
 }
 
 // addCells returns the page's cell for each of a profile's. Those that differ only in

@@ -14,10 +14,17 @@ function shadeOf(name) {
   return hash % SHADES;
 }
 
+// A colour as one pixel of an ImageData. It is not read back from a canvas, which some browsers scramble.
+function pixelOf(colour, context) {
+  context.fillStyle = colour;
+  const bytes = context.fillStyle.match(/\w\w/g).map(hex => parseInt(hex, 16));
+  return new Uint32Array(Uint8Array.of(...bytes, 255).buffer)[0];
+}
+
 class Graph {
   // The listener has point(frame, x, y), zoomed(frame) and open(frame).
   constructor(profile, listener) {
-    Object.assign(this, {profile, listener, scrolled: 0, canvas: byId('graph'), scroller: byId('scroller')});
+    Object.assign(this, {profile, listener, scrolled: 0, canvas: byId('graph'), scroller: byId('scroller'), strips: new OffscreenCanvas(1, 1)});
     this.shades = profile.names.map(shadeOf);
     this.listen();
   }
@@ -33,7 +40,7 @@ class Graph {
       this.scrolled = this.tree.inverted ? 0 : this.height - scroller.scrollTop - scroller.clientHeight;
       this.redraw();
     });
-    new ResizeObserver(() => this.resize()).observe(scroller);
+    new ResizeObserver(() => this.size !== `${scroller.clientWidth} ${scroller.clientHeight}` && this.resize()).observe(scroller);
     const inwards = () => this.move(this.cursor.parent);
     const outwards = () => this.move(this.neighbours(this.cursor).reduce((a, b) => a?.width >= b.width ? a : b, undefined));
     onKeys(canvas, {
@@ -65,9 +72,10 @@ class Graph {
   }
 
   retheme() {
+    const context = this.strips.getContext('2d');
     const ramp = (name, vary) => {
       const [hue, saturation, lightness] = themed(name).split(' ').map(Number);
-      return Array.from({length: SHADES}, (_, shade) => vary(hue, saturation, lightness, shade)).map(([h, s, l]) => `hsl(${h} ${s}% ${l}%)`);
+      return Array.from({length: SHADES}, (_, shade) => vary(hue, saturation, lightness, shade)).map(([h, s, l]) => pixelOf(`hsl(${h} ${s}% ${l}%)`, context));
     };
     const byName = (h, s, l, shade) => [h + 2 * (shade - 2), s, l + 1.5 * (shade - 2)];
     const pale = Number(themed('noise').split(' ')[2]);
@@ -97,6 +105,7 @@ class Graph {
     this.canvas.style.height = `${scroller.clientHeight}px`;
     byId('spacer').style.height = `${this.height}px`;
     if (!this.tree.inverted) scroller.scrollTop = this.height - scroller.clientHeight - this.scrolled;
+    this.size = `${scroller.clientWidth} ${scroller.clientHeight}`;
     this.redraw();
   }
 
@@ -187,18 +196,34 @@ class Graph {
     else this.motion = null;
   }
 
+  // Paints the frames in view, and returns the boxes of those that have more to show than a colour.
+  // A row is a strip one pixel high, which is stretched: a rectangle for each frame takes far longer.
   // Edges fall on whole pixels. So frames thinner than one are not all lost: each pixel shows one of them.
-  boxes() {
-    const {tree, view} = this, width = this.canvas.clientWidth, scroll = this.scroller.scrollTop;
+  paint(context, cursor) {
+    const {tree, view, strips} = this, width = this.canvas.clientWidth, scroll = this.scroller.scrollTop;
     const depths = [this.depthAt(0), this.depthAt(this.canvas.clientHeight)];
-    const shallowest = Math.min(...depths), deepest = Math.max(...depths);
+    const shallowest = Math.max(0, Math.min(...depths)), deepest = Math.max(shallowest, ...depths), rows = deepest - shallowest + 1;
+    if (!width) return [];
+    const image = new ImageData(width, rows), pixels = new Uint32Array(image.data.buffer);
     const edge = position => clamp(Math.round((position - view.start) * width / view.width), 0, width);
     const boxes = [], waiting = [tree.root];
     while (waiting.length) {
-      const frame = waiting.pop(), x = edge(frame.start), w = edge(frame.start + frame.width) - x;
-      if (!(w > 0)) continue;
-      if (frame.depth >= shallowest) boxes.push({frame, x, y: this.top(frame.depth) - scroll, w: w > 3 ? w - 1 : w});
+      const frame = waiting.pop(), x = edge(frame.start), span = edge(frame.start + frame.width) - x;
+      if (!(span > 0)) continue;
+      if (frame.depth >= shallowest) {
+        const w = span > 3 ? span - 1 : span, from = (frame.depth - shallowest) * width + x, colour = this.colour(frame);
+        for (let i = 0; i < w; i++) pixels[from + i] = colour;
+        if (w > 3 || frame === this.pointed || frame === cursor || frame.fn === this.chosen) {
+          boxes.push({frame, x, y: this.top(frame.depth) - scroll, w});
+        }
+      }
       if (frame.depth < deepest) for (const child of tree.children(frame)) waiting.push(child);
+    }
+    Object.assign(strips, {width, height: rows}).getContext('2d').putImageData(image, 0, 0);
+    context.imageSmoothingEnabled = false;
+    for (let depth = shallowest; depth <= deepest; depth++) {
+      context.globalAlpha = depth < this.zoom.depth ? 0.45 : 1;
+      context.drawImage(strips, 0, depth - shallowest, width, 1, 0, this.top(depth) - scroll, width, ROW - 1);
     }
     return boxes;
   }
@@ -211,17 +236,10 @@ class Graph {
   }
 
   draw() {
-    const context = freshContext(this.canvas), boxes = this.boxes(), {colours} = this;
-    for (const [colour, group] of Map.groupBy(boxes, box => this.colour(box.frame))) {
-      context.fillStyle = colour;
-      for (const {frame, x, y, w} of group) {
-        context.globalAlpha = frame.depth < this.zoom.depth ? 0.45 : 1;
-        context.fillRect(x, y, w, ROW - 1);
-      }
-    }
+    const cursor = this.canvas.matches(':focus-visible') && this.cursor;
+    const context = freshContext(this.canvas), boxes = this.paint(context, cursor), {colours} = this;
     Object.assign(context, {globalAlpha: 1, font: colours.font, textBaseline: 'middle', fillStyle: colours.text, strokeStyle: colours.text});
     const letter = context.measureText('m').width;
-    const cursor = this.canvas.matches(':focus-visible') && this.cursor;
     for (const {frame, x, y, w} of boxes) {
       const room = Math.floor((w - 6) / letter);
       if (room >= 3) context.fillText(fitted(brief(this.profile.name(frame.fn)), room), x + 3, y + ROW / 2, w - 4);
@@ -233,7 +251,7 @@ class Graph {
       }
     }
     this.hintAtMore(boxes);
-    if (!boxes.length) {
+    if (!this.tree.root.width) {
       Object.assign(context, {fillStyle: colours.faint, textAlign: 'center'});
       context.fillText('No samples in this selection', this.canvas.clientWidth / 2, this.canvas.clientHeight / 2);
       context.textAlign = 'start';

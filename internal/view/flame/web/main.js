@@ -172,13 +172,13 @@ class Page {
 
   // Lines of text about a frame's weight.
   figures(frame) {
-    const {tree} = this.graph;
+    const {tree} = this.graph, weights = tree.weights(frame);
     const line = (weight, side) => `${percent(weight.period, tree.sides[side].all.period)}, ${this.amount(weight)}`;
     if (this.profile.compared) {
       const {delta, noise} = tree.change(frame);
-      return [signedPercent(delta) + (noise ? ', within sampling noise' : ''), `Old: ${line(frame.weights[0], 0)}`, `New: ${line(frame.weights[1], 1)}`];
+      return [signedPercent(delta) + (noise ? ', within sampling noise' : ''), `Old: ${line(weights[0], 0)}`, `New: ${line(weights[1], 1)}`];
     }
-    const lines = [line(frame.weights[0], 0)], {zoom} = this.graph;
+    const lines = [line(weights[0], 0)], {zoom} = this.graph;
     if (zoom?.parent && frame.depth > zoom.depth) lines.push(`${percent(frame.width, zoom.width)} of the zoomed frame`);
     if (frame.step && tree.sides[0].own.samples[frame.step]) lines.push(`Ending here: ${line(weightAt(tree.sides[0].own, frame.step), 0)}`);
     return lines;

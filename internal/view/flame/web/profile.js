@@ -5,20 +5,25 @@ const CLASS_NAMES = ['User', 'Kernel', 'JIT', 'BPF', 'Inlined', 'Command'];
 const INLINED = 4, COMMAND = 5;
 const NO_FUNCTION = -1; // that of the root
 
-function varints(base64) {
-  const bytes = atob(base64 ?? '');
-  const numbers = new Float64Array(bytes.length);
-  let count = 0;
-  for (let i = 0, value = 0, scale = 1; i < bytes.length; i++) {
-    const byte = bytes.charCodeAt(i);
-    value += (byte & 127) * scale;
-    scale *= 128;
-    if (byte < 128) {
-      numbers[count++] = value;
-      value = 0;
-      scale = 1;
+class Varints {
+  constructor(base64) {
+    this.bytes = atob(base64 ?? '');
+    this.at = 0;
+  }
+
+  next() {
+    for (let value = 0, scale = 1; ; scale *= 128) {
+      const byte = this.bytes.charCodeAt(this.at++);
+      value += (byte & 127) * scale;
+      if (!(byte >= 128)) return value;
     }
   }
+}
+
+function varints(base64) {
+  const input = new Varints(base64), numbers = new Float64Array(input.bytes.length);
+  let count = 0;
+  while (input.at < input.bytes.length) numbers[count++] = input.next();
   return numbers.subarray(0, count);
 }
 
@@ -29,23 +34,24 @@ const weights = length => ({samples: new Float64Array(length), period: new Float
 class Profile {
   constructor(data) {
     Object.assign(this, data, {classes: varints(data.classes), cells: varints(data.cells), hits: varints(data.hits)});
-    const steps = varints(data.steps);
-    this.steps = steps.length / 2 + 1;
-    this.caller = new Int32Array(this.steps);
-    this.function = new Int32Array(this.steps).fill(NO_FUNCTION, 0, 1);
-    this.firstCallee = new Int32Array(this.steps);
-    this.sibling = new Int32Array(this.steps);
-    this.depth = new Int32Array(this.steps);
-    for (let step = 1; step < this.steps; step++) {
-      const caller = step - steps[2 * step - 2];
-      this.caller[step] = caller;
-      this.function[step] = steps[2 * step - 1];
-      this.depth[step] = this.depth[caller] + 1;
-      this.sibling[step] = this.firstCallee[caller];
-      this.firstCallee[caller] = step;
-    }
+    this.readSteps(new Varints(data.steps));
     this.sliceStarts = [];
     for (let at = 0; at < this.hits.length; at += 1 + 3 * this.hits[at]) this.sliceStarts.push(at);
+  }
+
+  readSteps(input) {
+    const steps = input.next(), column = () => new Int32Array(steps);
+    const callers = column(), functions = column(), firstCallee = column(), sibling = column(), depth = column();
+    functions[0] = NO_FUNCTION;
+    for (let step = 1; step < steps; step++) {
+      const word = input.next(), caller = step - (word & 1 ? input.next() : 1);
+      callers[step] = caller;
+      functions[step] = word >>> 1;
+      depth[step] = depth[caller] + 1;
+      sibling[step] = firstCallee[caller];
+      firstCallee[caller] = step;
+    }
+    Object.assign(this, {steps, caller: callers, function: functions, firstCallee, sibling, depth});
   }
 
   name(fn) {
@@ -72,6 +78,12 @@ class Profile {
   }
 }
 
+function withCallees(own, caller) {
+  const total = own.slice();
+  for (let step = total.length - 1; step > 0; step--) total[caller[step]] += total[step];
+  return total;
+}
+
 // The weights of one selection, by step and by function.
 class Sums {
   constructor(profile, selection) {
@@ -83,13 +95,8 @@ class Sums {
       own.samples[step] += samples;
       own.period[step] += period;
     });
-    const samples = own.samples.slice(), period = own.period.slice();
-    for (let step = profile.steps - 1; step > 0; step--) {
-      samples[profile.caller[step]] += samples[step];
-      period[profile.caller[step]] += period[step];
-    }
-    this.total = {samples, period};
-    this.all = {samples: samples[0], period: period[0]};
+    this.total = {samples: withCallees(own.samples, profile.caller), period: withCallees(own.period, profile.caller)};
+    this.all = weightAt(this.total, 0);
     this.depth = ends.reduce((deepest, step) => Math.max(deepest, profile.depth[step]), 0);
     this.sumFunctions();
   }

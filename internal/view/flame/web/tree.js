@@ -1,41 +1,45 @@
 // The frames of the graph. They are made when they are first drawn, so the cost of a
 // view follows the width of the screen and not the size of the profile.
 //
-// A frame has a weight for each side: the one selection, or the old and the new.
-// Its start and width are in periods of the side that is drawn.
+// A frame's start and width are in periods of the side that is drawn. An upright one is a
+// step. An inverted one has sums of its own, and walks: pairs of the step where a stack
+// ends and the step to which it has been followed back.
 class Tree {
   constructor(profile, sides, drawn, inverted) {
     Object.assign(this, {profile, sides, drawn, inverted});
     this.depth = sides[drawn].depth;
-    this.root = {fn: NO_FUNCTION, parent: null, depth: 0, start: 0, width: sides[drawn].all.period, weights: sides.map(side => side.all), step: 0};
-    // An inverted frame has pairs of steps: where a stack ends, and how far back it has been followed.
+    this.root = {fn: NO_FUNCTION, parent: null, depth: 0, start: 0, width: sides[drawn].all.period, step: 0, sums: null, walks: null, children: null};
     if (inverted) this.root.walks = [...new Set(sides.flatMap(side => side.ends))].flatMap(end => [end, end]);
+  }
+
+  // One for each side: the one selection, or the old and the new.
+  weights(frame) {
+    return frame.sums ?? this.sides.map(side => weightAt(side.total, frame.step));
   }
 
   // In the order of their names.
   children(frame) {
     if (frame.children) return frame.children;
     const {names} = this.profile;
-    const children = (this.inverted ? this.callers(frame) : this.callees(frame)).filter(child => child.weights[this.drawn].period > 0);
-    children.sort((a, b) => names[a.fn] < names[b.fn] ? -1 : names[a.fn] > names[b.fn] ? 1 : a.fn - b.fn);
+    const children = this.inverted ? this.callers(frame) : this.callees(frame);
+    if (children.length > 1) children.sort((a, b) => names[a.fn] < names[b.fn] ? -1 : names[a.fn] > names[b.fn] ? 1 : a.fn - b.fn);
     let start = frame.start;
     for (const child of children) {
       child.start = start;
-      child.width = child.weights[this.drawn].period;
       start += child.width;
     }
     return frame.children = children;
   }
 
-  frame(parent, fn, weights, step, walks) {
-    return {fn, parent, depth: parent.depth + 1, start: 0, width: 0, weights, step, walks, children: null};
+  frame(parent, fn, width, step, sums, walks) {
+    return {fn, parent, depth: parent.depth + 1, start: 0, width, step, sums, walks, children: null};
   }
 
   callees(parent) {
     const {firstCallee, sibling, function: functions} = this.profile;
-    const found = [];
+    const found = [], {period} = this.sides[this.drawn].total;
     for (let step = firstCallee[parent.step]; step; step = sibling[step]) {
-      found.push(this.frame(parent, functions[step], this.sides.map(side => weightAt(side.total, step)), step, null));
+      if (period[step] > 0) found.push(this.frame(parent, functions[step], period[step], step, null, null));
     }
     return found;
   }
@@ -48,16 +52,17 @@ class Tree {
       if (!step) continue;
       let child = found.get(functions[step]);
       if (!child) {
-        child = this.frame(parent, functions[step], this.sides.map(() => ({samples: 0, period: 0})), 0, []);
+        child = this.frame(parent, functions[step], 0, 0, this.sides.map(() => ({samples: 0, period: 0})), []);
         found.set(child.fn, child);
       }
       child.walks.push(end, caller[step]);
       for (let side = 0; side < this.sides.length; side++) {
-        child.weights[side].samples += this.sides[side].own.samples[end];
-        child.weights[side].period += this.sides[side].own.period[end];
+        child.sums[side].samples += this.sides[side].own.samples[end];
+        child.sums[side].period += this.sides[side].own.period[end];
       }
+      child.width = child.sums[this.drawn].period;
     }
-    return [...found.values()];
+    return [...found.values()].filter(child => child.width > 0);
   }
 
   at(depth, position) {
@@ -80,7 +85,8 @@ class Tree {
   }
 
   change(frame) {
-    return change(frame.weights[0], this.sides[0].all, frame.weights[1], this.sides[1].all);
+    const [was, is] = this.weights(frame);
+    return change(was, this.sides[0].all, is, this.sides[1].all);
   }
 }
 
