@@ -37,9 +37,23 @@ const (
 	FallbackWholeCPU                           // an event counts its CPUs, and not the target's threads
 	FallbackNoCPU                              // an event is left out, for no target CPU has its unit
 	FallbackSystemCall                         // a list from OpenSelf is read through the kernel
+	FallbackPeriod                             // a clock's period is raised to the shortest that the kernel has
 )
 
 const maxPrecise = 3
+
+// minClockPeriod is in nanoseconds. Asked for less, the kernel samples at this period
+// and reports the other, which would make every time too short.
+const minClockPeriod = 10_000
+
+func (e *Event) raiseClockPeriod() {
+	a := &e.spec.Attr
+	isClock := a.Type == record.PMUSoftware && a.Config <= record.SoftwareTaskClock
+	if isClock && a.Flags&record.FlagFreq == 0 && a.SamplePeriod > 0 && a.SamplePeriod < minClockPeriod {
+		a.SamplePeriod = minClockPeriod
+		e.took(FallbackPeriod, fmt.Sprintf("the kernel samples a clock at most once in %d ns. Using that period.", minClockPeriod))
+	}
+}
 
 // note records a fallback. Events that took the same one share an entry.
 func (l *List) note(kind FallbackKind, event, message string) {

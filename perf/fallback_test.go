@@ -112,6 +112,17 @@ func TestCyclesBecomeAClockOnlyForSampling(t *testing.T) {
 	}
 }
 
+func TestClocksHaveAShortestPeriod(t *testing.T) {
+	options, _ := refusing(t, unix.ENOENT, isHardware)
+	spec := sampled(cycles())
+	spec.Attr.SamplePeriod = 1000
+	l := open(t, self(t), options, spec)
+	if got := l.Events()[0].Spec().Attr.SamplePeriod; got != 10_000 {
+		t.Errorf("the period is %d ns", got)
+	}
+	wantFallbacks(t, l, FallbackClock, FallbackPeriod)
+}
+
 func TestKeepUnsupported(t *testing.T) {
 	options, _ := refusing(t, unix.ENOENT, isHardware)
 	options.KeepUnsupported = true

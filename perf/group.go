@@ -220,6 +220,7 @@ func (o *opener) arrange(group []*Event, at place) {
 }
 
 func (o *opener) openAt(e *Event, at place) error {
+	e.raiseClockPeriod()
 	pid, leader, flags := at.thread, -1, 0
 	if e.spec.Cgroup != "" {
 		var err error
