@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -86,21 +87,31 @@ func NewProfile(s *session.Session, tally *aggregate.Tally, keep func(name, path
 		generated *machine.Object
 		file      *object.File
 		start     uint64
+		name      string
 	}
 	p, functions := &Profile{session: s}, map[key]*Function{}
+	var sampled []stack.LocationID
+	weights := make([]Weights, len(s.Stacks.Locations()))
 	for _, cell := range tally.Cells {
-		event, location := tally.Contexts[cell.Context].Event, s.Stacks.Locations()[s.Stacks.Stack(cell.Stack)[0]]
+		event, id := tally.Contexts[cell.Context].Event, s.Stacks.Stack(cell.Stack)[0]
+		if weights[id] == nil {
+			sampled = append(sampled, id)
+		}
 		p.Total.add(event, cell.Weight)
+		weights[id].add(event, cell.Weight)
+	}
+	for _, id := range sampled {
+		location := s.Stacks.Locations()[id]
 		if location.Object == nil || !keep(location.Object.Name, location.Object.Path) {
 			continue
 		}
 		file, addr := s.Place(location)
-		symbol, ok := symbolAt(location.Object, file, addr)
+		symbol, ok := symbolAt(s, location, file, addr)
 		if !ok {
 			continue
 		}
-		k := key{file: file, start: symbol.Start}
-		if location.Object.Kind == machine.Generated {
+		k := key{file: file, start: symbol.Start, name: symbol.Name}
+		if kind := location.Object.Kind; kind == machine.Generated || kind == machine.Anonymous {
 			k.generated = location.Object
 		}
 		f := functions[k]
@@ -109,18 +120,23 @@ func NewProfile(s *session.Session, tally *aggregate.Tally, keep func(name, path
 			functions[k], p.Functions = f, append(p.Functions, f)
 		}
 		hits := f.hits[addr]
-		hits.add(event, cell.Weight)
+		hits.Add(weights[id])
 		f.hits[addr] = hits
-		f.Weights.add(event, cell.Weight)
+		f.Weights.Add(weights[id])
 	}
 	return p
 }
 
-func symbolAt(o *machine.Object, file *object.File, addr uint64) (object.Symbol, bool) {
-	if o.Kind == machine.Generated {
+func symbolAt(s *session.Session, l stack.Location, file *object.File, addr uint64) (object.Symbol, bool) {
+	switch o := l.Object; {
+	case o.Kind == machine.Generated:
 		return object.Symbol{Name: o.Name, Start: o.Base, End: o.Base + o.Size}, true
+	case file.HasCode():
+		return file.Symbol(addr)
 	}
-	return file.Symbol(addr)
+	// The recording or a JIT may name it all the same.
+	frame := s.Frame(l, false)
+	return object.Symbol{Name: frame.Symbol, Start: frame.Start, End: frame.Start}, frame.Symbol != ""
 }
 
 func newFunction(symbol object.Symbol, o *machine.Object, file *object.File) *Function {

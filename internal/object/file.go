@@ -245,6 +245,12 @@ func (f *File) Code(symbol Symbol) ([]byte, error) {
 	}
 }
 
+// HasCode reports whether a file was found to ask for code.
+func (f *File) HasCode() bool {
+	f.Load()
+	return f.code != nil
+}
+
 // Machine returns the architecture of the file's code.
 func (f *File) Machine() elf.Machine {
 	if f.Load(); f.machine != elf.EM_NONE {

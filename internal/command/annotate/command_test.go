@@ -206,6 +206,16 @@ func TestMovedAndChangedFiles(t *testing.T) {
 	matches(t, r.annotate(t, "--symfs", dir), `count up`, `75.00`)
 }
 
+func TestFunctionWithANameAndNoCode(t *testing.T) {
+	binary := testenv.Compile(t, "work.c", "volatile long sum; int main(void) { while (sum < 50000000) sum++; }")
+	path := filepath.Join(t.TempDir(), "perf.data")
+	testenv.Run(t, testenv.Sideband(t), "record", "-e", "cpu-clock:u", "--no-bpf-event", "-o", path, binary)
+	check(t, os.Remove(binary))
+	matches(t, testenv.Run(t, testenv.Sideband(t), "annotate", "-i", path, "--list").Stdout, ` main \(work\)$`)
+	result := testenv.Try(t, exec.Command(testenv.Sideband(t), "annotate", "-i", path, "main"))
+	matches(t, result.Stderr, `cannot annotate main: .*does not exist`, `--symfs`)
+}
+
 func TestNativeARM64(t *testing.T) {
 	const libc = "/usr/aarch64-linux-gnu/lib/libc.so.6"
 	file, err := elf.Open(libc)
