@@ -15,17 +15,21 @@ type Endings [unwind.Endings]uint64
 
 type endings struct {
 	known  Endings
-	walked []walked // by stack: those that the kernel made from frame pointers
+	walked []walked // by stack: those that take names to judge
 }
 
-type walked struct{ samples, atLimit uint64 }
+type walked struct {
+	samples, atLimit uint64 // that the kernel made from frame pointers
+	beyondDump       uint64
+}
 
 // kernelDepth is the default of kernel.perf_event_max_stack.
 const kernelDepth = 127
 
 func (s *Session) noteEnding(id stack.ID, sample *Sample) {
 	e := &s.endings
-	if sample.Ending != unwind.Unexamined {
+	beyondDump := sample.Ending == unwind.DumpTooSmall && s.symbols
+	if sample.Ending != unwind.Unexamined && !beyondDump {
 		e.known[sample.Ending]++
 		return
 	}
@@ -34,6 +38,10 @@ func (s *Session) noteEnding(id stack.ID, sample *Sample) {
 	}
 	for int(id) >= len(e.walked) {
 		e.walked = append(e.walked, walked{})
+	}
+	if beyondDump {
+		e.walked[id].beyondDump++
+		return
 	}
 	e.walked[id].samples++
 	// The chain's length is at hand, and nearly always spares the look at the stack's.
@@ -51,6 +59,9 @@ func (s *Session) Endings() Endings {
 	}
 	judge := judge{s, make([]verdict, len(s.Stacks.Locations()))}
 	for id, w := range s.endings.walked {
+		if w.beyondDump > 0 {
+			counts[judge.pastDump(s.Stacks.Stack(stack.ID(id)))] += w.beyondDump
+		}
 		if w.samples == 0 {
 			continue
 		}
@@ -62,6 +73,13 @@ func (s *Session) Endings() Endings {
 		counts[ending] += w.samples
 	}
 	counts[unwind.Unexamined] = 0
+	return counts
+}
+
+// TakeEndings is Endings, and then counts afresh. Call it before Stacks is replaced.
+func (s *Session) TakeEndings() Endings {
+	counts := s.Endings()
+	s.endings = endings{}
 	return counts
 }
 
@@ -87,10 +105,7 @@ const (
 func (j *judge) ending(frames []stack.LocationID) unwind.Ending {
 	ending, leaf := unwind.Unexamined, true
 	for _, id := range frames {
-		if j.verdicts[id] == unjudged {
-			j.verdicts[id] = j.verdict(j.Stacks.Locations()[id])
-		}
-		switch v := j.verdicts[id]; {
+		switch v := j.of(id); {
 		case v == notUser:
 			continue
 		case ending == unwind.SkipsCaller && (v == first || v == doubtful):
@@ -112,6 +127,22 @@ func (j *judge) ending(frames []stack.LocationID) unwind.Ending {
 		return unwind.NoFramePointer
 	}
 	return ending
+}
+
+// pastDump judges a stack that ran out of its dump. Frame pointers may have led on to
+// main and its caller, which leaves out only the C library's start-up code.
+func (j *judge) pastDump(frames []stack.LocationID) unwind.Ending {
+	if slices.ContainsFunc(frames[max(0, len(frames)-2):], func(id stack.LocationID) bool { return j.of(id) == first }) {
+		return unwind.Whole
+	}
+	return unwind.DumpTooSmall
+}
+
+func (j *judge) of(id stack.LocationID) verdict {
+	if j.verdicts[id] == unjudged {
+		j.verdicts[id] = j.verdict(j.Stacks.Locations()[id])
+	}
+	return j.verdicts[id]
 }
 
 func (j *judge) verdict(l stack.Location) verdict {

@@ -220,6 +220,10 @@ func TestFramePointersLeadBeyondTheDump(t *testing.T) {
 func TestCutStacksSayWhy(t *testing.T) {
 	plain, framed := compileChain(t, "chain.c"), compileChain(t, "chain.c", "-O0", "-fno-omit-frame-pointer")
 	bare := compileChain(t, "chain.c", "-g0", "-fno-asynchronous-unwind-tables")
+	// Its frame pointers lead from beyond the dump to main.
+	large := testenv.Compile(t, "large.c", `#include <stdlib.h>
+void work(long n) { volatile char room[12000]; while (n--) room[n % 12000] = 1; }
+int main(int argc, char **argv) { work(atol(argv[1])); }`, "-O0", "-fno-omit-frame-pointer")
 	for _, c := range []struct {
 		method  string
 		command []string
@@ -229,6 +233,7 @@ func TestCutStacksSayWhy(t *testing.T) {
 		{"dwarf", []string{plain, "100", "deep"}, []unwind.Ending{unwind.DumpTooSmall}, "stack dump too small (8192 bytes). Record with --call-graph unwind,32768"},
 		{"unwind", []string{plain, "100", "deep"}, []unwind.Ending{unwind.DumpTooSmall}, "stack dump too small"},
 		{"unwind,32768", []string{plain, "100", "deep"}, []unwind.Ending{unwind.Whole}, ""},
+		{"unwind", []string{large, "50000000"}, []unwind.Ending{unwind.Whole}, ""},
 		{"dwarf", []string{bare, "100"}, []unwind.Ending{unwind.NoInformation}, "no unwind information"},
 		{"fp", []string{plain, "100"}, []unwind.Ending{unwind.NoFramePointer, unwind.SkipsCaller, unwind.Unclear}, "no frame pointers. Record with --call-graph unwind"},
 		{"fp,2", []string{framed, "100"}, []unwind.Ending{unwind.TooDeep, unwind.NoFramePointer, unwind.Unclear}, "the limit on frames"},

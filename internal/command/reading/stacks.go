@@ -20,15 +20,15 @@ func WarnOfStacks(cmd *cobra.Command, r *perfdata.Reader, replay *session.Sessio
 	for _, attr := range r.Layout().Attrs() {
 		dump = max(dump, attr.SampleStackUser)
 	}
-	text := describeEndings(replay.Endings(), dump)
+	text := DescribeEndings(replay.Endings(), dump)
 	if text != "" {
 		cli.Noticef(cmd, "%s", text)
 	}
 	return text
 }
 
-// describeEndings takes the size of the stack dumps, or 0 if the recording holds none.
-func describeEndings(counts session.Endings, dump uint32) string {
+// DescribeEndings returns the text of [WarnOfStacks]. It takes the size of the stack dumps, or 0 if the recording holds none.
+func DescribeEndings(counts session.Endings, dump uint32) string {
 	var total, cut uint64
 	var reasons []unwind.Ending
 	for e, n := range counts {
@@ -85,6 +85,9 @@ func explain(e unwind.Ending, dump uint32) string {
 	case unwind.TooDeep:
 		return "the limit on frames was reached. Raise kernel.perf_event_max_stack and the N of --call-graph fp,N"
 	case unwind.NoDump:
+		if dump == 0 {
+			return "the stack dump stops at a page that was not in memory, and no frame pointer leads past it"
+		}
 		return "the stack dump stops at a page that was not in memory, as in a large unused buffer. With frame pointers, --call-graph unwind passes it"
 	case unwind.NeverCame:
 		return "the kernel put off their user part, and the recording does not have it"
