@@ -48,7 +48,7 @@ func TestMistakesWriteNothing(t *testing.T) {
 		"--freq is for recording": {"-i", path, "-F", "99"},
 		"which is a recording":    {"-i", path, "-o", path},
 		"put -i before it":        {path},
-		"no samples to draw":      {"-i", path, "-p", "2"},
+		"the filters keep none":   {"-i", path, "-p", "2"},
 		"cannot write":            {"-o", "missing/flame.html", "touch", "ran"},
 		"no such file":            {"--diff", "missing", "touch", "ran"},
 		"a file of its own":       {"--save", "./flame.html", "touch", "ran"},

@@ -21,13 +21,16 @@ import (
 // page takes the recording to compare with, or nil, and the one to show.
 func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*flame.Page, error) {
 	p := &flame.Page{Profile: flame.Side{Profile: after.Profile.Profile, Name: after.Name, Events: after.Sampled()}, Account: account(after)}
+	sampled := len(after.Cells) > 0
 	after.Narrow(p.Profile.Events...)
 	if before != nil {
 		if err := compare(cmd, p, before, after); err != nil {
 			return nil, err
 		}
 	}
-	if len(after.Cells) == 0 {
+	if len(after.Cells) == 0 && sampled {
+		return nil, fmt.Errorf("the filters keep none of the samples of %s, so no page was written", after.Name)
+	} else if len(after.Cells) == 0 {
 		return nil, errors.New("there are no samples to draw, so no page was written")
 	}
 	if !reading.AnyHas(after.Reader, record.SampleCallchain) {

@@ -33,6 +33,7 @@ func (o *options) registerRecording(f *pflag.FlagSet) {
 			return nil
 		})
 	}
+	f.BoolP("stacks", "g", false, "record stacks, which flame always does")
 	f.BoolP("all-cpus", "a", false, "record every CPU")
 	f.Bool("no-bpf-event", false, "do not save BPF programs")
 	f.StringVar(&o.save, "save", "", "keep the recording in this `file`")
