@@ -32,6 +32,17 @@ func (h *holder) home(pid int32) *jitHome {
 	if p.jit != nil {
 		return p.jit
 	}
+	home, tmp := findHome(pid)
+	if p.jit = home; h.descriptors < h.limit {
+		if home.tmp, _ = os.OpenRoot(tmp); home.tmp != nil { // without it, report looks for the map
+			h.descriptors++
+		}
+	}
+	return home
+}
+
+// findHome returns a process's home, yet to be opened, and the path of its folder.
+func findHome(pid int32) (*jitHome, string) {
 	home := &jitHome{path: object.PerfMapPath(pid), owner: os.Geteuid(), started: startOf(int32(os.Getpid()))}
 	tmp := "/tmp" // all that is left to try for a process that has gone
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
@@ -44,12 +55,7 @@ func (h *holder) home(pid int32) *jitHome {
 			home.path = "/tmp/perf-" + words[len(words)-1] + ".map"
 		}
 	}
-	if p.jit = home; h.descriptors < h.limit {
-		if home.tmp, _ = os.OpenRoot(tmp); home.tmp != nil { // without it, report looks for the map
-			h.descriptors++
-		}
-	}
-	return home
+	return home, tmp
 }
 
 // startOf returns a time just before a process started, or now if it has gone.

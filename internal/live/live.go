@@ -43,6 +43,7 @@ type Profiler struct {
 	mu      sync.Mutex // held through each round
 	session *session.Session
 	window  window
+	endings session.Endings
 	shown   *aggregate.Profile // by the last refresh, without the evicted cells
 	stacks  *stack.Table       // of shown
 
@@ -79,10 +80,25 @@ func (p *Profiler) Run() error {
 			c.cpu = sample.CPU
 		}
 		if p.window.add(c, len(p.session.Stacks.Stack(c.stack)), sample.Period); p.window.overfull() {
-			p.session.Stacks = p.window.compact(p.session.Stacks)
+			p.compact()
 		}
 	}
 	return nil
+}
+
+// compact renumbers the stacks, so it first judges those that have been sampled.
+func (p *Profiler) compact() {
+	for ending, n := range p.session.TakeEndings() {
+		p.endings[ending] += n
+	}
+	p.session.Stacks = p.window.compact(p.session.Stacks)
+}
+
+// Endings tells of all the stacks up to the last refresh.
+func (p *Profiler) Endings() session.Endings {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.endings
 }
 
 // Refresh returns the profile, and then lets its samples decay, or with zero forgets
@@ -90,7 +106,7 @@ func (p *Profiler) Run() error {
 func (p *Profiler) Refresh(zero bool) *aggregate.Profile {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.session.Stacks = p.window.compact(p.session.Stacks)
+	p.compact()
 	tally, stacks := p.window.tally(p.session.Stacks)
 	p.shown, p.stacks = p.session.Over(stacks).Profile(tally, p.options.Lines), stacks
 	profile := p.window.withEvicted(*p.shown)
@@ -139,7 +155,7 @@ func (p *Profiler) endRound() error {
 		gone, p.gone = p.gone, nil
 	}
 	p.rounds, p.changes = 0, 0
-	p.session.Stacks = p.window.compact(p.session.Stacks)
+	p.compact()
 	err := p.session.Forget(gone, p.stacks, p.options.Session)
 	if p.gone == nil {
 		p.sweepAt = delayRounds

@@ -49,11 +49,20 @@ func OpenRegular(path string) (*os.File, fs.FileInfo, error) {
 }
 
 func openImage(path string) (*image, error) {
-	file, info, err := OpenRegular(path)
+	file, _, err := OpenRegular(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := newImage(path, file, info.Size())
+	return imageOf(file)
+}
+
+// imageOf takes over a regular file.
+func imageOf(file *os.File) (*image, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	m, err := newImage(file.Name(), file, info.Size())
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

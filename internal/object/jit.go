@@ -111,10 +111,13 @@ func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ran
 func (j *JIT) inDump(dump Key, addr uint64) (history, []perfdata.Symbol) {
 	open := func() (*os.File, error) {
 		s := j.store
-		if s.options.SymFS == "" {
-			return OpenMapped(dump.Path, dump, false)
+		if s.options.SymFS != "" {
+			return s.openSupplied(dump.Path)
 		}
-		return s.openSupplied(dump.Path)
+		if file := s.inContainer(dump); file != nil {
+			return file, nil
+		}
+		return OpenMapped(dump.Path, dump, false)
 	}
 	return j.find(&j.dump, addr, open, func() jitParser { return new(jitDump) })
 }
@@ -141,6 +144,9 @@ func (j *JIT) openPerfMap() (*os.File, error) {
 	}
 	if j.store.options.SymFS != "" {
 		return j.store.openSupplied(inside)
+	}
+	if running := j.store.options.Running; running != nil {
+		return running.PerfMap(j.pid)
 	}
 	if inside != path {
 		return nil, fmt.Errorf("its container had no %s", inside)

@@ -76,3 +76,22 @@ func Owner(info fs.FileInfo) int {
 	}
 	return -1
 }
+
+// Running is the machine's present processes.
+type Running interface {
+	Roots() []string
+	PerfMap(pid int32) (*os.File, error)
+}
+
+// inContainer opens a mapped file under the root of whichever running process has it, or returns nil.
+func (s *Store) inContainer(key Key) *os.File {
+	if s.options.Running == nil {
+		return nil
+	}
+	for _, root := range s.options.Running.Roots() {
+		if file, err := OpenMapped(root+key.Path, key, true); err == nil {
+			return file
+		}
+	}
+	return nil
+}

@@ -36,6 +36,8 @@ type Options struct {
 	Written time.Time
 	// Trusting allows a perf map that belongs to another user.
 	Trusting bool
+	// Running, if set, says that the samples are being taken now, and finds their processes' files.
+	Running Running
 
 	// Download, if set, is the last resort for a build id's "executable" or "debuginfo".
 	// It returns the file's path, or "".
@@ -146,6 +148,11 @@ func (s *Store) open(path, id string) (*image, error) {
 	if id != "" && !sameID(m.id, id) {
 		return nil, errors.Join(&mismatchError{path, m.id}, m.Close())
 	}
+	return s.hold(m)
+}
+
+// hold keeps a file open until Close.
+func (s *Store) hold(m *image) (*image, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {

@@ -92,6 +92,12 @@ func (s *Store) findBinary(key Key) (*image, error) {
 	if err == nil {
 		return m, nil
 	}
+	if file := s.inContainer(key); file != nil {
+		if m, err = imageOf(file); err != nil {
+			return nil, err
+		}
+		return s.hold(m)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist", s.rooted(path))
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // Open opens a recorder for a command that reads the samples as they come, given
@@ -20,6 +21,7 @@ func Open(parent *cobra.Command, flags []string) (r *recorder.Recorder, err erro
 		for i := range p.specs {
 			if spec := &p.specs[i]; spec.CallGraph == recorder.Unwound {
 				spec.CallGraph = recorder.Dumps // the reader unwinds them at once
+				spec.Attr.Flags |= record.FlagExcludeCallchainUser
 			}
 		}
 		r, err = recorder.Open(p.target.Target, p.specs, p.options)

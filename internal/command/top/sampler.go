@@ -15,7 +15,9 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/live"
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/recorder"
@@ -38,7 +40,10 @@ type sampler struct {
 	recorder *recorder.Recorder
 	profiler *live.Profiler
 	events   []perfdata.Event
-	chains   bool             // some of the events have call chains
+	chains   bool   // some of the events have call chains
+	dump     uint32 // the size of their stack dumps
+	warn     func(string)
+	warned   bool             // of stacks that are cut short
 	sources  annotate.Sources // never read from: each annotation takes a copy, whose cache goes with it
 
 	running           sync.WaitGroup
@@ -53,16 +58,18 @@ type sampler struct {
 
 // start begins to sample. The caller stops the sampler even after an error.
 func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, error) {
-	s := &sampler{recorder: r, ended: make(chan struct{})}
+	s := &sampler{recorder: r, ended: make(chan struct{}), warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
 	for _, e := range r.Events() {
 		s.events = append(s.events, perfdata.Event{Name: e.Spec.Name, Attr: e.Spec.Attr, IDs: e.IDs(), Member: e.Spec.Member})
 		s.chains = s.chains || e.Spec.Attr.SampleType&record.SampleCallchain != 0
+		s.dump = max(s.dump, e.Spec.Attr.SampleStackUser)
 	}
 	names, stream := o.names.Session(cmd), recorder.NewStream()
 	names.Inline = false // it would read the debug information of all that runs
+	names.Objects.Running = carry.Running{}
 	lines := slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)
 	names.Symbols = s.chains || lines || slices.Contains(o.keys, aggregate.Symbol)
-	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: s.warn}
 	s.profiler = live.New(stream, live.Options{
 		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names, Stacks: maxStacks,
 		Lines: lines,
@@ -145,6 +152,10 @@ func (s *sampler) refresh(zero bool) (browser.Snapshot, error) {
 	}
 	s.last = browser.Snapshot{Profile: s.profiler.Refresh(zero), Annotate: s.annotate}
 	s.last.Status, s.last.Lossy = s.status()
+	if text := reading.DescribeEndings(s.profiler.Endings(), s.dump); text != "" && !s.warned {
+		s.warned = true
+		s.warn(text)
+	}
 	return s.last, nil
 }
 

@@ -18,11 +18,12 @@ import (
 // watch runs top --stdio until it has printed a line that matches, and then interrupts it.
 func watch(t *testing.T, pattern string, args ...string) string {
 	t.Helper()
-	return watchAfter(t, func(*os.Process) {}, pattern, args...)
+	out, _ := watchAfter(t, func(*os.Process) {}, pattern, args...)
+	return out
 }
 
 // watchAfter is watch, and calls started once top has printed its first line.
-func watchAfter(t *testing.T, started func(top *os.Process), pattern string, args ...string) string {
+func watchAfter(t *testing.T, started func(top *os.Process), pattern string, args ...string) (tables, notices string) {
 	t.Helper()
 	cmd := exec.Command(testenv.Sideband(t), append([]string{"top", "--stdio", "-e", "cpu-clock", "-F", "200", "-d", "0.2"}, args...)...)
 	var printed, stderr strings.Builder
@@ -47,12 +48,18 @@ func watchAfter(t *testing.T, started func(top *os.Process), pattern string, arg
 	if _ = cmd.Wait(); !found {
 		t.Fatalf("top %q printed no %q:\n%s%s", args, pattern, &printed, &stderr)
 	}
-	return printed.String()
+	return printed.String(), stderr.String()
 }
 
 func spin(t *testing.T) string {
 	t.Helper()
-	cmd := exec.Command("sh", "-c", "while :; do : </dev/null; done")
+	return start(t, "sh", "-c", "while :; do : </dev/null; done")
+}
+
+// start runs a program for the length of the test, and returns its pid.
+func start(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(program, args...)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -111,4 +118,59 @@ func TestMissedPrograms(t *testing.T) {
 			t.Error(err, r.Stderr)
 		}
 	}, want, "-p", spin(t))
+}
+
+const calls = `volatile long sum;
+__attribute__((noinline)) void callee(void) { for (;;) sum++; }
+__attribute__((noinline)) void caller(void) { callee(); }
+int main(void) { caller(); }
+`
+
+func TestStacksWithoutFramePointers(t *testing.T) {
+	pid := start(t, testenv.Compile(t, "calls.c", calls, "-O1", "-fomit-frame-pointer"))
+	watch(t, `\[\.\] caller$`, "-p", pid, "--call-graph", "unwind")
+	if _, notices := watchAfter(t, func(*os.Process) {}, `\[\.\] callee$`, "-p", pid, "-g"); !strings.Contains(notices, "stacks are cut short") {
+		t.Errorf("with frame pointers, top said %q", notices)
+	}
+}
+
+// contained runs a copy of a program as app, in a /tmp of its own, and returns its pid.
+func contained(t *testing.T, file string) string {
+	t.Helper()
+	testenv.NeedRoot(t)
+	pid := start(t, testenv.Tool(t, "unshare"), "--mount", "sh", "-ec",
+		`exec 3<"$0"; mount -t tmpfs none /tmp; cd /tmp; cat <&3 >app; chmod +x app; exec ./app`, file)
+	testenv.Eventually(t, "its exec", func() bool {
+		comm, _ := os.ReadFile("/proc/" + pid + "/comm")
+		return string(comm) == "app\n"
+	})
+	return pid
+}
+
+func TestBinaryInAContainer(t *testing.T) {
+	for _, id := range []string{"sha1", "none"} {
+		program := testenv.Compile(t, "calls.c", calls, "-O1", "-Wl,--build-id="+id)
+		watch(t, `app +\[\.\] callee$`, "-p", contained(t, program))
+	}
+}
+
+func TestJITOfAnotherUserInAContainer(t *testing.T) {
+	const jit = `#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+int main(void) {
+	char path[64], *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+#ifdef __aarch64__
+	memcpy(code, "\0\0\0\x14", 4);
+#else
+	memcpy(code, "\xeb\xfe", 2);
+#endif
+	sprintf(path, "/tmp/perf-%d.map", getpid());
+	FILE *map = setuid(65534) ? 0 : fopen(path, "w");
+	fprintf(map, "%lx 4 endless\n", (long)code), fclose(map);
+	((void (*)(void))code)();
+}
+`
+	watch(t, `\[\.\] endless$`, "-p", contained(t, testenv.Compile(t, "jit.c", jit)))
 }
