@@ -75,7 +75,7 @@ func (p *plan) run() error {
 // favourLookups keeps the runtime out of the way of the BPF watcher, whose lookup
 // comes too late if it meets the collector or waits for a turn to run Go code.
 func favourLookups() {
-	debug.SetGCPercent(400) // only BPF programs make garbage
+	debug.SetGCPercent(400) // the heap is small, mostly symbol tables
 	if runtime.GOMAXPROCS(0) < minProcs {
 		runtime.GOMAXPROCS(minProcs)
 	}
