@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"os"
 	"runtime"
 	"slices"
@@ -41,8 +42,15 @@ func set(t *testing.T, path, value string) {
 func TestHardwareGroup(t *testing.T) {
 	testenv.NeedHardwareCounters(t)
 	group := specs(cycles(), member(instructions()), member(instructions()))
-	one := must(Measure(group, func() { spin(1e6) }))
-	three := must(Measure(group, func() { spin(3e6) }))
+	// Go's scheduler may interrupt a try, and its instructions count too.
+	least := func(turns int) []Count {
+		var tries [][]Count
+		for range 5 {
+			tries = append(tries, must(Measure(group, func() { spin(turns) })))
+		}
+		return slices.MinFunc(tries, func(a, b []Count) int { return cmp.Compare(a[1].Value, b[1].Value) })
+	}
+	one, three := least(1e6), least(3e6)
 	between(t, "instructions", one[1].Value, 2e6, 20e6)
 	near(t, "the twin's instructions", one[2].Value, one[1].Value, 1)
 	near(t, "instructions of three times the work", three[1].Value, 3*one[1].Value, 2)

@@ -3,6 +3,7 @@ package recordcmd
 import (
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -105,18 +106,22 @@ func TestClosedPipeEndsTheCommand(t *testing.T) {
 
 func TestSignalsFinishTheFile(t *testing.T) {
 	testenv.NeedHost(t)
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	// Under nohup the recorder would inherit an ignored SIGHUP, but not one that is caught here.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGHUP)
+	defer signal.Stop(caught)
+	for _, sent := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		p := startRecording(t, "-F", "999", "-z", load(t), "-wait", "-spin", "30ms")
 		p.line(t)
 		p.work(t)
-		must(t, p.Process.Signal(signal))
+		must(t, p.Process.Signal(sent))
 		testenv.Eventually(t, "the file to be finished", func() bool {
 			file, err := perfdata.Open(outputOf(p.Cmd))
 			return err == nil && file.Info().Data.Size > 0 && file.Close() == nil
 		})
 		r := p.recording(t)
 		r.namesSpin(t)
-		check(t, "the signal that ended it", signal, p.ProcessState.Sys().(syscall.WaitStatus).Signal())
+		check(t, "the signal that ended it", sent, p.ProcessState.Sys().(syscall.WaitStatus).Signal())
 	}
 }
 
