@@ -19,6 +19,8 @@ test:
 test-browser:
 	go -C browsertest test -count=1 $(ARGS) .
 
+# Findings are cached with their paths, so one checkout cannot use another's cache.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint
 lint:
 	GOARCH=amd64 go vet ./...
 	GOARCH=arm64 go vet ./...

@@ -83,7 +83,7 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 		defer close(s.ended)
 		s.readErr = guarded(s.profiler.Run)
 		r.Stop()
-		for range stream.Records() { //nolint:errcheck // discarded after an error, so that the recorder is not left waiting
+		for range stream.Records() { // discarded after an error, so that the recorder is not left waiting
 		}
 	})
 	if err := r.Start(stream); err != nil {
