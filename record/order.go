@@ -113,7 +113,9 @@ func (q *sorter) add(time uint64, raw *Raw) {
 		r.bodies = slices.Grow(r.bodies, max(0, runBytes-start)) // append's steps would touch five times the memory
 	}
 	r.bodies = append(r.bodies, raw.Body...)
-	r.entries = append(r.entries, entry{time, raw.Offset, uint32(start), uint32(len(r.bodies)), raw.Type, raw.Misc})
+	r.entries = append(r.entries, entry{})
+	e := &r.entries[len(r.entries)-1] // a literal would be built aside, and copying it waits for the body's copy
+	e.time, e.offset, e.start, e.end, e.kind, e.misc = time, raw.Offset, uint32(start), uint32(len(r.bodies)), raw.Type, raw.Misc
 	if fresh {
 		q.open, q.runs = r, append(q.runs, r)
 		q.siftUp()

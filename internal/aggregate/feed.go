@@ -28,7 +28,7 @@ const batches, batchSize = 8, 1024
 // NewFeed returns a feed that, with moments, also keeps every sample. The caller finishes it.
 func NewFeed(moments bool) *Feed {
 	f := &Feed{full: make(chan []fed, batches), empty: make(chan []fed, batches), done: make(chan struct{})}
-	for range batches - 1 {
+	for range batches {
 		f.empty <- nil
 	}
 	go func() {
@@ -44,9 +44,14 @@ func NewFeed(moments bool) *Feed {
 // Add counts one sample.
 func (f *Feed) Add(c Context, id stack.ID, time, period uint64) {
 	if f.batch = append(f.batch, fed{c, id, time, period}); len(f.batch) == batchSize {
-		f.full <- f.batch
-		f.batch = slices.Grow(<-f.empty, batchSize)
+		f.send()
 	}
+}
+
+// send copies the batch: filling one that the other CPU has just read would stall at each sample.
+func (f *Feed) send() {
+	f.full <- append(<-f.empty, f.batch...)
+	f.batch = f.batch[:0]
 }
 
 func (f *Feed) count(batch []fed, moments bool) {
@@ -63,7 +68,7 @@ func (f *Feed) count(batch []fed, moments bool) {
 
 // Finish returns the sums, and the samples in the order of their adding.
 func (f *Feed) Finish() (*Tally, []Moment) {
-	f.full <- f.batch
+	f.send()
 	close(f.full)
 	<-f.done
 	return &f.tally, f.moments

@@ -29,25 +29,38 @@ type kallsymsLine struct {
 	name, module []byte
 }
 
+// hexDigits has each digit's value plus one. A branch between digits and letters is often mispredicted.
+var hexDigits = func() (values [256]byte) {
+	for i := range byte(16) {
+		values["0123456789abcdef"[i]], values["0123456789ABCDEF"[i]] = i+1, i+1
+	}
+	return values
+}()
+
+// skipBlanks leaves at least the last byte.
+func skipBlanks(text []byte) []byte {
+	for len(text) > 1 && text[0] <= ' ' {
+		text = text[1:]
+	}
+	return text
+}
+
 // parseKallsymsLine parses "ADDRESS KIND NAME [MODULE]".
 func parseKallsymsLine(text []byte) (line kallsymsLine, ok bool) {
 	text = bytes.TrimSpace(text)
 	digits := 0
-	for ; digits < len(text); digits++ {
-		digit := text[digits] - '0'
-		if digit > 9 {
-			if digit = text[digits] | 0x20 - 'a'; digit > 5 {
-				break
-			}
-			digit += 10
-		}
-		line.addr = line.addr<<4 | uint64(digit)
+	var addr uint64
+	for ; digits < len(text) && hexDigits[text[digits]] != 0; digits++ {
+		addr = addr<<4 | uint64(hexDigits[text[digits]]-1)
 	}
-	rest := bytes.TrimSpace(text[digits:])
-	if digits == 0 || digits > 16 || len(rest) < 3 || text[digits] > ' ' || rest[1] > ' ' {
+	if digits == 0 || digits > 16 || digits == len(text) || text[digits] > ' ' {
 		return line, false
 	}
-	line.kind, line.name = rest[0], bytes.TrimSpace(rest[1:])
+	rest := skipBlanks(text[digits:])
+	if len(rest) < 3 || rest[1] > ' ' {
+		return line, false
+	}
+	line.addr, line.kind, line.name = addr, rest[0], skipBlanks(rest[1:])
 	if last := len(line.name) - 1; line.name[last] == ']' {
 		if open := bytes.LastIndexByte(line.name, '['); open > 0 {
 			line.name, line.module = bytes.TrimSpace(line.name[:open]), line.name[open+1:last]

@@ -85,7 +85,7 @@ func (t *table) addPLT(m *image, r relocations) {
 		}
 		// The first entry, which calls the dynamic linker, has no name of its own.
 		t.add(name, section.Addr, section.Addr+section.Size)
-		t.entries[len(t.entries)-1].binding = elf.STB_WEAK
+		t.entries[len(t.entries)-1].binding = uint8(elf.STB_WEAK)
 	}
 	t.nameStubs(stubs, r)
 }

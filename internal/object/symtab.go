@@ -103,7 +103,7 @@ func (t *table) addELF(m *image, kind elf.SectionType) error {
 		if m.Machine == elf.EM_ARM && elf.ST_TYPE(sym.Info) == elf.STT_FUNC {
 			sym.Value &^= 1 // marks Thumb code
 		}
-		e := entry{start: sym.Value, end: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: elf.ST_BIND(sym.Info)}
+		e := entry{start: sym.Value, end: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: uint8(elf.ST_BIND(sym.Info))}
 		if sym.Size == 0 {
 			// Stopping at the section's end keeps _init from swallowing the PLT.
 			e.unsized, e.end = true, section.Addr+section.Size

@@ -16,8 +16,8 @@ type entry struct {
 	start, end uint64
 	name       uint32 // where it starts in table.text
 	outer      int32  // the last entry before it that reaches beyond its start, or -1
-	binding    elf.SymBind
-	unsized    bool // end is only a limit: the symbol ends where the next one starts
+	binding    uint8  // an elf.SymBind, which is a whole word
+	unsized    bool   // end is only a limit: the symbol ends where the next one starts
 }
 
 // A table finds symbols by address, once it is finished.
@@ -49,7 +49,7 @@ func (t *table) bestName(e entry) string {
 }
 
 func (t *table) add(name string, start, end uint64) {
-	t.entries = append(t.entries, entry{start: start, end: end, name: uint32(len(t.text)), binding: elf.STB_GLOBAL})
+	t.entries = append(t.entries, entry{start: start, end: end, name: uint32(len(t.text)), binding: uint8(elf.STB_GLOBAL)})
 	t.text = append(append(t.text, name...), 0)
 }
 
@@ -120,8 +120,8 @@ func (t *table) compareAliases(a, b entry) int {
 	return cmp.Or(underscores(x)-underscores(y), len(y)-len(x))
 }
 
-func bindingRank(binding elf.SymBind) int {
-	switch binding {
+func bindingRank(binding uint8) int {
+	switch elf.SymBind(binding) {
 	case elf.STB_GLOBAL:
 		return 0
 	case elf.STB_WEAK:

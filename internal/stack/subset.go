@@ -3,7 +3,7 @@ package stack
 // Subset returns a table that has only some of t's stacks, and the ids that they have in it.
 func (t *Table) Subset(ids []ID) (*Table, []ID) {
 	subset := *t
-	subset.locations, subset.byLocation, subset.recent = nil, map[Location]LocationID{}, new([1 << recentBits]recentAddress)
+	subset.locations, subset.byLocation, subset.recent = nil, map[Location]LocationID{}, new(recentAddresses)
 	subset.frames, subset.ends, subset.slots, subset.alone, subset.scratch = nil, nil, make([]slot, 1<<10), nil, nil
 	moved, renumbered := make([]LocationID, len(t.locations)), make([]ID, len(ids)) // moved is plus one
 	var stack []LocationID

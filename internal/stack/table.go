@@ -34,7 +34,7 @@ type Table struct {
 
 	locations  []Location
 	byLocation map[Location]LocationID
-	recent     *[1 << recentBits]recentAddress
+	recent     *recentAddresses
 
 	frames  []LocationID // all stacks, end to end
 	ends    []int        // of each stack in frames
@@ -43,9 +43,11 @@ type Table struct {
 	scratch []LocationID
 }
 
-// Most addresses repeat, so a direct-mapped cache spares them the search of the
-// address space and the map.
-const recentBits = 15
+// Most addresses repeat, so a cache spares them the search of the address space and
+// the map. Each set is one line of the CPU's cache, the newest address first.
+type recentAddresses [1 << recentBits][4]recentAddress
+
+const recentBits = 13
 
 type recentAddress struct {
 	addr    uint64
@@ -65,7 +67,7 @@ func NewTable(m *machine.Machine) *Table {
 	return &Table{
 		kernel:     &m.Kernel,
 		byLocation: map[Location]LocationID{},
-		recent:     new([1 << recentBits]recentAddress),
+		recent:     new(recentAddresses),
 		slots:      make([]slot, 1<<10),
 	}
 }
@@ -96,9 +98,11 @@ func (t *Table) Locate(user *machine.Space, mode record.Mode, addr uint64, isRet
 	if isReturn {
 		context |= 1
 	}
-	recent := &t.recent[(addr^context<<40)*golden>>(64-recentBits)]
-	if recent.addr == addr && uint64(recent.context) == context && recent.next != 0 {
-		return recent.next - 1
+	set := &t.recent[(addr^context<<40)*golden>>(64-recentBits)]
+	for i := range set {
+		if recent := &set[i]; recent.addr == addr && uint64(recent.context) == context && recent.next != 0 {
+			return recent.next - 1
+		}
 	}
 	location := Location{Position: addr, Mode: mode, Return: isReturn}
 	if space != nil {
@@ -114,7 +118,8 @@ func (t *Table) Locate(user *machine.Space, mode record.Mode, addr uint64, isRet
 		t.locations, t.byLocation[location] = append(t.locations, location), id
 	}
 	if context>>32 == 0 && !varies {
-		*recent = recentAddress{addr, uint32(context), id + 1}
+		copy(set[1:], set[:])
+		set[0] = recentAddress{addr, uint32(context), id + 1}
 	}
 	return id
 }

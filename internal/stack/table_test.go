@@ -72,3 +72,18 @@ func TestEqualStacksShareAnIDAndAllocateNothing(t *testing.T) {
 		t.Errorf("%v allocations for a known stack", n)
 	}
 }
+
+func TestLocationsOutlastTheCache(t *testing.T) {
+	const addresses = 8 << recentBits
+	table, space := NewTable(machine.New()), new(machine.Space)
+	for addr := range uint64(addresses) {
+		table.Locate(space, record.ModeUser, addr, false)
+	}
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 2 * addresses {
+		addr := random.Uint64N(addresses)
+		if got := table.Locate(space, record.ModeUser, addr, false); got != LocationID(addr) {
+			t.Fatalf("address %d has location %d", addr, got)
+		}
+	}
+}
