@@ -27,7 +27,7 @@ type namer struct {
 	given [machine.Generated + 1]bool // by kind: the user has named a file to use in place of what is carried
 
 	preloaded map[*machine.Object]bool
-	loaders   chan struct{} // limits the files that load at once
+	loaders   chan struct{} // limits the files that load at once, to leave the reader a CPU
 	loading   sync.WaitGroup
 	warming   map[*machine.Object]chan uint64
 
@@ -71,7 +71,7 @@ func newNamer(source Source, m *machine.Machine, options Options) *namer {
 		Store: object.NewStore(options.Objects), source: source, machine: m, symbols: options.Symbols,
 		inline: options.Symbols && options.Inline,
 		files:  map[*machine.Object]*object.File{}, preloaded: map[*machine.Object]bool{},
-		loaders: make(chan struct{}, max(2, runtime.GOMAXPROCS(0))),
+		loaders: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)),
 	}
 }
 

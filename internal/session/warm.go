@@ -21,7 +21,9 @@ func (n *namer) warm(l stack.Location) {
 		file := n.Store.File(n.key(l.Object))
 		n.loading.Go(func() {
 			for position := range positions {
+				n.loaders <- struct{}{}
 				file.Prepare(file.Address(position))
+				<-n.loaders
 			}
 		})
 	}
