@@ -96,24 +96,20 @@ func (r *Ring) Records() iter.Seq2[record.Raw, error] {
 			return
 		}
 		defer r.release()
-		err := r.take()
-		for err == nil && len(r.pending) > 0 {
-			size := recordSize(r.pending)
-			if size < record.HeaderSize || size > len(r.pending) {
-				r.pending, err = nil, r.damaged(size)
-				break
-			}
-			raw := record.Raw{
-				Type: record.Type(binary.NativeEndian.Uint32(r.pending)),
-				Misc: record.Misc(binary.NativeEndian.Uint16(r.pending[4:])),
-				Body: r.pending[record.HeaderSize:size:size],
-			}
-			if r.pending = r.pending[size:]; !yield(raw, nil) {
+		if err := r.take(); err != nil {
+			yield(record.Raw{}, err)
+			return
+		}
+		for raw, err := range record.Split(r.pending) {
+			if err != nil {
+				r.pending = nil
+				yield(record.Raw{}, fmt.Errorf("the ring%v is damaged: %w", r.place, err))
 				return
 			}
-		}
-		if err != nil {
-			yield(record.Raw{}, err)
+			r.pending = r.pending[record.HeaderSize+len(raw.Body):]
+			if !yield(raw, nil) {
+				return
+			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/binary"
 	"math/bits"
+	"reflect"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 )
@@ -19,6 +20,16 @@ type Stamp struct {
 }
 
 func (s *Stamp) stamp() *Stamp { return s }
+
+// StampOf returns the stamp within any of the kernel's records, which has its time and
+// the thread that wrote it. It returns nil for a record that a tool wrote.
+func StampOf(r Record) *Stamp {
+	s, ok := r.(stamped)
+	if !ok || reflect.ValueOf(r).IsNil() {
+		return nil
+	}
+	return s.stamp()
+}
 
 // trailer moves the stamp that ends every kernel record but a sample.
 func (s *Stamp) trailer(c *codec) {

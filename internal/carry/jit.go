@@ -111,11 +111,11 @@ func (n *namer) hitJIT(code *machine.Object, addr uint64) {
 		j = &jit{code: code, home: home, perfMap: object.NewJITPicker(perfdata.FromPerfMap)}
 		n.jits[code.PID] = j
 	}
-	if j.dump == nil && code.Dump != nil {
+	if j.dump == nil && code.Dump() != nil {
 		j.dump = object.NewJITPicker(perfdata.FromJITDump)
 		var err error
-		if j.dumpFile, err = n.holder.take(session.Key(code.Dump), code.PID, code.PID, 0, 0); err != nil {
-			n.gaps.add(code.Dump.Path, err)
+		if j.dumpFile, err = n.holder.take(session.Key(code.Dump()), code.PID, code.PID, 0, 0); err != nil {
+			n.gaps.add(code.Dump().Path, err)
 		}
 	}
 	if j.perfMap.Hit(addr); j.dump != nil {
@@ -141,7 +141,7 @@ func (n *namer) pickJIT(j *jit, final bool) {
 	// Even an empty note tells report which file it may use.
 	pick(j.perfMap, file, perfdata.Symbols{Source: perfdata.FromPerfMap, Path: j.home.path, Modified: uint64(j.home.started.UnixNano())}, !j.announced)
 	if j.announced = true; j.dumpFile != nil {
-		pick(j.dump, j.dumpFile, perfdata.Symbols{Source: perfdata.FromJITDump, Path: j.code.Dump.Path}, false)
+		pick(j.dump, j.dumpFile, perfdata.Symbols{Source: perfdata.FromJITDump, Path: j.code.Dump().Path}, false)
 		if final {
 			_ = j.dumpFile.Close() // it was only read
 		}

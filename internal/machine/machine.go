@@ -23,6 +23,11 @@ type Thread struct {
 
 	others int // of a process, its other threads that are not forgotten
 	exited bool
+
+	task    *Task  // the latest snapshot
+	checked uint64 // the machine's count of changes when task was last found true
+	active  uint64 // the time of its latest sign of life
+	ending  bool   // it is in a reaper's queue
 }
 
 // Machine is the state of the recorded system at one moment.
@@ -32,8 +37,10 @@ type Machine struct {
 	threads map[int32]*Thread
 	recent  *Thread
 	objects map[objectKey]*Object
-	version uint64
-	loads   []uint32 // the ids of BPF programs, in the order they were loaded
+	cgroups map[uint64]string // paths by id
+	version uint64            // of the newest address space
+	changes uint64            // counts the records that were applied
+	loads   loads
 }
 
 type objectKey struct {
@@ -43,7 +50,7 @@ type objectKey struct {
 
 // New returns a machine that runs nothing.
 func New() *Machine {
-	m := &Machine{threads: map[int32]*Thread{}, objects: map[objectKey]*Object{}}
+	m := &Machine{threads: map[int32]*Thread{}, objects: map[objectKey]*Object{}, cgroups: map[uint64]string{}}
 	m.Thread(0, 0)
 	return m
 }
@@ -69,6 +76,9 @@ func (m *Machine) Comm(tid int32) string {
 	return ":" + strconv.Itoa(int(tid))
 }
 
+// Cgroup returns the path of a cgroup, or nothing if no record has described it.
+func (m *Machine) Cgroup(id uint64) string { return m.cgroups[id] }
+
 func (m *Machine) start(pid, tid int32) *Thread {
 	t := &Thread{PID: pid, TID: tid, Comm: ":" + strconv.Itoa(int(tid))}
 	if tid == 0 {
@@ -88,6 +98,7 @@ func (m *Machine) start(pid, tid int32) *Thread {
 // Apply brings the machine up to date with a record. It ignores those that change nothing.
 // A thread outlives its exit record, because its last samples can follow that.
 func (m *Machine) Apply(r record.Record) {
+	m.changes++
 	switch r := r.(type) {
 	case *record.Comm:
 		m.Thread(r.PID, r.TID).Comm = r.Name
@@ -104,8 +115,10 @@ func (m *Machine) Apply(r record.Record) {
 		m.ksymbol(r)
 	case *record.BPFEvent:
 		if r.Kind == record.BPFLoad {
-			m.loads = append(m.loads, r.ProgramID)
+			m.loads.add(r.ProgramID)
 		}
+	case *record.Cgroup:
+		m.cgroups[r.CgroupID] = r.Path
 	}
 }
 
@@ -139,20 +152,20 @@ func (m *Machine) mapUser(r *record.Mmap) {
 	if IsAnonymous(r.Path) {
 		o, position = m.anonymous(r.PID), r.Addr
 	} else {
-		o = m.intern(Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), Inode: InodeOf(r), PID: r.PID})
+		o = m.intern(&Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), Inode: InodeOf(r), PID: r.PID})
 	}
 	if r.Path == "[vdso]" {
 		position = 0 // older kernels report the address here
 	} else if IsJITDump(r.Path) {
-		m.anonymous(r.PID).Dump = o
+		m.anonymous(r.PID).dump.Store(o)
 	}
 	m.place(m.Thread(r.PID, r.TID).Space, r.Addr, r.Len, position, o)
 }
 
-func (m *Machine) intern(o Object) *Object {
+func (m *Machine) intern(o *Object) *Object {
 	key := objectKey{o.Path, o.BuildID, o.Inode}
 	if m.objects[key] == nil {
-		m.objects[key] = new(o)
+		m.objects[key] = o
 	}
 	return m.objects[key]
 }
@@ -160,7 +173,7 @@ func (m *Machine) intern(o Object) *Object {
 func perfMap(pid int32) string { return "/tmp/perf-" + strconv.Itoa(int(pid)) + ".map" }
 
 func (m *Machine) anonymous(pid int32) *Object {
-	return m.intern(Object{Kind: Anonymous, Path: perfMap(pid), Name: "[JIT] tid " + strconv.Itoa(int(pid)), PID: pid})
+	return m.intern(&Object{Kind: Anonymous, Path: perfMap(pid), Name: "[JIT] tid " + strconv.Itoa(int(pid)), PID: pid})
 }
 
 // InodeOf returns the inode of a mapping, which is zero if it has a build id.
@@ -221,6 +234,7 @@ func (m *Machine) mapKernel(r *record.Mmap) {
 	}
 	if strings.HasPrefix(r.Path, "/") || strings.HasPrefix(r.Path, "[") {
 		o.Kind, o.Path, o.Name = Module, r.Path, moduleName(r.Path)
+		o.Loaded = r.Addr
 		m.place(&m.Kernel, r.Addr, r.Len, 0, o)
 	}
 }
@@ -232,32 +246,4 @@ func moduleName(file string) string {
 	}
 	name, _, _ := strings.Cut(path.Base(file), ".ko")
 	return "[" + strings.ReplaceAll(name, "-", "_") + "]"
-}
-
-func (m *Machine) ksymbol(r *record.Ksymbol) {
-	old, position := m.Kernel.Find(r.Addr)
-	known := old != nil && old.Kind == Generated && position == 0
-	if known && old.Name == r.Name && !r.Removed {
-		return // described twice: at the start, and by the kernel
-	}
-	if known {
-		old.died = len(m.loads)
-	}
-	switch {
-	case !r.Removed:
-		o := &Object{
-			Kind: Generated, Path: r.Name, Name: r.Name, PID: -1,
-			Base: r.Addr, Size: uint64(r.Len), born: len(m.loads), died: math.MaxInt,
-		}
-		m.place(&m.Kernel, r.Addr, o.Size, 0, o)
-	case known:
-		m.place(&m.Kernel, r.Addr, old.Size, 0, nil)
-	}
-}
-
-// Programs returns the ids of the BPF programs that were loaded while generated
-// code lived. Its own is the first of them that has a function at its address:
-// the kernel announces a program's functions, and then the program.
-func (m *Machine) Programs(o *Object) []uint32 {
-	return m.loads[o.born:min(o.died, len(m.loads))]
 }

@@ -1,6 +1,9 @@
 package machine
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"sync/atomic"
+)
 
 // Kind says what sort of code an Object holds.
 type Kind uint8
@@ -14,21 +17,27 @@ const (
 	Generated // kernel code made at run time: a BPF function or a trampoline
 )
 
-// Object is something that holds code. Objects compare by pointer.
+// Object is something that holds code. Objects compare by pointer, and any goroutine
+// may read one.
 type Object struct {
 	Kind    Kind
-	Path    string  // for the kernel, its reference symbol; for generated code, its name
-	Name    string  // as the "Shared Object" column shows it
-	BuildID string  // raw bytes, if the mapping carried them
-	Inode   Inode   // of a file whose mapping carried none
-	Dump    *Object // for Anonymous, the jitdump that its process mapped
-	PID     int32   // a process that mapped it
-	Base    uint64  // added to a position to give the address that is shown
-	Size    uint64  // of generated code
+	Path    string // for the kernel, its reference symbol; for generated code, its name
+	Name    string // as the "Shared Object" column shows it
+	BuildID string // raw bytes, if the mapping carried them
+	Inode   Inode  // of a file whose mapping carried none
+	PID     int32  // a process that mapped it
+	Base    uint64 // added to a position to give the address that is shown
+	Size    uint64 // of generated code
 
-	// Generated code lived between these two counts of BPF loads.
+	Loaded uint64 // a module's address
+
+	dump atomic.Pointer[Object]
+	// Generated code lived between these two counts of BPF loads. The machine's loads guard them.
 	born, died int
 }
+
+// Dump returns the jitdump that the process of an Anonymous object has mapped, or nil.
+func (o *Object) Dump() *Object { return o.dump.Load() }
 
 // Inode identifies a file that has no build id.
 type Inode struct {

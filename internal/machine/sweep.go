@@ -3,15 +3,10 @@ package machine
 import (
 	"iter"
 	"maps"
-	"math"
-	"slices"
 )
 
 // Threads yields the threads that the machine knows, which include those that have exited.
 func (m *Machine) Threads() iter.Seq[*Thread] { return maps.Values(m.threads) }
-
-// recentLoads is how many loads Sweep keeps for code whose program is not known yet.
-const recentLoads = 1024
 
 // Sweep bounds a machine that runs without end. It drops the threads that are gone, and
 // the objects that are neither mapped nor in keep, to which it adds those that are mapped.
@@ -25,13 +20,7 @@ func (m *Machine) Sweep(gone []*Thread, keep map[*Object]bool) {
 	m.recent = nil
 	m.Mapped(keep)
 	maps.DeleteFunc(m.objects, func(_ objectKey, o *Object) bool { return !keep[o] })
-	dropped := max(0, len(m.loads)-recentLoads)
-	m.loads = slices.Clone(m.loads[dropped:])
-	for o := range keep {
-		if o.born = max(0, o.born-dropped); o.died != math.MaxInt {
-			o.died = max(0, o.died-dropped)
-		}
-	}
+	m.loads.trim()
 }
 
 // Mapped adds to a set the objects of all address spaces.

@@ -96,7 +96,7 @@ func (n *namer) jit(o *machine.Object) *object.JIT {
 }
 
 func (n *namer) nameJIT(f *stack.Frame, l stack.Location) object.Line {
-	symbol, line, ok := n.jit(l.Object).Symbol(Key(l.Object.Dump), jitAddress(l), l.Time)
+	symbol, line, ok := n.jit(l.Object).Symbol(Key(l.Object.Dump()), jitAddress(l), l.Time)
 	if ok {
 		f.Symbol, f.Start = symbol.Name, symbol.Start
 	}
@@ -119,7 +119,7 @@ func (n *namer) codeTime(l stack.Location) (time uint64, varies bool) {
 	if !n.complete && n.notes > 0 {
 		return n.monotonic, true // a stream may yet tell of other code at this address
 	}
-	return jit.Loaded(Key(l.Object.Dump), jitAddress(l), n.monotonic)
+	return jit.Loaded(Key(l.Object.Dump()), jitAddress(l), n.monotonic)
 }
 
 // setTime notes the time of the sample whose addresses are to be located.

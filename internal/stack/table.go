@@ -109,7 +109,7 @@ func (t *Table) Locate(user *machine.Space, mode record.Mode, addr uint64, isRet
 		location.Object, location.Position = space.Find(addr)
 	}
 	varies := false
-	if o := location.Object; o != nil && o.Dump != nil && t.CodeTime != nil {
+	if o := location.Object; o != nil && o.Dump() != nil && t.CodeTime != nil {
 		location.Time, varies = t.CodeTime(location)
 	}
 	id, ok := t.byLocation[location]

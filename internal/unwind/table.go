@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"slices"
+	"sync"
 
 	"github.com/sideband-perf/sideband/internal/gotable"
 )
@@ -22,8 +23,10 @@ type Binary struct {
 	Code  func(addr, size uint64) []byte // up to size bytes
 }
 
-// Table has the rules for the addresses of one binary. It is not safe for concurrent use.
+// Table has the rules for the addresses of one binary. It is safe for concurrent use.
 type Table struct {
+	mu sync.Mutex // guards the caches, which the unwinders of all cores share
+
 	binary    Binary
 	arch      architecture
 	golang    *gotable.Table
@@ -51,6 +54,8 @@ func NewTable(b Binary) *Table {
 }
 
 func (t *Table) rule(p place) *rule {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	r := t.rules[p]
 	if r == nil {
 		addr := p.offset

@@ -1,0 +1,132 @@
+// Package replay is the engine that every recording passes through, whether it is being
+// made or read:
+//
+//	source -> order -> machine -> batches of events -> stages -> sink
+//
+// Ordering, the machine and the ordered stages run on one goroutine. The parallel stages
+// run on all cores, each on a whole batch. The sink is a loop over [Engine.Batches], which
+// gets them in time order, so nothing depends on the number of cores.
+package replay
+
+import (
+	"iter"
+	"sync"
+
+	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Source is a recording: a file, a pipe or rings. Its layout may grow as its records pass.
+// While the engine runs, only its reader and its ordered stages may use the source.
+type Source interface {
+	Records() iter.Seq2[record.Raw, error]
+	Layout() *record.Layout
+}
+
+// Describer is a source that says what it is, for [Batch.Recording]. It may add to the
+// slices that it has returned, but must not change their items.
+type Describer interface {
+	Events() []perfdata.Event
+	Header() *perfdata.Header
+}
+
+// Stage changes, adds or drops the events of a batch.
+type Stage func(*Batch)
+
+// Options say what an engine does between its source and its sink.
+type Options struct {
+	// Ordered stages see every batch, in order. They hold up the reader, so they must be cheap.
+	Ordered []Stage
+	// Parallel stages follow them. Each core makes its own, which sees some of the batches.
+	// What it does with one must not depend on the others.
+	Parallel []func() Stage
+
+	// Records says which records other than samples become events. If nil, none does.
+	Records func(record.Type) bool
+	// Whole keeps what it takes to write each event again: the Fields of every sample,
+	// and the Raw of every other record.
+	Whole bool
+	// NoDumps leaves stack dumps out of Fields, which saves copying them.
+	NoDumps bool
+	// Cgroups gives each sample that names its cgroup a label.
+	Cgroups bool
+	// Rounds ends a batch with each round, for a sink that must not wait for later records.
+	Rounds bool
+
+	// Loss, if set, is given every record. It may be read once the batches have ended.
+	Loss *loss.Tally
+	// Live, if set, says that the source is this machine now, and may never end. The engine
+	// then forgets what is gone, as [machine.Reaper] describes. It implies Rounds.
+	Live *machine.Probes
+}
+
+// Engine is one pass over a recording.
+type Engine struct {
+	// Machine changes while the engine runs. Until the batches have ended, only the ordered
+	// stages may use it, and find it as it was after the last event of their batch.
+	Machine *machine.Machine
+	// Strays counts the records that belong to no event of the recording, which are skipped.
+	// It may be read once the batches have ended.
+	Strays int
+
+	source  Source
+	options Options
+	spare   sync.Pool // of batches
+}
+
+// New returns an engine at the start of a source.
+func New(source Source, options Options) *Engine {
+	options.Rounds = options.Rounds || options.Live != nil
+	return &Engine{Machine: machine.New(), source: source, options: options}
+}
+
+// Batches reads the source to its end, and yields its events. Each batch is borrowed until
+// the loop advances. After damage it yields all that came before, and then the error.
+//
+// When the loop ends the engine has stopped. To leave it early it waits for the source's next records.
+func (e *Engine) Batches() iter.Seq2[*Batch, error] {
+	return func(yield func(*Batch, error) bool) {
+		for b, err := range parallel.Map(e.read, e.workers()) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(b, nil) {
+				return
+			}
+			if b.err != nil {
+				yield(nil, b.err)
+				return
+			}
+			b.reset()
+			e.spare.Put(b)
+		}
+	}
+}
+
+func (e *Engine) newBatch() *Batch {
+	if b, ok := e.spare.Get().(*Batch); ok {
+		return b
+	}
+	return new(Batch)
+}
+
+func (e *Engine) workers() func() func(*Batch) {
+	if len(e.options.Parallel) == 0 {
+		return nil
+	}
+	return func() func(*Batch) {
+		var stages []Stage
+		for _, newStage := range e.options.Parallel {
+			stages = append(stages, newStage())
+		}
+		return func(b *Batch) {
+			for _, stage := range stages {
+				stage(b)
+			}
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package stage
+
+import (
+	"math"
+	"sync"
+
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Locating says how addresses become locations. All cores call its functions.
+type Locating struct {
+	// Depth is the most frames to keep of each stack; 0 for all. With 1, no Chain is made.
+	Depth int
+	// Bounded is for a sink that keeps no ids, and whose memory must not grow. The
+	// numbering then starts afresh now and again: see [replay.Batch.Numbering].
+	Bounded bool
+	// CodeTime, if set, is [stack.Locator.CodeTime], given the sample's time by
+	// CLOCK_MONOTONIC. It is not called for samples by another clock.
+	CodeTime func(l stack.Location, monotonic uint64) (time uint64, varies bool)
+	// Found, if set, is told of each location that is new.
+	Found func(stack.Location)
+}
+
+// maxLocations is the size at which a bounded numbering ends.
+const maxLocations = 1 << 18
+
+// Locate is a parallel stage that gives each sample its Frames and its Chain.
+func Locate(options Locating) func() replay.Stage {
+	if options.Depth <= 0 {
+		options.Depth = math.MaxInt
+	}
+	shared := &numbering{bounded: options.Bounded, current: new(stack.Locations)}
+	return func() replay.Stage {
+		l := &locating{Locating: options, numbering: shared, locator: new(stack.Locator)}
+		l.locator.Found = options.Found
+		if options.CodeTime != nil {
+			l.locator.CodeTime = l.codeTime
+		}
+		return l.process
+	}
+}
+
+// numbering is the locations that all cores share.
+type numbering struct {
+	bounded bool
+	mu      sync.Mutex
+	current *stack.Locations
+}
+
+func (n *numbering) get() *stack.Locations {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.bounded && len(n.current.All()) > maxLocations {
+		n.current = new(stack.Locations)
+	}
+	return n.current
+}
+
+type locating struct {
+	Locating
+	numbering *numbering
+	locator   *stack.Locator
+	batch     *replay.Batch
+	event     *replay.Event // the one that is being located
+	scratch   []stack.LocationID
+}
+
+func (l *locating) process(b *replay.Batch) {
+	b.Numbering = l.numbering.get()
+	l.locator.Use(b.Numbering)
+	l.batch = b
+	for i := range b.Events {
+		if e := &b.Events[i]; e.Other == nil {
+			l.locate(e)
+		}
+	}
+	b.Locations = b.Numbering.All()
+}
+
+func (l *locating) locate(e *replay.Event) {
+	l.event = e
+	sampled := l.locator.Locate(e.Task, record.Link{Addr: e.IP, Mode: e.Mode})
+	ids := append(l.scratch[:0], sampled)
+	interrupted := false // whether the chain starts where the sample was taken
+	if l.Depth > 1 {
+		for link := range record.Chain(e.Mode, e.Callchain) {
+			if len(ids) == 1 {
+				interrupted = link.Mode == e.Mode
+			}
+			ids = append(ids, l.locator.Locate(e.Task, link))
+			if len(ids) > l.Depth {
+				break
+			}
+		}
+	}
+	l.scratch = ids
+	ids = l.batch.KeepFrames(ids)
+	e.Chain = ids[1:]
+	switch {
+	case !interrupted:
+		e.Frames = ids[:min(len(ids), l.Depth)]
+	case e.Chain[0] == sampled:
+		e.Frames = e.Chain
+	default: // A precise event's own address comes before the interrupt, and replaces that one's.
+		e.Frames = l.batch.KeepFrames(e.Chain)
+		e.Frames[0] = sampled
+	}
+}
+
+func (l *locating) codeTime(location stack.Location) (time uint64, varies bool) {
+	const clockMonotonic = 1
+	attr := &l.batch.Attrs[l.event.Index]
+	if attr.Flags&record.FlagUseClockID == 0 || attr.ClockID != clockMonotonic || l.event.Time == 0 {
+		return 0, false
+	}
+	return l.CodeTime(location, l.event.Time)
+}
