@@ -97,6 +97,9 @@ func openTerminal(t *testing.T) (outer, inner *os.File) {
 	return outer, inner
 }
 
+// leaveScreen is what an xterm is sent to leave the alternate screen.
+const leaveScreen = "\x1b[?1049l"
+
 func TestTopRestoresTheTerminal(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.NeedHost(t)
@@ -116,7 +119,7 @@ func TestTopRestoresTheTerminal(t *testing.T) {
 			}
 		}
 		await("RUNS/s")
-		_, err = outer.WriteString("m")
+		_, err = outer.WriteString("m\f") // Ctrl-L draws everything again, not only the cells that change.
 		check(t, err)
 		await("by misses")
 		if ending == "SIGTERM" {

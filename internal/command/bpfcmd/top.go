@@ -1,9 +1,9 @@
 package bpfcmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/signal"
@@ -19,6 +19,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/bpfstat"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/view/programs"
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
 const shortestInterval = 10 * time.Millisecond
@@ -76,7 +77,8 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	}
 	if f.count < 0 {
 		return cli.Usagef("--count cannot be negative")
-	} else if f.count == 0 {
+	}
+	if f.count == 0 {
 		f.count = math.MaxInt
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
@@ -89,10 +91,17 @@ func (f *topFlags) run(cmd *cobra.Command) error {
 	if err := monitor.Fallback(); err != nil {
 		cli.Noticef(cmd, "programs that come and go between two refreshes will be missing: %v", err)
 	}
+	if ctx.Err() != nil {
+		return nil // A signal came while the monitor was starting.
+	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	if out, ok := cmd.OutOrStdout().(*os.File); ok && !f.json && !f.stdio && term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb" {
-		return f.live(ctx, out, monitor, ticker.C, order)
+	if !f.json && !f.stdio && canDraw(cmd.OutOrStdout()) {
+		err := live(cmd.OutOrStdout(), monitor, ticker.C, &programs.Live{Order: order, Remaining: f.count})
+		if !errors.Is(err, terminal.ErrUnavailable) {
+			return err
+		}
+		cli.Noticef(cmd, "%v. Printing text", err)
 	}
 	for range f.count {
 		select {
@@ -120,47 +129,26 @@ func (f *topFlags) print(cmd *cobra.Command, monitor *bpfstat.Monitor, order pro
 }
 
 // live redraws the terminal. A run that ends by its count leaves its last table behind.
-func (f *topFlags) live(ctx context.Context, out *os.File, monitor *bpfstat.Monitor, ticks <-chan time.Time, order programs.Order) (err error) {
-	screen, err := openScreen(os.Stdin, out)
-	if err != nil {
+func live(out io.Writer, monitor *bpfstat.Monitor, ticks <-chan time.Time, view *programs.Live) error {
+	refresh := func() error {
+		interval, err := monitor.Refresh()
+		if err == nil {
+			view.Show(interval)
+		}
 		return err
 	}
-	var latest *programs.Interval
-	defer func() {
-		if err = errors.Join(err, screen.close()); err == nil && f.count == 0 {
-			_, err = fmt.Fprintln(out, strings.Join(latest.Lines(order), "\n"))
-		}
-	}()
-	for f.count > 0 {
-		lines := []string{"Measuring..."}
-		if latest != nil {
-			lines = latest.Lines(order)
-		}
-		if err := screen.draw(lines, fmt.Sprintf("by %s; sort by (c)pu, (r)uns, (t)ime, (m)isses; (q)uit", order)); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case received := <-screen.signals:
-			if err := screen.handle(received); err != nil {
-				return err
-			}
-		case key := <-screen.keys:
-			if key == 'q' {
-				return nil
-			}
-			if i := slices.IndexFunc(programs.Orders(), func(o programs.Order) bool { return o[0] == key }); i >= 0 {
-				order = programs.Orders()[i]
-			}
-		case <-ticks:
-			interval, err := monitor.Refresh()
-			if err != nil {
-				return err
-			}
-			latest = &interval
-			f.count--
-		}
+	err := terminal.Run(view, terminal.Clock{Ticks: ticks, Tick: refresh})
+	if _, interrupted := errors.AsType[terminal.Interrupted](err); interrupted {
+		return nil
 	}
-	return nil
+	if err == nil && view.Remaining == 0 {
+		_, err = fmt.Fprintln(out, strings.Join(view.Lines(), "\n"))
+	}
+	return err
+}
+
+// canDraw reports whether out is a terminal that can move its cursor.
+func canDraw(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }

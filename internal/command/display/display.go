@@ -11,7 +11,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/view/browser"
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 	"github.com/sideband-perf/sideband/internal/workload"
 )
 
@@ -32,9 +32,10 @@ func (d *Display) Register(cmd *cobra.Command) {
 // flags that only text honours. For the browser it holds notices back, until Close.
 func (d *Display) Choose(cmd *cobra.Command, textOnly ...string) error {
 	d.cmd = cmd
-	if i := slices.IndexFunc(append(textOnly, "stdio"), cmd.Flags().Changed); i >= 0 {
+	textOnly = append(textOnly, "stdio")
+	if i := slices.IndexFunc(textOnly, cmd.Flags().Changed); i >= 0 {
 		if d.tui {
-			return cli.Usagef("--tui cannot be used with --%s, which is for text", append(textOnly, "stdio")[i])
+			return cli.Usagef("--tui cannot be used with --%s, which is for text", textOnly[i])
 		}
 		return nil
 	}
@@ -71,7 +72,7 @@ func (d *Display) Show(browse, print func() error) error {
 	}
 	err := browse()
 	d.held.Release()
-	if !errors.Is(err, browser.ErrNoTerminal) {
+	if !errors.Is(err, terminal.ErrUnavailable) {
 		return err
 	}
 	cli.Noticef(d.cmd, "%v. Printing text", err)
@@ -84,7 +85,7 @@ func (d *Display) Close(err error) error {
 	if d.held != nil {
 		d.held.Release()
 	}
-	if interrupted, ok := errors.AsType[browser.Interrupted](err); ok {
+	if interrupted, ok := errors.AsType[terminal.Interrupted](err); ok {
 		return cli.Status(workload.Raise(interrupted.Signal))
 	}
 	return err

@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
 func TestShorten(t *testing.T) {
@@ -28,7 +30,9 @@ func TestShorten(t *testing.T) {
 
 func TestShortNamesStayApart(t *testing.T) {
 	long := strings.Repeat("std::string, ", 9)
-	got := distinguish([]string{"Crate<" + long + "Apple, " + long + "int>::weigh", "Crate<" + long + "Pear, " + long + "int>::weigh"}, []int{40, 40})
+	apple := "Crate<" + long + "Apple, " + long + "int>::weigh"
+	pear := "Crate<" + long + "Pear, " + long + "int>::weigh"
+	got := distinguish([]string{apple, pear}, []int{40, 40})
 	if !strings.Contains(got[0], "Apple") || !strings.Contains(got[1], "Pear") || !strings.HasSuffix(got[0], "::weigh") {
 		t.Errorf("got %q", got)
 	}
@@ -37,9 +41,11 @@ func TestShortNamesStayApart(t *testing.T) {
 func TestShortNamesFit(t *testing.T) {
 	name := rapid.StringOf(rapid.RuneFrom([]rune("ab<>(),: 工é")))
 	rapid.Check(t, func(t *rapid.T) {
-		start, end, width := name.Draw(t, "start"), name.Draw(t, "end"), rapid.IntRange(0, 30).Draw(t, "width")
+		start := name.Draw(t, "start")
+		end := name.Draw(t, "end")
+		width := rapid.IntRange(0, 30).Draw(t, "width")
 		for _, got := range distinguish([]string{start + "工" + end, start + "巨" + end, start}, []int{width, width, width}) {
-			if cells(got) > width || !utf8.ValidString(got) {
+			if terminal.Cells(got) > width || !utf8.ValidString(got) {
 				t.Fatalf("%q does not fit %d cells", got, width)
 			}
 		}

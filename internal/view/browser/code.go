@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/disasm"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/listing"
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
 // Function is a function whose code is loaded when it is to be shown.
@@ -23,8 +24,8 @@ type Function struct {
 
 // Annotate shows the first of the functions whose code can be had, and lets the user go on to the others.
 func Annotate(functions []Function, view listing.Options, notices func() []string) error {
-	t := &terminal{notices: notices}
-	p := &codePage{terminal: t, functions: functions, view: view}
+	w := &window{notices: notices}
+	p := &codePage{window: w, functions: functions, view: view}
 	p.callee = func(name string) Function {
 		if i := slices.IndexFunc(functions, func(f Function) bool { return f.Name == name }); i >= 0 {
 			return functions[i]
@@ -36,12 +37,12 @@ func Annotate(functions []Function, view listing.Options, notices func() []strin
 	if err := p.open(); err != nil {
 		return err
 	}
-	return t.run()
+	return terminal.Run(w, terminal.Clock{})
 }
 
 // codePage is an annotated function.
 type codePage struct {
-	terminal   *terminal
+	window     *window
 	functions  []Function
 	callee     func(name string) Function
 	view       listing.Options
@@ -69,7 +70,7 @@ func (p *codePage) open() error {
 	p.current = -1
 	err := p.turn(1)
 	if err == nil {
-		p.terminal.push(p)
+		p.window.push(p)
 	}
 	return err
 }
@@ -85,7 +86,7 @@ func (p *codePage) turn(direction int) (first error) {
 		}
 		if first == nil {
 			first = fmt.Errorf("cannot annotate %s: %w", shorten(p.functions[i].Name, 40), err)
-			p.terminal.message = strings.ReplaceAll(first.Error(), "\n", " ")
+			p.window.message = strings.ReplaceAll(first.Error(), "\n", " ")
 		}
 	}
 	return first
@@ -94,7 +95,9 @@ func (p *codePage) turn(direction int) (first error) {
 func (p *codePage) load(index int) error {
 	l, events, err := p.functions[index].Load()
 	if err == nil {
-		p.current, p.listing, p.events = index, l, events
+		p.current = index
+		p.listing = l
+		p.events = events
 		p.arrange()
 	}
 	return err
@@ -103,7 +106,7 @@ func (p *codePage) load(index int) error {
 // reload brings a live listing up to date.
 func (p *codePage) reload() {
 	if err := p.load(p.current); err != nil {
-		p.terminal.message = "These shares are out of date: " + strings.ReplaceAll(err.Error(), "\n", " ")
+		p.window.message = "These shares are out of date: " + strings.ReplaceAll(err.Error(), "\n", " ")
 	}
 }
 
@@ -132,7 +135,7 @@ func (p *codePage) press(key string) bool {
 	switch key {
 	case "H", "Tab", "Backtab":
 		if len(p.hot) == 0 {
-			p.terminal.message = "No instruction has samples."
+			p.window.message = "No instruction has samples."
 		} else if key == "H" {
 			p.cursor.at = p.hot[0]
 		} else {
@@ -142,14 +145,15 @@ func (p *codePage) press(key string) bool {
 		p.follow()
 	case "/":
 		from := p.cursor.at
-		p.terminal.prompt = &prompt{label: " Search: ", change: func(text string) {
-			p.search, p.cursor.at = text, from
+		p.window.prompt = &prompt{label: " Search: ", change: func(text string) {
+			p.search = text
+			p.cursor.at = from
 			p.find()
 		}}
 	case "n":
 		p.find()
 	case ">":
-		_ = p.turn(1) // it leaves a message
+		_ = p.turn(1) // A failure is shown as a message.
 	case "<":
 		_ = p.turn(-1)
 	default:
@@ -201,9 +205,9 @@ func (p *codePage) follow() {
 	case len(p.lines) > 0 && p.lines[p.cursor.at].source == nil && p.lines[p.cursor.at].TargetName != "":
 		callee := *p
 		callee.functions = []Function{p.callee(p.lines[p.cursor.at].TargetName)}
-		_ = callee.open() // it leaves a message
+		_ = callee.open() // A failure is shown as a message.
 	default:
-		p.terminal.message = "Enter follows a jump or a call."
+		p.window.message = "Enter follows a jump or a call."
 	}
 }
 
@@ -218,7 +222,7 @@ func (p *codePage) find() {
 			return
 		}
 	}
-	p.terminal.message = fmt.Sprintf("No line has %q.", p.search)
+	p.window.message = fmt.Sprintf("No line has %q.", p.search)
 }
 
 func (p *codePage) address(addr uint64) string {
@@ -233,7 +237,8 @@ func (p *codePage) text(l codeLine) string {
 		return strings.TrimSpace(strings.ReplaceAll(l.source.Text, "\t", " "))
 	}
 	text := l.String()
-	switch inside := l.Use != disasm.None && l.Target >= p.listing.Start && l.Target < p.listing.End; {
+	inside := l.Use != disasm.None && l.Target >= p.listing.Start && l.Target < p.listing.End
+	switch {
 	case inside:
 		text = strings.Replace(text, strconv.FormatUint(l.Target, 16), p.address(l.Target), 1)
 	case l.TargetName != "":
@@ -255,20 +260,21 @@ func (p *codePage) draw(c *canvas) {
 	}
 	c.title(l.Name, about)
 	p.drawHeading(c)
-	from, to := p.cursor.show(len(p.lines), c.height-c.y)
-	target, digits := p.jump(), len(p.address(l.End-1))
+	from, to := p.cursor.show(len(p.lines), c.Height-c.Y)
+	target := p.jump()
+	digits := len(p.address(l.End - 1))
 	for i := from; i < to; i++ {
 		line := p.lines[i]
-		c.selected = i == p.cursor.at
+		c.Selected = i == p.cursor.at
 		p.drawFigures(c, line)
-		c.put(" "+arrow(i, p.cursor.at, target), c.strong)
+		c.Put(" "+arrow(i, p.cursor.at, target), c.strong)
 		if line.source != nil {
 			p.drawSource(c, line)
 		} else {
-			c.put(fmt.Sprintf("  %*s:  ", digits, p.address(line.Addr)), c.faint)
-			c.put(shorten(safe.Text(p.text(line)), c.width-c.x), c.plain)
+			c.Put(fmt.Sprintf("  %*s:  ", digits, p.address(line.Addr)), c.faint)
+			c.Put(shorten(safe.Text(p.text(line)), c.Width-c.X), c.plain)
 		}
-		c.newLine()
+		c.NewLine()
 	}
 }
 
@@ -280,33 +286,41 @@ func (p *codePage) figureWidth() int {
 }
 
 func (p *codePage) drawHeading(c *canvas) {
-	c.put(fmt.Sprintf("%*s", p.figureWidth()*len(p.events.Indexes), [...]string{"Percent", "Samples", "Period"}[p.view.Figure]), c.strong)
-	event, scope := p.events.Indexes[0], "this function"
+	heading := [...]string{"Percent", "Samples", "Period"}[p.view.Figure]
+	c.Put(fmt.Sprintf("%*s", p.figureWidth()*len(p.events.Indexes), heading), c.strong)
+	event := p.events.Indexes[0]
+	scope := "this function"
 	if p.view.Global {
 		scope = "the profile"
 	}
 	if p.view.Hits {
 		scope += "'s samples"
 	}
-	about := fmt.Sprintf("   of %s. It has %.2f%% of %s", scope, percent(p.listing.Weights.Of(event).Period, p.events.Total.Of(event).Period), p.events.Title)
+	share := percent(p.listing.Weights.Of(event).Period, p.events.Total.Of(event).Period)
+	about := fmt.Sprintf("   of %s. It has %.2f%% of %s", scope, share, p.events.Title)
 	if p.view.Figure != listing.Percent {
 		about = "   " + p.events.Title
 	}
 	if !p.sharesOnly {
 		about += fmt.Sprintf(", in %d samples", p.listing.Weights.Sum(p.events.Indexes).Samples)
 	}
-	c.put(about, c.faint)
-	c.newLine()
+	c.Put(about, c.faint)
+	c.NewLine()
 }
 
 func (p *codePage) drawFigures(c *canvas, l codeLine) {
 	for _, event := range p.events.Indexes {
-		text, weight := "", l.Weights.Of(event)
+		text := ""
+		weight := l.Weights.Of(event)
 		share := p.view.Share(l.Weights, p.listing, p.events, event)
 		if l.source == nil && weight.Samples > 0 {
-			text = [...]string{fmt.Sprintf("%.2f", share), strconv.FormatUint(weight.Samples, 10), strconv.FormatUint(weight.Period, 10)}[p.view.Figure]
+			text = [...]string{
+				fmt.Sprintf("%.2f", share),
+				strconv.FormatUint(weight.Samples, 10),
+				strconv.FormatUint(weight.Period, 10),
+			}[p.view.Figure]
 		}
-		c.put(fmt.Sprintf("%*s", p.figureWidth(), text), c.heat(share))
+		c.Put(fmt.Sprintf("%*s", p.figureWidth(), text), c.heat(share))
 	}
 }
 
@@ -317,12 +331,12 @@ func (p *codePage) drawSource(c *canvas, l codeLine) {
 	}
 	place := "  " + file + ":" + strconv.Itoa(l.source.Number)
 	if p.text(l) == "" { // the file could not be read
-		c.put(place[2:], c.source)
+		c.Put(place[2:], c.source)
 		return
 	}
-	c.put(clip(safe.Text(p.text(l)), c.width-c.x-cells(place)-1), c.source)
-	c.padTo(c.width-cells(place)-1, c.plain)
-	c.put(place, c.faint)
+	c.Put(clip(safe.Text(p.text(l)), c.Width-c.X-terminal.Cells(place)-1), c.source)
+	c.PadTo(c.Width-terminal.Cells(place)-1, c.plain)
+	c.Put(place, c.faint)
 }
 
 // arrow returns a line's part of the arrow from a jump to its target.
@@ -360,7 +374,8 @@ o            show addresses or offsets
 p            show shares of the function, or of the profile
 `
 	if !p.sharesOnly {
-		help += "b            show shares of the event count, or of the samples\nt            show shares, samples or event counts\n"
+		help += "b            show shares of the event count, or of the samples\n"
+		help += "t            show shares, samples or event counts\n"
 	}
 	if len(p.functions) > 1 {
 		help += "> <          go to the next or the previous function\n"

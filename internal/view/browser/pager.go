@@ -14,20 +14,20 @@ type pager struct {
 	cursor      cursor
 }
 
-func (t *terminal) read(title, text string) { t.push(&pager{title: title, text: text}) }
+func (w *window) read(title, text string) { w.push(&pager{title: title, text: text}) }
 
-func (t *terminal) readNotices() {
-	if notices := t.notices(); len(notices) > 0 {
-		t.seen = len(notices)
-		t.read("Warnings", strings.Join(notices, "\n\n"))
+func (w *window) readNotices() {
+	if notices := w.notices(); len(notices) > 0 {
+		w.seen = len(notices)
+		w.read("Warnings", strings.Join(notices, "\n\n"))
 	} else {
-		t.message = "There are no warnings."
+		w.message = "There are no warnings."
 	}
 }
 
 // drawNotice takes the canvas's last line for the first warning that is unread.
-func (t *terminal) drawNotice(c *canvas) {
-	notices := t.notices()[t.seen:]
+func (w *window) drawNotice(c *canvas) {
+	notices := w.notices()[w.seen:]
 	if len(notices) == 0 {
 		return
 	}
@@ -35,24 +35,24 @@ func (t *terminal) drawNotice(c *canvas) {
 	if len(notices) > 1 {
 		label = fmt.Sprintf(" %d warnings (l): ", len(notices))
 	}
-	c.moveTo(c.height - 1)
-	c.put(label, c.warning.Bold(true))
-	c.put(clip(safe.Text(strings.Join(strings.Fields(notices[0]), " ")), c.width-c.x), c.warning)
-	c.height--
-	c.moveTo(0)
+	c.MoveTo(c.Height - 1)
+	c.Put(label, c.warning.Bold(true))
+	c.Put(clip(safe.Text(strings.Join(strings.Fields(notices[0]), " ")), c.Width-c.X), c.warning)
+	c.Height--
+	c.MoveTo(0)
 }
 
 func (p *pager) draw(c *canvas) {
 	c.title(p.title, "")
 	p.lines = nil
 	for line := range strings.SplitSeq(safe.Lines(strings.ReplaceAll(p.text, "\t", "  ")), "\n") {
-		p.lines = append(p.lines, wrap(line, max(2, c.width-2))...)
+		p.lines = append(p.lines, wrap(line, max(2, c.Width-2))...)
 	}
-	p.cursor.height = max(1, c.height-c.y)
+	p.cursor.height = max(1, c.Height-c.Y)
 	p.cursor.at = max(0, min(p.cursor.at, len(p.lines)-p.cursor.height))
 	for _, line := range p.lines[p.cursor.at:min(len(p.lines), p.cursor.at+p.cursor.height)] {
-		c.put(" "+line, c.plain)
-		c.newLine()
+		c.Put(" "+line, c.plain)
+		c.NewLine()
 	}
 }
 
@@ -66,7 +66,8 @@ func wrap(line string, width int) (lines []string) {
 		if space := strings.LastIndexByte(part, ' '); space > len(part)/2 {
 			part = part[:space+1]
 		}
-		lines, line = append(lines, part), line[len(part):]
+		lines = append(lines, part)
+		line = line[len(part):]
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/internal/view/listing"
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -53,24 +54,26 @@ type Live struct {
 
 // Browse shows a profile until the user leaves.
 func Browse(first Snapshot, o Options) error {
-	t := &terminal{notices: o.Notices}
-	p := newProfilePage(t, first, o)
+	w := &window{notices: o.Notices}
+	p := newProfilePage(w, first, o)
+	var clock terminal.Clock
 	if o.Live != nil {
 		// The first refresh comes early, so that the screen is not long empty.
 		timer := time.NewTimer(min(o.Live.Interval, time.Second/2))
 		defer timer.Stop()
-		t.ticks, t.tick = timer.C, func() error {
+		clock.Ticks = timer.C
+		clock.Tick = func() error {
 			defer timer.Reset(o.Live.Interval)
 			return p.refresh()
 		}
 	}
-	return t.run()
+	return terminal.Run(w, clock)
 }
 
 // profilePage is a histogram whose rows open into call trees.
 type profilePage struct {
 	Options
-	terminal *terminal
+	window   *window
 	snapshot Snapshot
 
 	table   int
@@ -83,7 +86,7 @@ type profilePage struct {
 
 	histogram *aggregate.Histogram
 	forest    *aggregate.Forest
-	least     uint64 // for the tree that is being built
+	least     uint64 // the least weight of a node, in the tree that is being built
 	rows      []*aggregate.Row
 	trees     map[*aggregate.Row]*aggregate.Node
 	widths    []int // of each key's labels
@@ -99,10 +102,17 @@ type zoom struct {
 	frame      func(*stack.Frame) bool
 }
 
-func newProfilePage(t *terminal, first Snapshot, o Options) *profilePage {
-	p := &profilePage{Options: o, terminal: t, snapshot: first, callees: o.Shape.CallerFirst && o.Shape.Children, open: map[uint64]bool{}, seed: maphash.MakeSeed()}
+func newProfilePage(w *window, first Snapshot, o Options) *profilePage {
+	p := &profilePage{
+		Options:  o,
+		window:   w,
+		snapshot: first,
+		callees:  o.Shape.CallerFirst && o.Shape.Children,
+		open:     map[uint64]bool{},
+		seed:     maphash.MakeSeed(),
+	}
 	p.sum()
-	t.push(p)
+	w.push(p)
 	return p
 }
 
@@ -114,7 +124,7 @@ func (p *profilePage) refresh() (err error) {
 		return err
 	}
 	p.sum()
-	for _, shown := range p.terminal.pages {
+	for _, shown := range p.window.pages {
 		if code, ok := shown.(*codePage); ok {
 			code.reload()
 		}
@@ -123,19 +133,30 @@ func (p *profilePage) refresh() (err error) {
 }
 
 func (p *profilePage) keepContext(c *aggregate.Context) bool {
-	return (p.Shape.KeepContext == nil || p.Shape.KeepContext(c)) && !slices.ContainsFunc(p.zooms, func(z zoom) bool { return z.context != nil && !z.context(c) })
+	if p.Shape.KeepContext != nil && !p.Shape.KeepContext(c) {
+		return false
+	}
+	return !slices.ContainsFunc(p.zooms, func(z zoom) bool { return z.context != nil && !z.context(c) })
 }
 
 func (p *profilePage) keepFrame(f *stack.Frame) bool {
-	return (p.Shape.KeepFrame == nil || p.Shape.KeepFrame(f)) && !slices.ContainsFunc(p.zooms, func(z zoom) bool { return z.frame != nil && !z.frame(f) })
+	if p.Shape.KeepFrame != nil && !p.Shape.KeepFrame(f) {
+		return false
+	}
+	return !slices.ContainsFunc(p.zooms, func(z zoom) bool { return z.frame != nil && !z.frame(f) })
 }
 
 // sum makes the histogram anew.
 func (p *profilePage) sum() {
 	shape := p.Shape
-	shape.Events, shape.KeepContext, shape.KeepFrame = p.Tables[p.table].Events, p.keepContext, p.keepFrame
-	shape.Rooted, shape.CallerFirst, shape.Children = true, p.callees, shape.Children || p.callees
-	p.histogram, p.trees = aggregate.NewHistogram(p.snapshot.Profile, shape), map[*aggregate.Row]*aggregate.Node{}
+	shape.Events = p.Tables[p.table].Events
+	shape.KeepContext = p.keepContext
+	shape.KeepFrame = p.keepFrame
+	shape.Rooted = true
+	shape.CallerFirst = p.callees
+	shape.Children = shape.Children || p.callees
+	p.histogram = aggregate.NewHistogram(p.snapshot.Profile, shape)
+	p.trees = map[*aggregate.Row]*aggregate.Node{}
 	p.forest = p.histogram.Forest(func(*aggregate.Node) uint64 { return p.least })
 	p.choose()
 }
@@ -145,7 +166,8 @@ func (p *profilePage) choose() {
 	wanted := strings.ToLower(p.search)
 	matches := func(label string) bool { return strings.Contains(strings.ToLower(label), wanted) }
 	symbol := slices.Index(p.Shape.Keys, aggregate.Symbol)
-	p.rows, p.widths = nil, make([]int, len(p.Shape.Keys))
+	p.rows = nil
+	p.widths = make([]int, len(p.Shape.Keys))
 	for _, row := range p.histogram.Rows {
 		searched := row.Labels
 		if symbol >= 0 {
@@ -155,9 +177,10 @@ func (p *profilePage) choose() {
 			continue
 		}
 		for i, label := range row.Labels {
-			p.widths[i] = max(p.widths[i], cells(label))
+			p.widths[i] = max(p.widths[i], terminal.Cells(label))
 		}
-		if p.rows = append(p.rows, row); len(p.rows) == p.Rows {
+		p.rows = append(p.rows, row)
+		if len(p.rows) == p.Rows {
 			break
 		}
 	}
@@ -175,13 +198,14 @@ func (p *profilePage) pressForView(key string) bool {
 	switch key {
 	case "Tab", "Backtab":
 		if len(p.Tables) == 1 {
-			p.terminal.message = "There is no other event."
+			p.window.message = "There is no other event."
 		}
 		p.table = step(p.table, len(p.Tables), key == "Tab")
 		p.sum()
 	case "/":
-		p.terminal.prompt = &prompt{label: " Search: ", text: []rune(p.search), change: func(text string) {
-			p.search, p.cursor.at = text, 0
+		p.window.prompt = &prompt{label: " Search: ", text: []rune(p.search), change: func(text string) {
+			p.search = text
+			p.cursor.at = 0
 			p.choose()
 		}}
 	case "E", "C":
@@ -190,7 +214,7 @@ func (p *profilePage) pressForView(key string) bool {
 		p.unfold()
 	case "g":
 		if !p.Shape.Trees {
-			p.terminal.message = noChains
+			p.window.message = noChains
 			break
 		}
 		p.callees = !p.callees
@@ -202,7 +226,7 @@ func (p *profilePage) pressForView(key string) bool {
 		if p.Header == "" {
 			return false
 		}
-		p.terminal.read("About "+p.Name, p.Header)
+		p.window.read("About "+p.Name, p.Header)
 	case "Esc":
 		p.widen()
 	default:
@@ -268,19 +292,22 @@ func (p *profilePage) narrow(key string, l line) {
 		return
 	}
 	z := zoom{key: key}
-	switch object := l.frame.Object; key {
+	object := l.frame.Object
+	switch key {
 	case "t":
 		thread := p.histogram.Busiest(l.row)
 		if thread == nil {
-			p.terminal.message = "No one thread is known for this row."
+			p.window.message = "No one thread is known for this row."
 			return
 		}
 		z.label = fmt.Sprintf("thread %s (%d)", thread.Comm, thread.TID)
 		z.context = func(c *aggregate.Context) bool { return c.Thread != nil && c.Thread.TID == thread.TID }
 	case "d":
-		z.label, z.frame = "file "+object, func(f *stack.Frame) bool { return f.Object == object }
+		z.label = "file " + object
+		z.frame = func(f *stack.Frame) bool { return f.Object == object }
 	default:
-		z.label, z.frame = "kernel", func(f *stack.Frame) bool { return f.Mode == record.ModeKernel }
+		z.label = "kernel"
+		z.frame = func(f *stack.Frame) bool { return f.Mode == record.ModeKernel }
 	}
 	p.zooms = append(p.zooms, z)
 	p.sum()
@@ -291,13 +318,13 @@ func (p *profilePage) namesFunctions() bool { return slices.Contains(p.Shape.Key
 
 func (p *profilePage) annotate(l line) {
 	if l.depth == 0 && !p.namesFunctions() {
-		p.terminal.message = "These rows are not functions. To annotate, add sym to --sort."
+		p.window.message = "These rows are not functions. To annotate, add sym to --sort."
 		return
 	}
 	frame := *l.frame
-	code := &codePage{terminal: p.terminal, sharesOnly: p.Live != nil, functions: []Function{p.function(frame)}}
+	code := &codePage{window: p.window, sharesOnly: p.Live != nil, functions: []Function{p.function(frame)}}
 	code.callee = func(name string) Function { return p.function(stack.Frame{Symbol: name}) }
-	_ = code.open() // it leaves a message
+	_ = code.open() // A failure is shown as a message.
 }
 
 func (p *profilePage) function(frame stack.Frame) Function {
@@ -319,7 +346,7 @@ func (p *profilePage) describe(l line) {
 	if (l.depth > 0 || p.namesFunctions()) && l.frame.Path != "" {
 		fmt.Fprintf(&b, "Path: %s\n", l.frame.Path)
 	}
-	p.terminal.read("In full", b.String())
+	p.window.read("In full", b.String())
 }
 
 func (p *profilePage) hints() string {
@@ -344,7 +371,8 @@ func (p *profilePage) hints() string {
 func (p *profilePage) help() string {
 	own := "i            show what the recording says of itself\n"
 	if p.Live != nil {
-		own = "f            freeze the display, or let it go on\nz            start afresh at each refresh, or decay\n"
+		own = "f            freeze the display, or let it go on\n" +
+			"z            start afresh at each refresh, or decay\n"
 	}
 	return `Enter +      open or close a call tree; Right and Left do too
 e            open or close all that is under this line

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
 const ellipsis = "…"
@@ -14,7 +16,8 @@ func head(text string, width int) string {
 	rest := text
 	for rest != "" {
 		_, next, cells, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
-		if width -= cells; width < 0 {
+		width -= cells
+		if width < 0 {
 			break
 		}
 		rest = next
@@ -24,7 +27,7 @@ func head(text string, width int) string {
 
 // tail returns the longest end of text that fits.
 func tail(text string, width int) string {
-	for excess := cells(text) - width; excess > 0 && text != ""; {
+	for excess := terminal.Cells(text) - width; excess > 0 && text != ""; {
 		var cells int
 		_, text, cells, _ = uniseg.FirstGraphemeClusterInString(text, -1)
 		excess -= cells
@@ -34,7 +37,7 @@ func tail(text string, width int) string {
 
 // clip cuts the end off a text that does not fit.
 func clip(text string, width int) string {
-	if cells(text) <= width || width <= 0 {
+	if terminal.Cells(text) <= width || width <= 0 {
 		return head(text, width)
 	}
 	return head(text, width-1) + ellipsis
@@ -43,14 +46,14 @@ func clip(text string, width int) string {
 // shorten fits a name. It gives up template arguments and parameters from the innermost
 // out, and then the middle: the function's own name is at the end.
 func shorten(name string, width int) string {
-	if cells(name) <= width {
+	if terminal.Cells(name) <= width {
 		return name
 	}
 	const deepest = 6
-	for depth := deepest; depth > 0 && cells(name) > width; depth-- {
+	for depth := deepest; depth > 0 && terminal.Cells(name) > width; depth-- {
 		name = fold(name, depth)
 	}
-	if cells(name) <= width || width < 4 {
+	if terminal.Cells(name) <= width || width < 4 {
 		return clip(name, width)
 	}
 	return head(name, width/3) + ellipsis + tail(name, width-width/3-1)
@@ -59,14 +62,17 @@ func shorten(name string, width int) string {
 // fold replaces what stands in brackets at a depth. It leaves a name whose brackets do not match.
 func fold(name string, depth int) string {
 	var b strings.Builder
-	level, copied, opened := 0, 0, 0
+	level := 0  // how many brackets are open
+	copied := 0 // how much of the name b covers
+	opened := 0 // where the text in the latest bracket at the depth starts
 	for i := range len(name) {
 		c := name[i]
 		if !strings.ContainsRune("<>()", rune(c)) || isOperator(name[:i], c) {
 			continue
 		}
 		if c == '<' || c == '(' {
-			if level++; level == depth {
+			level++
+			if level == depth {
 				opened = i + 1
 			}
 			continue
@@ -96,7 +102,8 @@ func isOperator(before string, c byte) bool {
 // distinguish shortens names, each to its width. Those that would look alike keep the
 // first word in which they differ.
 func distinguish(names []string, widths []int) []string {
-	short, alike := make([]string, len(names)), map[string][]string{}
+	short := make([]string, len(names))
+	alike := map[string][]string{}
 	for i, name := range names {
 		short[i] = shorten(name, widths[i])
 		if !slices.Contains(alike[short[i]], name) {
@@ -135,8 +142,9 @@ func around(name string, at, width int) string {
 	if len(start) < at {
 		start += ellipsis
 	}
-	rest, room := name[at:], width-cells(start)
-	if cells(rest) <= room || room < 4 {
+	rest := name[at:]
+	room := width - terminal.Cells(start)
+	if terminal.Cells(rest) <= room || room < 4 {
 		return clip(start+rest, width)
 	}
 	return start + head(rest, room/2) + ellipsis + tail(rest, room-room/2-1)

@@ -25,15 +25,20 @@ type figure struct {
 
 func (p *profilePage) figures() []figure {
 	self := func(r *aggregate.Row, e int) uint64 { return r.Self[e].Period }
-	figures := []figure{{"Overhead", 9, self, true}}
+	children := func(r *aggregate.Row, e int) uint64 { return r.Children[e].Period }
+	samples := func(r *aggregate.Row, e int) uint64 { return r.Self[e].Samples }
+	figures := []figure{{title: "Overhead", width: 9, value: self, share: true}}
 	if p.histogram.Children {
-		figures = []figure{{"Children", 9, func(r *aggregate.Row, e int) uint64 { return r.Children[e].Period }, true}, {"Self", 8, self, true}}
+		figures = []figure{
+			{title: "Children", width: 9, value: children, share: true},
+			{title: "Self", width: 8, value: self, share: true},
+		}
 	}
 	if p.Layout.Samples {
-		figures = append(figures, figure{"Samples", 10, func(r *aggregate.Row, e int) uint64 { return r.Self[e].Samples }, false})
+		figures = append(figures, figure{title: "Samples", width: 10, value: samples})
 	}
 	if p.Layout.Periods {
-		figures = append(figures, figure{"Period", 15, self, false})
+		figures = append(figures, figure{title: "Period", width: 15, value: self})
 	}
 	return figures
 }
@@ -43,11 +48,14 @@ func (p *profilePage) figures() []figure {
 func (p *profilePage) labelWidths(room int) []int {
 	const ordinary = len("ld-linux-x86-64.so.2")
 	keys := p.Shape.Keys
-	widths, total, last := make([]int, len(keys)), 0, 0
+	widths := make([]int, len(keys))
+	total := 0
+	last := 0 // the last column that is shown, which gets any spare room
 	for i, key := range keys {
 		if !slices.Contains(p.Layout.Hidden, key) {
 			widths[i] = min(max(p.widths[i], len(key.Title())), max(room, 1))
-			total, last = total+widths[i]+2, i
+			total += widths[i] + 2
+			last = i
 		}
 	}
 	weight := func(i int) int {
@@ -75,26 +83,28 @@ func (p *profilePage) labelWidths(room int) []int {
 func (p *profilePage) draw(c *canvas) {
 	p.drawTitle(c)
 	figures := p.figures()
-	c.put(" ", c.plain)
+	c.Put(" ", c.plain)
 	for _, f := range figures {
-		c.put(fmt.Sprintf("%*s", f.width*len(p.histogram.Events), f.title), c.strong)
+		c.Put(fmt.Sprintf("%*s", f.width*len(p.histogram.Events), f.title), c.strong)
 	}
-	widths := p.labelWidths(max(0, c.width-c.x))
+	widths := p.labelWidths(max(0, c.Width-c.X))
 	for i, key := range p.Shape.Keys {
 		c.column(clip(key.Title(), widths[i]), widths[i], c.strong)
 	}
-	c.newLine()
-	from, to := p.cursor.show(len(p.lines), c.height-c.y)
+	c.NewLine()
+	from, to := p.cursor.show(len(p.lines), c.Height-c.Y)
 	if from == to {
-		c.put("  "+p.whyEmpty(), c.faint)
+		c.Put("  "+p.whyEmpty(), c.faint)
 	}
 	shown := p.lines[from:to]
-	labels, branches := p.fitLabels(shown, widths), p.fitBranches(shown, c.width)
+	labels := p.fitLabels(shown, widths)
+	branches := p.fitBranches(shown, c.Width)
 	for i, l := range shown {
-		if c.selected = from+i == p.cursor.at; l.depth > 0 {
+		c.Selected = from+i == p.cursor.at
+		if l.depth > 0 {
 			p.drawBranch(c, l, branches[i])
 		} else {
-			c.put(l.mark(), c.faint)
+			c.Put(l.mark(), c.faint)
 			p.drawFigures(c, l.row, figures)
 			for k, key := range p.Shape.Keys {
 				style := c.plain
@@ -104,14 +114,15 @@ func (p *profilePage) draw(c *canvas) {
 				c.column(labels[k][i], widths[k], style)
 			}
 		}
-		c.newLine()
+		c.NewLine()
 	}
 }
 
 func (c *canvas) column(text string, width int, style tcell.Style) {
-	if end := c.x + 2 + width; width > 0 {
-		c.put("  "+text, style)
-		c.padTo(end, style)
+	if width > 0 {
+		end := c.X + 2 + width
+		c.Put("  "+text, style)
+		c.PadTo(end, style)
 	}
 }
 
@@ -147,24 +158,13 @@ func (p *profilePage) drawTitle(c *canvas) {
 	if len(p.Tables) > 1 {
 		title += fmt.Sprintf(" (%d of %d)", p.table+1, len(p.Tables))
 	}
-	var states []string
 	if p.Live == nil {
 		total := aggregate.Weight{}
 		for _, w := range p.histogram.Totals {
-			total.Samples, total.Period = total.Samples+w.Samples, total.Period+w.Period
+			total.Samples += w.Samples
+			total.Period += w.Period
 		}
 		title += fmt.Sprintf(": %d samples, event count %d", total.Samples, total.Period)
-	}
-	for _, state := range []struct {
-		holds bool
-		text  string
-	}{{p.frozen, "frozen"}, {p.Live != nil && p.Live.Zero, "no decay"}, {p.Shape.Relative, "relative shares"}, {p.search != "", fmt.Sprintf("matching %q", p.search)}} {
-		if state.holds {
-			states = append(states, state.text)
-		}
-	}
-	for _, z := range p.zooms {
-		states = append(states, z.label)
 	}
 	c.title(title, p.Name)
 	if p.Live != nil {
@@ -172,25 +172,47 @@ func (p *profilePage) drawTitle(c *canvas) {
 		if p.snapshot.Lossy {
 			style = c.warning
 		}
-		for _, part := range wrap(safe.Text(p.snapshot.Status), max(2, c.width-2)) {
-			c.put(" "+part, style)
-			c.newLine()
+		for _, part := range wrap(safe.Text(p.snapshot.Status), max(2, c.Width-2)) {
+			c.Put(" "+part, style)
+			c.NewLine()
 		}
 	}
-	if len(states) > 0 {
-		c.put(" Showing: "+strings.Join(states, ", "), c.source)
-		c.newLine()
+	if states := p.states(); len(states) > 0 {
+		c.Put(" Showing: "+strings.Join(states, ", "), c.source)
+		c.NewLine()
 	}
+}
+
+// states names each way in which the user has changed what is shown.
+func (p *profilePage) states() []string {
+	var states []string
+	if p.frozen {
+		states = append(states, "frozen")
+	}
+	if p.Live != nil && p.Live.Zero {
+		states = append(states, "no decay")
+	}
+	if p.Shape.Relative {
+		states = append(states, "relative shares")
+	}
+	if p.search != "" {
+		states = append(states, fmt.Sprintf("matching %q", p.search))
+	}
+	for _, z := range p.zooms {
+		states = append(states, z.label)
+	}
+	return states
 }
 
 func (p *profilePage) drawFigures(c *canvas, row *aggregate.Row, figures []figure) {
 	for _, f := range figures {
 		for event, total := range p.histogram.Totals {
-			if value := f.value(row, event); f.share {
+			value := f.value(row, event)
+			if f.share {
 				share := percent(value, total.Period)
-				c.put(fmt.Sprintf("%*.2f%%", f.width-1, share), c.heat(share))
+				c.Put(fmt.Sprintf("%*.2f%%", f.width-1, share), c.heat(share))
 			} else {
-				c.put(fmt.Sprintf("%*d", f.width, value), c.plain)
+				c.Put(fmt.Sprintf("%*d", f.width, value), c.plain)
 			}
 		}
 	}
@@ -210,10 +232,12 @@ func (p *profilePage) fitLabels(lines []line, widths []int) [][]string {
 }
 
 func (p *profilePage) fitBranches(lines []line, width int) []string {
-	names, widths := make([]string, len(lines)), make([]int, len(lines))
+	names := make([]string, len(lines))
+	widths := make([]int, len(lines))
 	for i, l := range lines {
 		if l.depth > 0 {
-			names[i], widths[i] = safe.Text(p.frameName(l.frame)), max(0, width-indent(l, width)-p.valueWidth()-3)
+			names[i] = safe.Text(p.frameName(l.frame))
+			widths[i] = max(0, width-indent(l, width)-p.valueWidth()-3)
 		}
 	}
 	return distinguish(names, widths)
@@ -230,9 +254,10 @@ func (p *profilePage) valueWidth() int {
 }
 
 func (p *profilePage) drawBranch(c *canvas, l line, name string) {
-	c.padTo(indent(l, c.width), c.plain)
-	c.put(l.mark()+" ", c.faint)
-	value, style := "", c.plain
+	c.PadTo(indent(l, c.Width), c.plain)
+	c.Put(l.mark()+" ", c.faint)
+	value := ""
+	style := c.plain
 	if l.node != nil {
 		share := percent(l.node.Total.Period, l.whole)
 		style = c.heat(share)
@@ -242,6 +267,6 @@ func (p *profilePage) drawBranch(c *canvas, l line, name string) {
 			text.Count:   strconv.FormatUint(l.node.Total.Samples, 10),
 		}[p.Layout.CallGraph.Value]
 	}
-	c.put(fmt.Sprintf("%*s ", p.valueWidth(), value), style)
-	c.put(name, c.frameStyle(l.frame))
+	c.Put(fmt.Sprintf("%*s ", p.valueWidth(), value), style)
+	c.Put(name, c.frameStyle(l.frame))
 }

@@ -24,6 +24,12 @@ type line struct {
 	isOpen bool
 }
 
+// holds reports whether closing l would hide a later line. The frames that continue a node are as deep as the node.
+func (l line) holds(later line) bool {
+	return l.isOpen && (l.depth < later.depth || l.depth == later.depth && later.node == nil)
+}
+
+// identify returns the id of a line, from its name and the id of the line that it hangs under.
 func (p *profilePage) identify(parent uint64, name string) uint64 {
 	return parent*0x9e3779b97f4a7c15 + maphash.String(p.seed, name)
 }
@@ -52,11 +58,11 @@ func (p *profilePage) unfold() {
 }
 
 func (p *profilePage) rowID(row *aggregate.Row) uint64 {
-	var namesake uint64
+	var address uint64 // tells apart functions of the same name
 	if p.namesFunctions() && !row.Frame.Inlined {
-		namesake = row.Frame.Start
+		address = row.Frame.Start
 	}
-	return p.identify(namesake, strings.Join(row.Labels, "\x00"))
+	return p.identify(address, strings.Join(row.Labels, "\x00"))
 }
 
 // add appends a line, and reports whether it is open. Opening all leaves the light ones closed.
@@ -78,7 +84,8 @@ func (p *profilePage) tree(row *aggregate.Row) *aggregate.Node {
 		root = p.forest.Tree(row)
 		if p.namesFunctions() && len(root.Children) == 1 {
 			// The row names the first frame already.
-			if root = root.Children[0]; len(root.Frames) > 1 {
+			root = root.Children[0]
+			if len(root.Frames) > 1 {
 				root.Frames = root.Frames[1:]
 				root = &aggregate.Node{Total: root.Total, Children: []*aggregate.Node{root}}
 			}
@@ -96,8 +103,15 @@ func (p *profilePage) addChildren(above line, parent *aggregate.Node) {
 		if i == graph.Limit && i > 0 {
 			break
 		}
-		l := line{id: p.nodeID(above.id, n), row: above.row, frame: n.Frames[0], depth: above.depth + 1, node: n,
-			whole: p.histogram.Totals[0].Period, opens: len(n.Frames) > 1 || len(n.Children) > 0}
+		l := line{
+			id:    p.nodeID(above.id, n),
+			row:   above.row,
+			frame: n.Frames[0],
+			depth: above.depth + 1,
+			node:  n,
+			whole: p.histogram.Totals[0].Period,
+			opens: len(n.Frames) > 1 || len(n.Children) > 0,
+		}
 		if graph.Style == text.Fractal {
 			l.whole = parent.Beyond().Period
 		}
@@ -129,7 +143,8 @@ func (p *profilePage) fold(key string, l line) {
 		p.widen()
 		return
 	case key == "Left" && !l.isOpen:
-		for p.cursor.at--; !p.lines[p.cursor.at].isOpen || p.lines[p.cursor.at].depth >= l.depth && (l.node != nil || p.lines[p.cursor.at].depth > l.depth); {
+		p.cursor.at--
+		for !p.lines[p.cursor.at].holds(l) {
 			p.cursor.at--
 		}
 		return
@@ -137,23 +152,25 @@ func (p *profilePage) fold(key string, l line) {
 		p.annotate(l)
 		return
 	case !p.Shape.Trees:
-		p.terminal.message = noChains
+		p.window.message = noChains
 		return
 	case !l.opens:
 		return
 	}
 	node := l.node
 	if node == nil {
-		if node = p.tree(l.row); len(node.Children) == 0 && !l.isOpen {
-			p.terminal.message = "The samples show no callers of it."
+		node = p.tree(l.row)
+		if len(node.Children) == 0 && !l.isOpen {
+			p.window.message = "The samples show no callers of it."
 			if p.callees {
-				p.terminal.message = "The samples show no calls from it. Press g for its callers."
+				p.window.message = "The samples show no calls from it. Press g for its callers."
 			}
 			return
 		}
 	}
 	open := key == "Right" || !l.isOpen
-	if p.open[l.id] = open; key == "e" {
+	p.open[l.id] = open
+	if key == "e" {
 		p.setBelow(l.id, node, open)
 	}
 	p.unfold()
