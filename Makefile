@@ -1,6 +1,6 @@
 export CGO_ENABLED := 0
 
-.PHONY: dist test-install build test test-browser lint test-kernels generate bench
+.PHONY: dist test-install build test test-race test-releases compare test-browser lint test-kernels generate bench
 
 build:
 	go build -trimpath -o sideband ./cmd/sideband
@@ -15,6 +15,22 @@ test-install: dist
 test:
 	go test ./...
 
+CONCURRENT := $(wildcard ./internal/analysis ./internal/capture ./internal/parallel ./internal/replay \
+	./internal/symbol/mapped ./profile)
+
+# Needs gcc.
+test-race: export CGO_ENABLED := 1
+test-race:
+	go test -race -count=1 $(ARGS) $(CONCURRENT:=/...)
+
+# Needs root, g++, apidiff and git's history.
+test-releases:
+	go test -tags releases -count=1 $(ARGS) ./internal/test/promises
+
+# Needs root, g++ and perf. For example: make compare BASE=main
+compare:
+	go test -tags releases,compare -count=1 -run SameOutput $(ARGS) ./internal/test/promises -base $(or $(BASE),HEAD)
+
 # Needs chromium.
 test-browser:
 	go -C browsertest test -count=1 $(ARGS) .
@@ -26,7 +42,7 @@ lint:
 	GOARCH=arm64 go vet ./...
 	GOOS=darwin go vet ./record/... ./perfdata/...
 	GOOS=windows go vet ./record/... ./perfdata/...
-	golangci-lint run --allow-parallel-runners ./...
+	golangci-lint run --allow-parallel-runners --build-tags releases,compare ./...
 	cd browsertest && go vet . && golangci-lint run --allow-parallel-runners .
 
 # For example: make test-kernels KERNEL=6.12,arm64 PKG=./bpf RUN=Watcher ARGS=-v
