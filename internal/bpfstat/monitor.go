@@ -15,8 +15,8 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/meter"
-	"github.com/sideband-perf/sideband/internal/view/programs"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -97,9 +97,9 @@ func (m *Monitor) note(r record.Record) error {
 }
 
 // Refresh ends an interval and begins the next.
-func (m *Monitor) Refresh() (programs.Interval, error) {
+func (m *Monitor) Refresh() (result.ProgramInterval, error) {
 	now := time.Now()
-	interval := programs.Interval{End: now, Length: now.Sub(m.since)}
+	interval := result.ProgramInterval{End: now, Length: now.Sub(m.since)}
 	m.since = now
 	if err := m.gather(); err != nil {
 		return interval, err
@@ -143,8 +143,8 @@ func (m *Monitor) gather() error {
 	return err
 }
 
-func (m *Monitor) measure(id bpf.ProgramID, p *program) (programs.Usage, error) {
-	usage := programs.Usage{ID: uint32(id), New: !p.old, Name: p.name, Type: p.kind}
+func (m *Monitor) measure(id bpf.ProgramID, p *program) (result.ProgramUsage, error) {
+	usage := result.ProgramUsage{ID: uint32(id), New: !p.old, Name: p.name, Type: p.kind}
 	if alive, err := m.hold(id, p); !alive {
 		usage.Gone = true
 		return usage, err

@@ -10,8 +10,8 @@ import (
 	"github.com/cilium/ebpf/rlimit"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/view/programs"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -52,7 +52,7 @@ func run(t *testing.T, p *ebpf.Program, times int) {
 	}
 }
 
-func refresh(t *testing.T, m *Monitor, id bpf.ProgramID) (usage programs.Usage, listed bool) {
+func refresh(t *testing.T, m *Monitor, id bpf.ProgramID) (usage result.ProgramUsage, listed bool) {
 	for _, usage := range must(m.Refresh())(t).Programs {
 		if usage.ID == uint32(id) {
 			return usage, true

@@ -6,27 +6,27 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/topology"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
 )
 
 // Places says which row each reading belongs to. The zero value puts all in one.
 type Places struct {
-	split    counts.Split
-	list     []counts.Place // in the order of output
+	split    result.Split
+	list     []result.Place // in the order of output
 	index    map[int]int    // into list, by CPU or thread
 	packages map[int]topology.Location
 }
 
 // SplitCPUs groups CPUs by their location in sysfs. It reads nothing that neither the
 // split nor packages, which is for events that each package reports once, calls for.
-func SplitCPUs(sysfs fs.FS, cpus []int, split counts.Split, packages bool) (*Places, error) {
+func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Places, error) {
 	p := &Places{split: split, index: make(map[int]int), packages: make(map[int]topology.Location)}
 	type pool struct {
 		cpu   int
 		order []int
-		place counts.Place
+		place result.Place
 	}
 	var pools []pool
 	for _, cpu := range cpus {
@@ -51,26 +51,26 @@ func SplitCPUs(sysfs fs.FS, cpus []int, split counts.Split, packages bool) (*Pla
 	return p, nil
 }
 
-func placeOf(split counts.Split, cpu int, at topology.Location) (order []int, place counts.Place) {
+func placeOf(split result.Split, cpu int, at topology.Location) (order []int, place result.Place) {
 	switch split {
-	case counts.PerCPU:
-		return []int{cpu}, counts.Place{ID: cpu}
-	case counts.PerCore:
-		return []int{at.Socket, at.Die, at.Core}, counts.Place{Name: fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)}
-	case counts.PerDie:
-		return []int{at.Socket, at.Die}, counts.Place{Name: fmt.Sprintf("S%d-D%d", at.Socket, at.Die)}
-	case counts.PerSocket:
-		return []int{at.Socket}, counts.Place{Name: fmt.Sprintf("S%d", at.Socket)}
-	case counts.PerNode:
-		return []int{at.Node}, counts.Place{Name: fmt.Sprintf("N%d", at.Node)}
+	case result.PerCPU:
+		return []int{cpu}, result.Place{ID: cpu}
+	case result.PerCore:
+		return []int{at.Socket, at.Die, at.Core}, result.Place{Name: fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)}
+	case result.PerDie:
+		return []int{at.Socket, at.Die}, result.Place{Name: fmt.Sprintf("S%d-D%d", at.Socket, at.Die)}
+	case result.PerSocket:
+		return []int{at.Socket}, result.Place{Name: fmt.Sprintf("S%d", at.Socket)}
+	case result.PerNode:
+		return []int{at.Node}, result.Place{Name: fmt.Sprintf("N%d", at.Node)}
 	default:
-		return nil, counts.Place{}
+		return nil, result.Place{}
 	}
 }
 
 // SplitThreads gives each thread a place, under the name that it has now.
 func SplitThreads(tids []int) *Places {
-	p := &Places{split: counts.PerThread, index: make(map[int]int)}
+	p := &Places{split: result.PerThread, index: make(map[int]int)}
 	for _, tid := range tids {
 		p.addThread(tid)
 	}
@@ -79,12 +79,12 @@ func SplitThreads(tids []int) *Places {
 
 func (p *Places) addThread(tid int) {
 	name, _ := perf.ThreadName(tid) // a thread that has exited is still counted
-	p.index[tid], p.list = len(p.list), append(p.list, counts.Place{Name: cmp.Or(name, "unknown"), ID: tid})
+	p.index[tid], p.list = len(p.list), append(p.list, result.Place{Name: cmp.Or(name, "unknown"), ID: tid})
 }
 
 // of returns the index of a reading's place. A figure of no CPU or thread is shown in the first.
 func (p *Places) of(reading perf.Reading) int {
-	if p.split != counts.PerThread {
+	if p.split != result.PerThread {
 		return p.index[reading.CPU]
 	}
 	if _, known := p.index[reading.Thread]; !known && reading.Thread != perf.Any {
@@ -93,9 +93,9 @@ func (p *Places) of(reading perf.Reading) int {
 	return p.index[reading.Thread]
 }
 
-func (p *Places) place(index int) counts.Place {
+func (p *Places) place(index int) result.Place {
 	if index >= len(p.list) {
-		return counts.Place{}
+		return result.Place{}
 	}
 	return p.list[index]
 }

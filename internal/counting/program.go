@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -35,7 +35,7 @@ func (s *Set) openPrograms(r Request) error {
 		first, info := len(s.lines), cost.Program()
 		s.addCost(cost, specs)
 		for _, l := range s.lines[first:] {
-			l.Program = counts.Program{ID: uint32(info.ID), Name: info.Name}
+			l.Program = result.Program{ID: uint32(info.ID), Name: info.Name}
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/view/counts"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -31,6 +31,13 @@ type Request struct {
 	Programs []bpf.ProgramID
 }
 
+// DropSampling removes an event's terms about sampling. They add nothing to a count, and a period would throttle it.
+func DropSampling(spec *record.Spec) {
+	spec.Attr.SamplePeriod = 0
+	spec.Attr.SampleType = 0
+	spec.Attr.Flags &^= record.FlagFreq
+}
+
 // The values of a row's source.
 const (
 	sourcePlain = "perf_event"
@@ -42,7 +49,7 @@ const (
 type Event struct {
 	Spec    record.Spec
 	Source  string
-	Program counts.Program
+	Program result.Program
 	Err     error // why there is no count
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/view/counts"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -22,7 +22,7 @@ type Count struct {
 type Snapshot struct {
 	Counts []Count
 	Span   time.Duration // for which the counters were enabled
-	Usage  *counts.Usage // of a command that has ended
+	Usage  *result.Usage // of a command that has ended
 }
 
 // Read returns the counts since the set was opened.

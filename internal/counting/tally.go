@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
 	"github.com/sideband-perf/sideband/internal/topology"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -165,7 +165,7 @@ type peers struct {
 }
 
 // Rows returns the averages, with their derived figures, in perf's order.
-func (t *Tally) Rows() []counts.Row {
+func (t *Tally) Rows() []result.Row {
 	order := slices.SortedFunc(maps.Keys(t.cells), t.compare)
 	scopes := make(map[scope]*peers)
 	peersOf := func(at position) *peers {
@@ -177,11 +177,11 @@ func (t *Tally) Rows() []counts.Row {
 		return scopes[s]
 	}
 	for _, at := range order {
-		if c := t.cells[at]; c.state() == counts.Counted {
+		if c := t.cells[at]; c.state() == result.Counted {
 			peersOf(at).add(c)
 		}
 	}
-	var rows []counts.Row
+	var rows []result.Row
 	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
 		c := t.cells[at]
@@ -191,7 +191,7 @@ func (t *Tally) Rows() []counts.Row {
 		}
 		row := c.row()
 		row.Place, row.Cgroup = t.Places.place(at.place), t.CgroupNames[c.Spec.Cgroup]
-		if row.State == counts.Counted {
+		if row.State == result.Counted {
 			row.Metrics = peersOf(at).derive(c)
 			if !told[at.count] {
 				told[at.count] = true
@@ -209,32 +209,32 @@ func (t *Tally) compare(a, b position) int {
 	switch {
 	case t.Places.split.Pools():
 		return cmp.Or(byPlace, byEvent)
-	case t.Places.split == counts.PerThread:
+	case t.Places.split == result.PerThread:
 		return cmp.Or(byEvent, cmp.Compare(t.cells[b].value.Mean(), t.cells[a].value.Mean()), byPlace)
 	}
 	return cmp.Or(byEvent, byPlace)
 }
 
-func (c *cell) state() counts.State {
+func (c *cell) state() result.State {
 	switch {
 	case errors.Is(c.Err, errors.ErrUnsupported):
-		return counts.NotSupported
+		return result.NotSupported
 	case c.Err != nil || !c.counted:
-		return counts.NotCounted
+		return result.NotCounted
 	}
-	return counts.Counted
+	return result.Counted
 }
 
 func (c *cell) scale() float64 { return cmp.Or(c.Spec.Scale, 1) }
 
-func (c *cell) row() counts.Row {
-	row := counts.Row{
+func (c *cell) row() result.Row {
+	row := result.Row{
 		CPUs: c.cpus, Program: c.Program, Event: c.Spec.Name, Source: c.Source, State: c.state(), Unit: c.Spec.Unit,
 		Enabled: uint64(math.Round(c.enabled.Mean())), Running: uint64(math.Round(c.running.Mean())),
 	}
-	if row.State == counts.Counted {
+	if row.State == result.Counted {
 		row.Value, row.Fraction, row.Noise = c.value.Mean()*c.scale(), c.scale() != math.Floor(c.scale()), c.value.Noise()
-	} else if row.State == counts.NotCounted && c.Err != nil {
+	} else if row.State == result.NotCounted && c.Err != nil {
 		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
 	}
 	return row

@@ -8,13 +8,13 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/view/counts"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // places splits four CPUs, of which the odd ones are in socket 10 and the even ones in socket 2.
-func places(t *testing.T, split counts.Split) *Places {
+func places(t *testing.T, split result.Split) *Places {
 	t.Helper()
 	sysfs := fstest.MapFS{}
 	for cpu, socket := range []string{"2", "10", "2", "10"} {
@@ -44,7 +44,7 @@ func tallied(rules Rules, runs ...[]Count) string {
 	}
 	var words []string
 	for _, r := range tally.Rows() {
-		value := [...]any{counts.Counted: r.Value, counts.NotCounted: "unknown" + r.Reason, counts.NotSupported: "unsupported"}[r.State]
+		value := [...]any{result.Counted: r.Value, result.NotCounted: "unknown" + r.Reason, result.NotSupported: "unsupported"}[r.State]
 		words = append(words, fmt.Sprint(r.Place.Name, r.Event, "=", value))
 	}
 	return strings.Join(words, " ")
@@ -54,7 +54,7 @@ func TestTally(t *testing.T) {
 	type all = []Count
 	type reading = [2]uint64
 	a := record.Spec{Name: "a"}
-	whole, sockets := Rules{Places: places(t, counts.Whole)}, Rules{Places: places(t, counts.PerSocket)}
+	whole, sockets := Rules{Places: places(t, result.Whole)}, Rules{Places: places(t, result.PerSocket)}
 	each := []reading{{1, 100}, {10, 100}, {2, 100}, {20, 100}}
 	multiplexed := all{counted(a, reading{10, 10}, reading{10, 100})}
 	units := all{

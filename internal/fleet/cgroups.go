@@ -13,7 +13,6 @@ import (
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/counting"
 	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -25,11 +24,12 @@ type cgroups struct {
 	cpus      perf.CPUs
 	shared    []roster
 	plain     []record.Spec
-	members   map[string]*member // by label
+	members   map[string]*member // by name
 
-	overLimit, failed int // at the last look
+	overLimit, failed int // at the last update
 }
 
+// A roster counts one event for all the cgroups, through BPF.
 type roster struct {
 	*bpf.Roster
 	spec record.Spec
@@ -41,14 +41,10 @@ type identity struct {
 	inode uint64
 }
 
+// A member is a cgroup that is being counted.
 type member struct {
 	identity
 	plain *counting.Set // nil if all events are shared
-}
-
-type cgroupCounts struct {
-	label string
-	counting.Snapshot
 }
 
 func followCgroups(o Options, cpus perf.CPUs, specs []record.Spec) (*cgroups, error) {
@@ -58,7 +54,7 @@ func followCgroups(o Options, cpus perf.CPUs, specs []record.Spec) (*cgroups, er
 	}
 	c := &cgroups{Options: o, hierarchy: hierarchy, cpus: cpus, members: map[string]*member{}}
 	if err = c.share(specs); err == nil {
-		err = c.look()
+		err = c.update()
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.close())
@@ -86,70 +82,74 @@ func (c *cgroups) share(specs []record.Spec) error {
 			}
 			reason = strings.TrimSuffix(unavailable.Reason, ".")
 		}
-		c.plain, refused[reason] = append(c.plain, spec), append(refused[reason], spec.Name)
+		c.plain = append(c.plain, spec)
+		refused[reason] = append(refused[reason], spec.Name)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(refused)) {
-		c.Notice(fmt.Sprintf("cannot count %s for cgroups through BPF: %s. Using plain counters.", strings.Join(refused[reason], ", "), reason))
+		events := strings.Join(refused[reason], ", ")
+		c.Notice(fmt.Sprintf("cannot count %s for cgroups through BPF: %s. Using plain counters.", events, reason))
 	}
 	return nil
 }
 
-// matches returns the cgroups that match now, by label.
+// matches returns the cgroups that match now, by name.
 func (c *cgroups) matches() (map[string]identity, error) {
 	found, err := c.hierarchy.Matching(c.Cgroups)
 	matches := make(map[string]identity, len(found))
 	for _, cgroup := range found {
 		var stat unix.Stat_t
 		if unix.Stat(cgroup.Path, &stat) == nil {
-			label := exposition.Text(path.Join("/", strings.TrimPrefix(cgroup.Path, string(c.hierarchy))))
-			matches[label] = identity{cgroup.Path, stat.Ino}
+			name := path.Join("/", strings.TrimPrefix(cgroup.Path, string(c.hierarchy)))
+			matches[name] = identity{cgroup.Path, stat.Ino}
 		}
 	}
 	return matches, err
 }
 
-// look drops the cgroups that have gone, and then adds new ones while there is room.
-func (c *cgroups) look() error {
+// update drops the cgroups that have gone, and then adds new ones while there is room.
+func (c *cgroups) update() error {
 	matches, err := c.matches()
 	if err != nil {
 		return err
 	}
-	for label, m := range c.members {
-		if matches[label] != m.identity {
-			delete(c.members, label)
+	for name, m := range c.members {
+		if matches[name] != m.identity {
+			delete(c.members, name)
 			if err := c.drop(m); err != nil {
 				return err
 			}
 		}
 	}
 	c.overLimit, c.failed = 0, 0
-	for _, label := range slices.Sorted(maps.Keys(matches)) {
+	for _, name := range slices.Sorted(maps.Keys(matches)) {
 		switch {
-		case c.members[label] != nil:
+		case c.members[name] != nil:
 		case len(c.members) >= c.MaxCgroups:
 			c.overLimit++
 		default:
-			c.admit(label, &member{identity: matches[label]})
+			c.add(name, &member{identity: matches[name]})
 		}
 	}
 	if c.overLimit > 0 {
-		c.Notice(fmt.Sprintf("more than %d cgroups match, and the rest are left out.\nNarrow the patterns, or raise --max-cgroups", c.MaxCgroups))
+		c.Notice(fmt.Sprintf("more than %d cgroups match, and the rest are left out.\n"+
+			"Narrow the patterns, or raise --max-cgroups", c.MaxCgroups))
 	}
 	return nil
 }
 
-func (c *cgroups) admit(label string, m *member) {
+func (c *cgroups) add(name string, m *member) {
 	err := c.open(m)
 	if err == nil {
-		c.members[label] = m
+		c.members[name] = m
 		return
 	}
 	err = errors.Join(err, c.drop(m))
 	if unix.Access(m.path, unix.F_OK) != nil {
 		return // it has just gone
 	}
-	if c.failed++; c.failed == 1 {
-		c.Notice(fmt.Sprintf("leaving out cgroup %s: %v", label, err))
+	c.failed++
+	if c.failed == 1 {
+		c.Notice(fmt.Sprintf("leaving out cgroup %s: %v", name, err))
 	}
 }
 
@@ -160,7 +160,8 @@ func (c *cgroups) open(m *member) (err error) {
 		}
 	}
 	if len(c.plain) > 0 {
-		m.plain, err = start(counting.Request{Specs: c.plain, Targets: []perf.Target{{CPUs: c.cpus, Cgroup: m.path}}}, c.Notice)
+		targets := []perf.Target{{CPUs: c.cpus, Cgroup: m.path}}
+		m.plain, err = start(counting.Request{Specs: c.plain, Targets: targets}, c.Notice)
 	}
 	return err
 }
@@ -175,9 +176,9 @@ func (c *cgroups) drop(m *member) (err error) {
 	return err
 }
 
-// read returns the counts of the cgroups that match now, in the order of their labels.
-func (c *cgroups) read() (all []cgroupCounts, err error) {
-	if err := c.look(); err != nil {
+// read returns the counts of the cgroups that match now, by name.
+func (c *cgroups) read() (_ map[string]counting.Snapshot, err error) {
+	if err := c.update(); err != nil {
 		return nil, err
 	}
 	shared := make([]map[string]perf.Count, len(c.shared))
@@ -186,27 +187,23 @@ func (c *cgroups) read() (all []cgroupCounts, err error) {
 			return nil, err
 		}
 	}
-	for _, label := range slices.Sorted(maps.Keys(c.members)) {
-		m, group := c.members[label], cgroupCounts{label: label}
+	all := make(map[string]counting.Snapshot, len(c.members))
+	for name, m := range c.members {
+		var snapshot counting.Snapshot
 		if m.plain != nil {
-			if group.Snapshot, err = m.plain.Read(); err != nil {
+			if snapshot, err = m.plain.Read(); err != nil {
 				return nil, err
 			}
 		}
 		for i, r := range c.shared {
-			reading := perf.Reading{CPU: perf.Any, Thread: perf.Any, Count: shared[i][m.path]}
-			group.Counts = append(group.Counts, counting.Count{Event: counting.Event{Spec: r.spec}, Readings: []perf.Reading{reading}})
+			snapshot.Counts = append(snapshot.Counts, counting.Count{
+				Event:    counting.Event{Spec: r.spec},
+				Readings: []perf.Reading{{CPU: perf.Any, Thread: perf.Any, Count: shared[i][m.path]}},
+			})
 		}
-		all = append(all, group)
+		all[name] = snapshot
 	}
 	return all, nil
-}
-
-func (c *cgroups) account(page *exposition.Page) {
-	page.Family("sideband_cgroups", "Cgroups that are counted.").Add(float64(len(c.members)))
-	leftOut := page.Family("sideband_cgroups_left_out", "Cgroups that match but have no series, because of --max-cgroups or an error.")
-	leftOut.Add(float64(c.overLimit), "cause", "limit")
-	leftOut.Add(float64(c.failed), "cause", "error")
 }
 
 func (c *cgroups) close() (err error) {

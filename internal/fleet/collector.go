@@ -1,13 +1,17 @@
-// Package fleet keeps counters open for as long as a machine is watched, and reads them as metrics.
+// Package fleet keeps counters open for as long as a machine is watched, and reads them for each scrape.
 package fleet
 
 import (
+	"context"
 	"errors"
 	"sync"
+	"time"
 
-	"github.com/sideband-perf/sideband/internal/view/exposition"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/record"
 )
+
+const releaseInterval = 5 * time.Second
 
 // Options says what to watch.
 type Options struct {
@@ -48,40 +52,55 @@ func Open(options Options) (*Collector, error) {
 	return c, nil
 }
 
-// Collect follows the cgroups that have come and gone, and adds all that is known to page.
-func (c *Collector) Collect(page *exposition.Page) {
+// Collect follows the cgroups that have come and gone, and returns all that is known.
+func (c *Collector) Collect() result.Scrape {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
-		return
+	var scrape result.Scrape
+	if !c.closed {
+		scrape.Events = c.collectEvents()
 	}
-	c.collectEvents(page)
-	page.Family("sideband_event_restarts_total", "Times that the event counters failed or stopped being exact, and were closed to start again from 0.").Add(float64(c.restarts))
+	scrape.Restarts = c.restarts
 	if c.refreshPrograms() {
-		c.programs.collect(page)
+		scrape.Programs = c.programs.collect()
 	}
+	return scrape
 }
 
-func (c *Collector) collectEvents(page *exposition.Page) {
-	var err error
+// collectEvents returns nil if the counters fail. It then closes them, and the next call opens them again.
+func (c *Collector) collectEvents() *result.EventTotals {
 	if c.events == nil {
-		if c.events, err = openEvents(c.options); err != nil {
+		events, err := openEvents(c.options)
+		if err != nil {
 			c.options.Notice("cannot open the counters again: " + err.Error())
-			return
+			return nil
 		}
+		c.events = events
 	}
-	if err = c.events.collect(page); err != nil {
-		c.options.Notice("the counters start again at the next scrape: " + errors.Join(err, c.events.close()).Error())
+	totals, err := c.events.collect()
+	if err != nil {
+		err = errors.Join(err, c.events.close())
+		c.options.Notice("the counters start again at the next scrape: " + err.Error())
 		c.events = nil
 		c.restarts++
 	}
+	return totals
 }
 
-// Tend lets go of BPF programs that their owners have closed. Call it every few seconds.
-func (c *Collector) Tend() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.refreshPrograms()
+// ReleaseUnused lets go, every few seconds, of the BPF programs that their owners have closed. Without it they would
+// stay loaded until the next scrape. It returns when ctx ends.
+func (c *Collector) ReleaseUnused(ctx context.Context) {
+	ticks := time.Tick(releaseInterval)
+	for {
+		select {
+		case <-ticks:
+			c.mu.Lock()
+			c.refreshPrograms()
+			c.mu.Unlock()
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (c *Collector) refreshPrograms() bool {

@@ -1,22 +1,18 @@
 package fleet
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/counting"
 	"github.com/sideband-perf/sideband/internal/metric"
-	"github.com/sideband-perf/sideband/internal/view/counts"
-	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
-
-const nanosecondsPerSecond = 1e9
 
 // events counts the chosen events, for the machine and for cgroups.
 type events struct {
@@ -33,18 +29,18 @@ func openEvents(o Options) (_ *events, err error) {
 	}
 	e := &events{clocks: map[string]bool{}}
 	packages := slices.ContainsFunc(o.Specs, func(spec record.Spec) bool { return spec.PerPackage })
-	var whole counts.Split
-	if e.places, err = counting.SplitCPUs(os.DirFS("/sys"), online.Slice(), whole, packages); err != nil {
+	if e.places, err = counting.SplitCPUs(os.DirFS("/sys"), online.Slice(), result.Whole, packages); err != nil {
 		return nil, err
 	}
 	specs := slices.Clone(o.Specs)
 	for i := range specs {
 		specs[i].Shared = true
 	}
-	if e.machine, err = start(counting.Request{Specs: specs, Targets: []perf.Target{{CPUs: online}}, Registry: o.Registry}, o.Notice); err != nil {
+	request := counting.Request{Specs: specs, Targets: []perf.Target{{CPUs: online}}, Registry: o.Registry}
+	if e.machine, err = start(request, o.Notice); err != nil {
 		return nil, err
 	}
-	countable, err := e.survey(o)
+	countable, err := e.checkEvents(o)
 	if err == nil && o.Cgroups != "" {
 		e.cgroups, err = followCgroups(o, online, countable)
 	}
@@ -69,22 +65,26 @@ func start(request counting.Request, notice func(string)) (*counting.Set, error)
 	return set, nil
 }
 
-// survey tells of the events that the machine lacks, and returns those that a cgroup can have.
-func (e *events) survey(o Options) (countable []record.Spec, err error) {
+// checkEvents tells of the events that the machine lacks, and returns those that a cgroup can have.
+func (e *events) checkEvents(o Options) (countable []record.Spec, err error) {
 	snapshot, err := e.machine.Read()
 	if err != nil {
 		return nil, err
 	}
-	counted, hasLeader := false, false
+	counted := false
+	hasLeader := false // an earlier event of this group is among the countable
 	for i, c := range snapshot.Counts {
-		e.clocks[c.Spec.Name], counted = metric.IsClock(c.Spec.Attr), counted || c.Err == nil
+		e.clocks[c.Spec.Name] = metric.IsClock(c.Spec.Attr)
+		counted = counted || c.Err == nil
 		spec := o.Specs[i]
 		hasLeader = hasLeader && spec.Member
 		switch {
 		case c.Err != nil:
 			o.Notice(fmt.Sprintf("%s has no series: %v", spec.Name, c.Err))
 		case !spec.CPUOnly:
-			spec.Shared, spec.Member, hasLeader = false, hasLeader, true
+			spec.Shared = false
+			spec.Member = hasLeader
+			hasLeader = true
 			countable = append(countable, spec)
 		case o.Cgroups != "":
 			o.Notice(spec.Name + " has no series for cgroups: its unit cannot tell tasks apart.")
@@ -96,89 +96,43 @@ func (e *events) survey(o Options) (countable []record.Spec, err error) {
 	return countable, nil
 }
 
-// rows sums each event over its CPUs and units. A scaled count can fall, so none is scaled.
-func (e *events) rows(snapshot counting.Snapshot) []counts.Row {
+// rows sums each event that is open over its CPUs and units. A scaled count can fall, so none is scaled.
+func (e *events) rows(snapshot counting.Snapshot) []result.Row {
 	tally := counting.Tally{Rules: counting.Rules{Places: e.places, NoScale: true}}
 	tally.Add(snapshot)
-	return tally.Rows()
+	return slices.DeleteFunc(tally.Rows(), func(row result.Row) bool {
+		return row.State == result.NotSupported || row.Reason != ""
+	})
 }
 
-// collect adds nothing to page if it fails.
-func (e *events) collect(page *exposition.Page) error {
+// collect fails if any count has stopped being exact.
+func (e *events) collect() (*result.EventTotals, error) {
 	snapshot, err := e.machine.Read()
 	for _, c := range snapshot.Counts {
 		if errors.Is(c.Err, bpf.ErrInexact) {
 			err = c.Err
 		}
 	}
-	var groups []cgroupCounts
-	if err == nil && e.cgroups != nil {
-		groups, err = e.cgroups.read()
-	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	info := page.Family("sideband_event_info", "How each event is counted for the machine: source is bpf for a shared counter, and perf_event for a plain one.")
-	missed := page.Family("sideband_event_missed_total", "Hits of a probe or tracepoint that the kernel skipped.")
-	machine := newFamilies(page, "sideband_", "on the machine")
-	for _, row := range e.rows(snapshot) {
-		if !isOpen(row) {
-			continue
-		}
-		unit := row.Unit
-		if e.clocks[row.Event] {
-			unit = "seconds"
-		}
-		info.Add(1, "event", row.Event, "source", row.Source, "unit", unit)
-		machine.add(row, e.clocks[row.Event], "")
-		addExact(missed, row.ProbeMissed, "event", row.Event, "cause", "probe")
-		addExact(missed, row.RecursionMissed, "event", row.Event, "cause", "recursion")
+	totals := &result.EventTotals{Machine: e.rows(snapshot), Clocks: e.clocks}
+	if e.cgroups == nil {
+		return totals, nil
 	}
-	if e.cgroups != nil {
-		within := newFamilies(page, "sideband_cgroup_", "in a cgroup and those below it")
-		for _, group := range groups {
-			for _, row := range e.rows(group.Snapshot) {
-				if isOpen(row) {
-					within.add(row, e.clocks[row.Event], group.label)
-				}
-			}
-		}
-		e.cgroups.account(page)
+	snapshots, err := e.cgroups.read()
+	if err != nil {
+		return nil, err
 	}
-	return nil
-}
-
-func isOpen(row counts.Row) bool { return row.State != counts.NotSupported && row.Reason == "" }
-
-func addExact(family *exposition.Family, figure *record.Figure, labels ...string) {
-	if figure != nil && figure.Exact {
-		family.Add(float64(figure.N), labels...)
+	totals.Cgroups = &result.CgroupTotals{
+		Rows:      make(map[string][]result.Row, len(snapshots)),
+		OverLimit: e.cgroups.overLimit,
+		Failed:    e.cgroups.failed,
 	}
-}
-
-type families struct{ events, clock, enabled, running *exposition.Family }
-
-func newFamilies(page *exposition.Page, prefix, where string) families {
-	return families{
-		page.Family(prefix+"events_total", "Events counted "+where+", not scaled for multiplexing."),
-		page.Family(prefix+"clock_seconds_total", "Time that a clock event counted "+where+", summed over CPUs."),
-		page.Family(prefix+"event_enabled_seconds_total", "Time for which an event was enabled "+where+", summed over CPUs."),
-		page.Family(prefix+"event_running_seconds_total", "The part of the enabled time for which an event had a counter "+where+"."),
+	for name, snapshot := range snapshots {
+		totals.Cgroups.Rows[name] = e.rows(snapshot)
 	}
-}
-
-func (f families) add(row counts.Row, clock bool, cgroup string) {
-	labels := []string{"cgroup", cgroup, "event", row.Event}
-	f.enabled.Add(float64(row.Enabled)/nanosecondsPerSecond, labels...)
-	f.running.Add(float64(row.Running)/nanosecondsPerSecond, labels...)
-	switch {
-	case row.Running == 0 && row.Enabled > 0: // it has waited in vain for a counter
-	case clock:
-		perSecond := map[string]float64{"msec": 1e3}[row.Unit]
-		f.clock.Add(row.Value/cmp.Or(perSecond, nanosecondsPerSecond), labels...)
-	default:
-		f.events.Add(row.Value, labels...)
-	}
+	return totals, nil
 }
 
 func (e *events) close() (err error) {

@@ -4,7 +4,7 @@ package bpfcmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/bpfstat"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/view/programs"
 )
@@ -40,27 +40,16 @@ and can count events for the programs that have BTF. CODE is the size of the JIT
   sideband bpf list --json | jq '.programs[] | select(.type == "xdp")'`,
 		Args: cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			loaded, err := bpf.Programs()
+			loaded, err := bpfstat.Loaded()
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return programs.ListJSON(cmd.OutOrStdout(), listRows(loaded))
+				return programs.ListJSON(cmd.OutOrStdout(), loaded)
 			}
-			return programs.List(cmd.OutOrStdout(), listRows(loaded))
+			return programs.List(cmd.OutOrStdout(), loaded)
 		},
 	}
 	cmd.Flags().BoolVarP(&asJSON, "json", "j", false, "print JSON")
 	return cmd
-}
-
-func listRows(loaded []bpf.ProgramInfo) []programs.Program {
-	rows := make([]programs.Program, len(loaded))
-	for i, p := range loaded {
-		rows[i] = programs.Program{ID: uint32(p.ID), Name: p.Name, Type: p.Type, Tag: p.Tag, Loaded: p.Loaded, UID: p.UID, BTF: p.HasBTF, Maps: p.Maps}
-		if p.CodeBytes > 0 {
-			rows[i].CodeBytes = &p.CodeBytes
-		}
-	}
-	return rows
 }

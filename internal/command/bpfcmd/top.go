@@ -122,9 +122,9 @@ func (f *topFlags) print(cmd *cobra.Command, monitor *bpfstat.Monitor, order pro
 		return err
 	}
 	if f.json {
-		return latest.JSON(cmd.OutOrStdout(), order)
+		return programs.JSON(cmd.OutOrStdout(), latest, order)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n\n", strings.Join(latest.Lines(order), "\n"))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n\n", strings.Join(programs.Lines(latest, order), "\n"))
 	return err
 }
 

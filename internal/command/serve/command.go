@@ -4,19 +4,22 @@ package serve
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
-	"github.com/prometheus/exporter-toolkit/web"
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/server"
+	"github.com/sideband-perf/sideband/internal/counting"
 	"github.com/sideband-perf/sideband/internal/fleet"
+	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -63,29 +66,55 @@ away from someone who runs stat --bpf-counters. With --profile it also serves
 	return cmd
 }
 
-func (f *flags) run(cmd *cobra.Command) (err error) {
-	s := &server{notice: onceEach(cmd), webConfig: f.webConfig}
+func (f *flags) run(cmd *cobra.Command) error {
 	if err := f.check(cmd); err != nil {
 		return err
 	}
-	if s.profiler, err = f.profile.profiler(cmd.Flags(), s.notice); err != nil {
+	notice := onceEach(cmd)
+	profiler, err := f.profile.profiler(cmd.Flags(), notice)
+	if err != nil {
 		return err
-	}
-	if err := web.Validate(f.webConfig); err != nil {
-		return fmt.Errorf("--web.config.file %s: %w", f.webConfig, err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	defer s.closeListeners()
-	if err := s.listen(f.addresses); err != nil {
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	s, err := server.Listen(server.Options{Addresses: f.addresses, WebConfig: f.webConfig, Notice: notice})
+	if wrong, ok := errors.AsType[*server.AddressError](err); ok {
+		return cli.Usagef("--web.listen-address %v, such as %s", wrong, defaultAddress)
+	}
+	if err != nil {
 		return err
 	}
-	f.fleet.Notice = s.notice
-	if s.collector, err = fleet.Open(f.fleet); err != nil {
+	defer s.Close()
+
+	f.fleet.Notice = notice
+	collector, err := fleet.Open(f.fleet)
+	if err != nil {
 		return err
 	}
-	return errors.Join(s.serve(ctx), s.collector.Close())
+	debug.FreeOSMemory() // Loading BPF programs has read the kernel's types, which are no longer needed.
+	go collector.ReleaseUnused(ctx)
+
+	handlers := server.Handlers{Metrics: metricsHandler(collector, profiler)}
+	if profiler != nil {
+		handlers.Profile = profiler
+	}
+	err = s.Serve(ctx, handlers)
+	return errors.Join(err, collector.Close())
+}
+
+// metricsHandler serves the counts and, if there is a profiler, the account of its profiles.
+func metricsHandler(collector *fleet.Collector, profiler *profiler) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		var page exposition.Page
+		page.AddScrape(collector.Collect())
+		if profiler != nil {
+			profiler.collect(&page)
+		}
+		w.Header().Set("Content-Type", exposition.ContentType)
+		_ = page.Write(w) // It fails only if the client has gone.
+	}
 }
 
 // check completes the options, and refuses what makes no sense.
@@ -120,15 +149,15 @@ func parseEvents(lists []string) ([]record.Spec, error) {
 	for i := range specs {
 		spec := &specs[i]
 		earlier := units[spec.Name]
+		sameUnit := func(unit string) bool { return unit == spec.PMU || unit == "" || spec.PMU == "" }
 		switch {
 		case spec.Tool != record.ToolNone || spec.Snapshot:
 			return nil, cli.Usagef("cannot serve %s: it is not a running count of the kernel's", spec.Name)
-		case slices.ContainsFunc(earlier, func(unit string) bool { return unit == spec.PMU || unit == "" || spec.PMU == "" }):
+		case slices.ContainsFunc(earlier, sameUnit):
 			return nil, cli.Usagef("%s is listed twice, and each series needs a name of its own", spec.Name)
 		}
 		units[spec.Name] = append(earlier, spec.PMU)
-		// A period would throttle the count.
-		spec.Attr.SamplePeriod, spec.Attr.SampleType, spec.Attr.Flags = 0, 0, spec.Attr.Flags&^record.FlagFreq
+		counting.DropSampling(spec)
 	}
 	return specs, nil
 }

@@ -46,7 +46,8 @@ func launch(t *testing.T, listening, program string, args ...string) *daemon {
 	d.Stderr = log
 	must(t, d.Start())
 	t.Cleanup(func() {
-		if d.stop(t); t.Failed() {
+		d.stop(t)
+		if t.Failed() {
 			t.Logf("%s said:\n%s", program, d.log(t))
 		}
 	})
@@ -109,7 +110,8 @@ func (d *daemon) scrape(t *testing.T) metrics {
 	_, page := d.get(t, "/metrics")
 	all := metrics{}
 	for line := range strings.Lines(page) {
-		if space := strings.LastIndex(line, " "); !strings.HasPrefix(line, "#") {
+		if !strings.HasPrefix(line, "#") {
+			space := strings.LastIndex(line, " ")
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
 			must(t, err)
 			all[line[:space]] = value

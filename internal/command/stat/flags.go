@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 )
 
 // A selection is one -e, with the --filter and -G that follow it.
@@ -45,7 +45,7 @@ type flags struct {
 	control, pre, post       string
 	sync                     bool
 
-	splits                [counts.PerNode + 1]bool
+	splits                [result.PerNode + 1]bool
 	noScale, noMerge      bool
 	separator             string
 	json                  bool
@@ -120,14 +120,14 @@ func (f *flags) defineRuns(cmd *cobra.Command) {
 	set.BoolVarP(&f.sync, "sync", "S", false, "flush the file systems before each run")
 }
 
-func splitFlag(split counts.Split) string {
+func splitFlag(split result.Split) string {
 	return [...]string{"", "per-thread", "no-aggr", "per-core", "per-die", "per-socket", "per-node"}[split]
 }
 
 func (f *flags) defineOutput(cmd *cobra.Command) {
 	set := cmd.Flags()
-	set.BoolVarP(&f.splits[counts.PerCPU], splitFlag(counts.PerCPU), "A", false, "print each CPU's counts")
-	for _, split := range []counts.Split{counts.PerCore, counts.PerDie, counts.PerSocket, counts.PerNode, counts.PerThread} {
+	set.BoolVarP(&f.splits[result.PerCPU], splitFlag(result.PerCPU), "A", false, "print each CPU's counts")
+	for _, split := range []result.Split{result.PerCore, result.PerDie, result.PerSocket, result.PerNode, result.PerThread} {
 		name := splitFlag(split)
 		set.BoolVar(&f.splits[split], name, false, "print each "+strings.TrimPrefix(name, "per-")+"'s counts")
 	}
@@ -147,13 +147,13 @@ func (f *flags) defineOutput(cmd *cobra.Command) {
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "also print the raw counts, and why an event is not supported")
 }
 
-func (f *flags) split() counts.Split {
+func (f *flags) split() result.Split {
 	for split, chosen := range f.splits {
 		if chosen {
-			return counts.Split(split)
+			return result.Split(split)
 		}
 	}
-	return counts.Whole
+	return result.Whole
 }
 
 func (f *flags) hasCgroups() bool {
@@ -179,8 +179,8 @@ func (f *flags) check(cmd *cobra.Command) error {
 		}
 	}
 	for split, chosen := range f.splits {
-		if first := f.split(); chosen && counts.Split(split) != first {
-			return cli.Usagef("--%s and --%s cannot be used together", splitFlag(first), splitFlag(counts.Split(split)))
+		if first := f.split(); chosen && result.Split(split) != first {
+			return cli.Usagef("--%s and --%s cannot be used together", splitFlag(first), splitFlag(result.Split(split)))
 		}
 	}
 	const most = 1<<31 - 1
@@ -202,8 +202,8 @@ func (f *flags) check(cmd *cobra.Command) error {
 		{given("field-separator") && (f.separator == "" || strings.ContainsAny(f.separator, "\"\n")), "-x takes a separator other than a quote or a line break, such as -x,"},
 		{f.bigNum && f.separator != "", "-B and -x cannot be used together"},
 		{given("bpf-counters") && f.bpfCounters != shareAuto && f.bpfCounters != shareRequire, "--bpf-counters takes no value, or =require"},
-		{len(f.programs) > 0 && f.split() != counts.Whole, "-b counts a program on all CPUs together: leave out --" + splitFlag(f.split())},
-		{f.hasCgroups() && f.split() == counts.PerThread, "--per-thread cannot split the counts of a cgroup"},
+		{len(f.programs) > 0 && f.split() != result.Whole, "-b counts a program on all CPUs together: leave out --" + splitFlag(f.split())},
+		{f.hasCgroups() && f.split() == result.PerThread, "--per-thread cannot split the counts of a cgroup"},
 	} {
 		if rule.broken {
 			return cli.Usagef("%s", rule.message)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/counting"
 	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/target"
@@ -70,11 +71,11 @@ func (p *plan) chooseTarget(f *flags) (err error) {
 	switch kind := p.target.Kind; {
 	case f.hasCgroups() && !p.target.WholeCPUs():
 		return cli.Usagef("a cgroup cannot be counted together with -p or -t")
-	case split > counts.PerThread && !p.target.WholeCPUs():
+	case split > result.PerThread && !p.target.WholeCPUs():
 		return cli.Usagef("--%s needs -a or -C", splitFlag(split))
-	case split == counts.PerThread && (kind == target.Command || kind == target.CPUs):
+	case split == result.PerThread && (kind == target.Command || kind == target.CPUs):
 		return cli.Usagef("--per-thread needs -p, -t or -a")
-	case split == counts.PerThread && kind == target.System:
+	case split == result.PerThread && kind == target.System:
 		p.rules.HideIdle = true
 		p.request.Targets, err = target.EveryProcess()
 		return err
@@ -97,8 +98,8 @@ func (p *plan) findPrograms(lists []string) error {
 	return nil
 }
 
-func (p *plan) choosePlaces(split counts.Split) (err error) {
-	if split == counts.PerThread {
+func (p *plan) choosePlaces(split result.Split) (err error) {
+	if split == result.PerThread {
 		var tids []int
 		for _, t := range p.request.Targets {
 			tids = append(tids, t.Threads.Slice()...)

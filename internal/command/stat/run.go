@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/counting"
 	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/internal/workload"
 	"github.com/sideband-perf/sideband/perf"
 )
@@ -223,7 +223,7 @@ func (r *run) finish() error {
 	}
 	_, inTime := r.command.Exit()
 	if exit, ended := r.awaitCommand(); ended && (inTime || r.cutShort) && r.plan.target.Kind == target.Command {
-		snapshot.Usage = &counts.Usage{User: exit.User, System: exit.System}
+		snapshot.Usage = &result.Usage{User: exit.User, System: exit.System}
 	}
 	if r.flags.verbose {
 		r.out.explain(snapshot)

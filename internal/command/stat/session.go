@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/internal/workload"
 )
 
@@ -29,7 +29,7 @@ type session struct {
 	last      bool      // no run is to follow
 	status    int
 	tally     counting.Tally
-	total     counts.Total
+	total     result.Total
 }
 
 func (s *session) run() (err error) {
@@ -112,7 +112,7 @@ func (s *session) hook(flag, command string) error {
 // print writes the totals of the runs since it was last called.
 func (s *session) print() error {
 	total, tally := s.total, s.tally
-	s.total, s.tally = counts.Total{}, counting.Tally{}
+	s.total, s.tally = result.Total{}, counting.Tally{}
 	if len(total.Elapsed) == 0 || s.flags.interval > 0 && !s.flags.summary {
 		return nil
 	}

@@ -9,96 +9,35 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
 	"github.com/sideband-perf/sideband/internal/view/losses"
-	"github.com/sideband-perf/sideband/record"
 )
 
-// Split says what a row stands for.
-type Split uint8
-
-// The ways to split counts.
-const (
-	Whole Split = iota
-	PerThread
-	PerCPU
-	PerCore
-	PerDie
-	PerSocket
-	PerNode
-)
-
-// Pools reports whether a row sums several CPUs, and says how many.
-func (s Split) Pools() bool { return s >= PerCore }
-
-// Place is a thread, a CPU or a pool of CPUs.
-type Place struct {
-	Name string // a thread's command, or a pool's name, such as S0-D0-C1
-	ID   int    // the number of the thread or CPU
-}
-
-func (p Place) label(split Split) string {
+func placeLabel(p result.Place, split result.Split) string {
 	switch split {
-	case PerThread:
+	case result.PerThread:
 		return p.Name + "-" + strconv.Itoa(p.ID)
-	case PerCPU:
+	case result.PerCPU:
 		return "CPU" + strconv.Itoa(p.ID)
 	default:
 		return p.Name
 	}
 }
 
-// Program is a BPF program.
-type Program struct {
-	ID   uint32
-	Name string
-}
-
-// State says whether a row has a value.
-type State uint8
-
-// The states of a row.
-const (
-	Counted State = iota
-	NotCounted
-	NotSupported
-)
-
-// Row is one event's count in one place.
-type Row struct {
-	Place   Place
-	CPUs    int // how many a pool has
-	Program Program
-	Cgroup  string
-	Event   string
-	Source  string // what counted it
-
-	State    State
-	Reason   string // why there is no value, where the state does not say it all
-	Value    float64
-	Unit     string
-	Fraction bool    // the value is in a unit that is not whole
-	Noise    float64 // the standard error over repeated runs, in percent
-
-	Enabled, Running uint64 // nanoseconds
-	Metrics          []metric.Metric
-
-	ProbeMissed, RecursionMissed *record.Figure // hits that Value lacks; nil if there is nothing to say
-}
-
-func (r Row) value(decimals int) string {
+func formatValue(r result.Row, decimals int) string {
 	switch r.State {
-	case NotCounted:
+	case result.NotCounted:
 		return "<not counted>"
-	case NotSupported:
+	case result.NotSupported:
 		return "<not supported>"
 	default:
 		return strconv.FormatFloat(r.Value, 'f', decimals, 64)
 	}
 }
 
-// misses says what the value lacks, or is empty.
-func (r Row) misses() string {
+// describeMisses says what the value lacks, or is empty.
+func describeMisses(r result.Row) string {
 	var parts []string
 	switch f := r.ProbeMissed; {
 	case f == nil:
@@ -113,14 +52,14 @@ func (r Row) misses() string {
 	return strings.Join(parts, ", ")
 }
 
-func (r Row) rounded() string {
+func roundValue(r result.Row) string {
 	if r.Fraction {
-		return r.value(2)
+		return formatValue(r, 2)
 	}
-	return r.value(0)
+	return formatValue(r, 0)
 }
 
-func (r Row) percentRunning() float64 {
+func percentRunning(r result.Row) float64 {
 	if r.Running >= r.Enabled {
 		return 100
 	}
@@ -132,19 +71,6 @@ func figure(m metric.Metric) string {
 		return strconv.FormatFloat(m.Value, 'f', 3, 64)
 	}
 	return strconv.FormatFloat(m.Value, 'f', 2, 64)
-}
-
-// Usage is the CPU time that a command took.
-type Usage struct {
-	User, System time.Duration
-}
-
-// Total is the outcome of one run, or of several.
-type Total struct {
-	Subject string // what was counted, as the heading names it
-	Rows    []Row
-	Elapsed []time.Duration // one for each run
-	Usage   *Usage          // nil if there was no command, or it has not ended
 }
 
 // Format is a form of output.
@@ -161,7 +87,7 @@ const (
 type Options struct {
 	Format    Format
 	Separator string // of CSV fields
-	Split     Split
+	Split     result.Split
 	Cgroups   bool // rows have a cgroup field
 	Repeated  bool // rows have a noise field
 	Thousands bool // text groups digits
@@ -190,7 +116,7 @@ func (p *Printer) Started(now time.Time) error {
 }
 
 // Interval writes the counts of an interval that ended at some time after the start.
-func (p *Printer) Interval(at time.Duration, rows []Row) error {
+func (p *Printer) Interval(at time.Duration, rows []result.Row) error {
 	if p.Format == Text {
 		p.columnHeadings()
 	}
@@ -200,7 +126,7 @@ func (p *Printer) Interval(at time.Duration, rows []Row) error {
 }
 
 // Total writes the final counts.
-func (p *Printer) Total(total Total) error {
+func (p *Printer) Total(total result.Total) error {
 	switch {
 	case p.Format == Text:
 		p.textTotal(total)
@@ -212,7 +138,7 @@ func (p *Printer) Total(total Total) error {
 	return p.flush()
 }
 
-func (p *Printer) rows(stamp string, rows []Row) {
+func (p *Printer) rows(stamp string, rows []result.Row) {
 	switch p.Format {
 	case Text:
 		p.textRows(stamp, rows)

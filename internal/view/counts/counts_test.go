@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
 )
 
@@ -23,17 +24,17 @@ func printed(t *testing.T, options Options, write func(*Printer) error) string {
 }
 
 func TestTotal(t *testing.T) {
-	total := Total{
+	total := result.Total{
 		Subject: "'true'",
-		Rows: []Row{
+		Rows: []result.Row{
 			{Event: "task-clock", Source: "bpf", Value: 1234.567, Unit: "msec", Fraction: true, Enabled: 9, Running: 9,
 				Metrics: []metric.Metric{{Value: 0.755, Unit: "CPUs utilized"}}},
 			{Event: "instructions", Source: "perf_event", Value: 1234567, Enabled: 8, Running: 2,
 				Metrics: []metric.Metric{{Value: 0.5, Unit: "insn per cycle", Style: metric.Ratio}, {Value: 2, Unit: "stalled cycles per insn", Style: metric.Ratio}}},
-			{Event: "cycles", Source: "perf_event", State: NotSupported},
+			{Event: "cycles", Source: "perf_event", State: result.NotSupported},
 		},
 		Elapsed: []time.Duration{1504933},
-		Usage:   &Usage{User: 1663000},
+		Usage:   &result.Usage{User: 1663000},
 	}
 	for options, want := range map[Options]string{
 		{Thousands: true}: `|
@@ -70,7 +71,7 @@ func TestTotal(t *testing.T) {
 
 func TestTableOfRuns(t *testing.T) {
 	got := printed(t, Options{Table: true}, func(p *Printer) error {
-		return p.Total(Total{Subject: "'true'", Elapsed: []time.Duration{1340660, 1192540, 1152740}})
+		return p.Total(result.Total{Subject: "'true'", Elapsed: []time.Duration{1340660, 1192540, 1152740}})
 	})
 	const want = `|
  Performance counter stats for 'true' (3 runs):|
@@ -91,10 +92,10 @@ func TestTableOfRuns(t *testing.T) {
 
 func TestTextStaysText(t *testing.T) {
 	const name = "#a,\"b\"\n\x1b[31m\\"
-	rows := []Row{{Place: Place{Name: name, ID: 7}, Event: "cpu/a=1,b=2/", Cgroup: name, Program: Program{ID: 3, Name: name}}}
+	rows := []result.Row{{Place: result.Place{Name: name, ID: 7}, Event: "cpu/a=1,b=2/", Cgroup: name, Program: result.Program{ID: 3, Name: name}}}
 	write := func(format Format) string {
-		out := printed(t, Options{Format: format, Separator: ",", Split: PerThread, Cgroups: true}, func(p *Printer) error {
-			return p.Total(Total{Subject: name, Rows: rows, Elapsed: []time.Duration{1}})
+		out := printed(t, Options{Format: format, Separator: ",", Split: result.PerThread, Cgroups: true}, func(p *Printer) error {
+			return p.Total(result.Total{Subject: name, Rows: rows, Elapsed: []time.Duration{1}})
 		})
 		if strings.Contains(out, "\x1b") {
 			t.Errorf("format %d lets an escape through: %q", format, out)

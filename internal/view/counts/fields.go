@@ -7,28 +7,29 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // csvRow writes a row, and under it a line for each further metric.
-func (p *Printer) csvRow(stamp string, row Row) {
+func (p *Printer) csvRow(stamp string, row result.Row) {
 	var place []string
-	if p.Split != Whole {
-		place = append(place, row.Place.label(p.Split))
+	if p.Split != result.Whole {
+		place = append(place, placeLabel(row.Place, p.Split))
 	}
 	if p.Split.Pools() {
 		place = append(place, strconv.Itoa(row.CPUs))
 	}
-	count := []string{row.rounded(), row.Unit, row.Event}
+	count := []string{roundValue(row), row.Unit, row.Event}
 	if p.Cgroups {
 		count = append(count, row.Cgroup)
 	}
 	if p.Repeated {
 		count = append(count, fmt.Sprintf("%.2f%%", row.Noise))
 	}
-	count = append(count, strconv.FormatUint(row.Running, 10), fmt.Sprintf("%.2f", row.percentRunning()))
+	count = append(count, strconv.FormatUint(row.Running, 10), fmt.Sprintf("%.2f", percentRunning(row)))
 	var program []string
 	if row.Program.ID != 0 {
 		program = []string{strconv.FormatUint(uint64(row.Program.ID), 10), row.Program.Name}
@@ -41,7 +42,7 @@ func (p *Printer) csvRow(stamp string, row Row) {
 		clear(count)
 	}
 	// A comment, since scripts find perf's fields by their position.
-	if misses := row.misses(); misses != "" {
+	if misses := describeMisses(row); misses != "" {
 		p.printf("# %s: %s\n", safe.Text(row.Event), misses)
 	}
 }
@@ -63,16 +64,17 @@ func (p *Printer) csvLine(stamp string, fields []string) {
 }
 
 // jsonRow writes a row with perf's spacing and decimals, which scripts match as text.
-func (p *Printer) jsonRow(stamp string, row Row) {
+func (p *Printer) jsonRow(stamp string, row result.Row) {
 	p.jsonOpen(stamp, row)
-	p.printf(`"counter-value" : "%s", "unit" : %s, "event" : %s`, row.value(6), quote(row.Unit), quote(row.Event))
+	p.printf(`"counter-value" : "%s", "unit" : %s, "event" : %s`,
+		formatValue(row, 6), quote(row.Unit), quote(row.Event))
 	if p.Cgroups {
 		p.printf(`, "cgroup" : %s`, quote(row.Cgroup))
 	}
 	if p.Repeated {
 		p.printf(`, "variance" : %.2f`, row.Noise)
 	}
-	p.printf(`, "event-runtime" : %d, "pcnt-running" : %.2f, `, row.Running, row.percentRunning())
+	p.printf(`, "event-runtime" : %d, "pcnt-running" : %.2f, `, row.Running, percentRunning(row))
 	metrics := row.Metrics
 	if len(metrics) == 0 {
 		metrics = []metric.Metric{{}}
@@ -106,19 +108,24 @@ func (p *Printer) jsonFigure(key string, f *record.Figure) {
 	}
 }
 
-func (p *Printer) jsonOpen(stamp string, row Row) {
+func (p *Printer) jsonOpen(stamp string, row result.Row) {
 	p.printf("{")
 	if stamp != "" {
 		p.printf(`"interval" : %s, `, strings.TrimSpace(stamp))
 	}
 	switch p.Split {
-	case Whole:
-	case PerThread:
-		p.printf(`"thread" : %s, `, quote(row.Place.label(p.Split)))
-	case PerCPU:
+	case result.Whole:
+	case result.PerThread:
+		p.printf(`"thread" : %s, `, quote(placeLabel(row.Place, p.Split)))
+	case result.PerCPU:
 		p.printf(`"cpu" : "%d", `, row.Place.ID)
 	default:
-		key := [...]string{PerCore: "core", PerDie: "die", PerSocket: "socket", PerNode: "node"}[p.Split]
+		key := [...]string{
+			result.PerCore:   "core",
+			result.PerDie:    "die",
+			result.PerSocket: "socket",
+			result.PerNode:   "node",
+		}[p.Split]
 		p.printf(`"%s" : %s, "aggregate-number" : %d, `, key, quote(row.Place.Name), row.CPUs)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/metric"
 	"github.com/sideband-perf/sideband/internal/safe"
 )
@@ -22,18 +23,18 @@ func (p *Printer) columnHeadings() {
 		return
 	}
 	place := [...]string{
-		Whole:     "",
-		PerThread: "             comm-pid     ",
-		PerCPU:    " CPU       ",
-		PerCore:   " core            cpus",
-		PerDie:    " die          cpus",
-		PerSocket: " socket cpus",
-		PerNode:   " node   cpus",
+		result.Whole:     "",
+		result.PerThread: "             comm-pid     ",
+		result.PerCPU:    " CPU       ",
+		result.PerCore:   " core            cpus",
+		result.PerDie:    " die          cpus",
+		result.PerSocket: " socket cpus",
+		result.PerNode:   " node   cpus",
 	}[p.Split]
 	p.printf("#           time%s             counts unit events\n", place)
 }
 
-func (p *Printer) textTotal(total Total) {
+func (p *Printer) textTotal(total result.Total) {
 	p.printf("\n Performance counter stats for %s", safe.Text(total.Subject))
 	if len(total.Elapsed) > 1 {
 		p.printf(" (%d runs)", len(total.Elapsed))
@@ -59,7 +60,8 @@ func (p *Printer) repeatedTimes(runs []time.Duration) {
 		seconds.Add(run.Seconds())
 	}
 	// Show three digits of the error, and no digit finer than the clock's.
-	mean, spread := seconds.Mean(), seconds.StandardError()
+	mean := seconds.Mean()
+	spread := seconds.StandardError()
 	decimals := int(max(0, min(9, math.Ceil(-math.Log10(spread))+2)))
 	if p.Table {
 		indent := 16 - decimals
@@ -76,7 +78,7 @@ func (p *Printer) repeatedTimes(runs []time.Duration) {
 	p.printf("\n\n")
 }
 
-func (p *Printer) textRows(stamp string, rows []Row) {
+func (p *Printer) textRows(stamp string, rows []result.Row) {
 	unitWidth := len("unit")
 	for _, row := range rows {
 		unitWidth = max(unitWidth, len(row.Unit))
@@ -92,14 +94,15 @@ func (p *Printer) textRows(stamp string, rows []Row) {
 	}
 }
 
-func (p *Printer) textRow(stamp string, row Row, unitWidth int) {
+func (p *Printer) textRow(stamp string, row result.Row, unitWidth int) {
 	start := p.out.Len()
 	if stamp != "" {
 		p.printf("%s ", stamp)
 	}
 	p.textPlace(row)
-	value, nameWidth := row.rounded(), 32
-	if row.State != Counted {
+	value := roundValue(row)
+	nameWidth := 32
+	if row.State != result.Counted {
 		nameWidth = 25
 	} else if p.Thousands {
 		value = groupDigits(value)
@@ -111,7 +114,7 @@ func (p *Printer) textRow(stamp string, row Row, unitWidth int) {
 	if row.Program.ID != 0 && stamp != "" {
 		p.printf(" %s-%d", safe.Text(row.Program.Name), row.Program.ID)
 	}
-	if misses := row.misses(); misses != "" {
+	if misses := describeMisses(row); misses != "" {
 		p.printf(" (%s)", misses)
 	}
 	indent := p.out.Len() - start
@@ -129,23 +132,23 @@ func (p *Printer) textRow(stamp string, row Row, unitWidth int) {
 	}
 	p.textNoise(row.Noise)
 	if row.Running < row.Enabled {
-		p.printf("  (%.2f%%)", row.percentRunning())
+		p.printf("  (%.2f%%)", percentRunning(row))
 	}
 	p.printf("\n")
 }
 
-func (p *Printer) textPlace(row Row) {
+func (p *Printer) textPlace(row result.Row) {
 	switch p.Split {
-	case Whole:
-	case PerThread:
+	case result.Whole:
+	case result.PerThread:
 		p.printf("%16s-%-8d ", safe.Text(row.Place.Name), row.Place.ID)
-	case PerCPU:
+	case result.PerCPU:
 		p.printf("CPU%-7d ", row.Place.ID)
-	case PerCore:
+	case result.PerCore:
 		p.printf("%-15s %4d ", row.Place.Name, row.CPUs)
-	case PerDie:
+	case result.PerDie:
 		p.printf("%-12s %4d ", row.Place.Name, row.CPUs)
-	case PerSocket, PerNode:
+	case result.PerSocket, result.PerNode:
 		p.printf("%-6s %4d ", row.Place.Name, row.CPUs)
 	}
 }

@@ -1,4 +1,7 @@
 // Package exposition writes metrics in Prometheus's text format.
+//
+// It is written by hand because the format takes a hundred lines, while Prometheus's client library would make the
+// binary larger, and would register its collectors at the start of every command.
 package exposition
 
 import (
@@ -33,17 +36,26 @@ func (p *Page) Family(name, help string) *Family {
 
 // Add adds a series. Labels are names and values in turn; an empty value is no label.
 func (f *Family) Add(value float64, labels ...string) {
-	line, separator := append(f.lines, f.name...), byte('{')
+	line := append(f.lines, f.name...)
+	separator := byte('{')
 	for i := 0; i+1 < len(labels); i += 2 {
-		if labels[i+1] != "" {
-			line = append(append(append(line, separator), labels[i]...), '=', '"')
-			line, separator = append(appendEscaped(line, Text(labels[i+1])), '"'), ','
+		name, text := labels[i], labels[i+1]
+		if text == "" {
+			continue
 		}
+		line = append(line, separator)
+		line = append(line, name...)
+		line = append(line, '=', '"')
+		line = appendEscaped(line, validText(text))
+		line = append(line, '"')
+		separator = ','
 	}
 	if separator == ',' {
 		line = append(line, '}')
 	}
-	f.lines = append(strconv.AppendFloat(append(line, ' '), value, 'f', -1, 64), '\n')
+	line = append(line, ' ')
+	line = strconv.AppendFloat(line, value, 'f', -1, 64)
+	f.lines = append(line, '\n')
 }
 
 func appendEscaped(line []byte, text string) []byte {
@@ -60,16 +72,17 @@ func appendEscaped(line []byte, text string) []byte {
 	return line
 }
 
-// Text returns a label's value as Prometheus will have it. That must be UTF-8, so any
+// validText returns a label's value as Prometheus will have it. That must be UTF-8, so any
 // other byte becomes U+FFFD and two hexadecimal digits, which keeps names apart.
-func Text(value string) string {
+func validText(value string) string {
 	if utf8.ValidString(value) {
 		return value
 	}
 	var text strings.Builder
 	for len(value) > 0 {
 		r, size := utf8.DecodeRuneInString(value)
-		if text.WriteRune(r); r == utf8.RuneError && size == 1 {
+		text.WriteRune(r)
+		if r == utf8.RuneError && size == 1 {
 			fmt.Fprintf(&text, "%02x", value[0])
 		}
 		value = value[size:]

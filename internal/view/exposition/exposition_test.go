@@ -7,7 +7,8 @@ import (
 
 func TestWrite(t *testing.T) {
 	var page Page
-	runs, size := page.Family("runs_total", "Runs."), page.Family("size", "Size.")
+	runs := page.Family("runs_total", "Runs.")
+	size := page.Family("size", "Size.")
 	page.Family("unknown", "Never written.")
 	size.Add(0.5, "unit", "")
 	runs.Add(1e12, "name", "a\"} 1\n\\é\xff", "id", "7")

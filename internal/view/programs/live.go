@@ -5,6 +5,7 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
@@ -16,12 +17,12 @@ type Live struct {
 	Order     Order
 	Remaining int // the intervals to show before the view ends
 
-	latest *Interval
+	latest *result.ProgramInterval
 	quit   bool
 }
 
 // Show replaces the table with that of the next interval.
-func (l *Live) Show(next Interval) {
+func (l *Live) Show(next result.ProgramInterval) {
 	l.latest = &next
 	l.Remaining--
 }
@@ -31,7 +32,7 @@ func (l *Live) Lines() []string {
 	if l.latest == nil {
 		return []string{"Measuring..."}
 	}
-	return l.latest.Lines(l.Order)
+	return Lines(*l.latest, l.Order)
 }
 
 // Draw shows as many lines as fit above the footer.

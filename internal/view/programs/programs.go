@@ -12,26 +12,14 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/safe"
 )
 
 const unknown = "unknown"
 
-// Program is a row of the list.
-type Program struct {
-	ID        uint32    `json:"id"`
-	Name      string    `json:"name"`
-	Type      string    `json:"type"`
-	Tag       string    `json:"tag"`
-	Loaded    time.Time `json:"loaded"`
-	UID       uint32    `json:"uid"`
-	BTF       bool      `json:"btf"`
-	CodeBytes *int      `json:"code_bytes"`
-	Maps      int       `json:"maps"`
-}
-
 // List writes a table of programs.
-func List(w io.Writer, programs []Program) error {
+func List(w io.Writer, programs []result.LoadedProgram) error {
 	rows := [][]string{{"ID", "TYPE", "TAG", "LOADED", "UID", "BTF", "CODE", "MAPS", "NAME"}}
 	for _, p := range programs {
 		btf := "no"
@@ -48,35 +36,15 @@ func List(w io.Writer, programs []Program) error {
 }
 
 // ListJSON writes programs as one object.
-func ListJSON(w io.Writer, programs []Program) error {
+func ListJSON(w io.Writer, programs []result.LoadedProgram) error {
 	return json.NewEncoder(w).Encode(struct {
-		Programs []Program `json:"programs"`
-	}{append([]Program{}, programs...)})
+		Programs []result.LoadedProgram `json:"programs"`
+	}{append([]result.LoadedProgram{}, programs...)})
 }
 
-// Usage is what a program did in an interval. A nil figure is unknown.
-type Usage struct {
-	ID      uint32  `json:"id"`
-	Name    *string `json:"name"`
-	Type    *string `json:"type"`
-	New     bool    `json:"new"`  // it was loaded in the interval
-	Gone    bool    `json:"gone"` // it was unloaded in the interval
-	Runs    *uint64 `json:"runs"`
-	RunTime *uint64 `json:"run_time_ns"`
-	Misses  *uint64 `json:"recursion_misses"`
-}
-
-// Interval is the time between two refreshes.
-type Interval struct {
-	End      time.Time
-	Length   time.Duration
-	Programs []Usage
-	Complete bool // no program can have come and gone unnoticed
-}
-
-// row is a Usage with its rates.
+// row is what a program did, with its rates.
 type row struct {
-	Usage
+	result.ProgramUsage
 	Share  *float64 `json:"cpu_percent"`
 	Rate   *float64 `json:"runs_per_second"`
 	PerRun *float64 `json:"ns_per_run"`
@@ -119,47 +87,56 @@ func ratio(n *uint64, by float64) *float64 {
 	return new(float64(*n) / by)
 }
 
-func (in Interval) rows(order Order) []row {
+func sortedRows(in result.ProgramInterval, order Order) []row {
 	rows := make([]row, len(in.Programs))
 	for i, u := range in.Programs {
-		rows[i] = row{Usage: u, Share: ratio(u.RunTime, float64(in.Length)/100), Rate: ratio(u.Runs, in.Length.Seconds())}
+		rows[i] = row{
+			ProgramUsage: u,
+			Share:        ratio(u.RunTime, float64(in.Length)/100),
+			Rate:         ratio(u.Runs, in.Length.Seconds()),
+		}
 		if u.Runs != nil {
 			rows[i].PerRun = ratio(u.RunTime, float64(*u.Runs))
 		}
 	}
 	slices.SortFunc(rows, func(a, b row) int {
-		return cmp.Or(cmp.Compare(order.key(b), order.key(a)), cmp.Compare(ByShare.key(b), ByShare.key(a)), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(
+			cmp.Compare(order.key(b), order.key(a)),
+			cmp.Compare(ByShare.key(b), ByShare.key(a)),
+			cmp.Compare(a.ID, b.ID),
+		)
 	})
 	return rows
 }
 
-// JSON writes the interval as one line.
-func (in Interval) JSON(w io.Writer, order Order) error {
+// JSON writes an interval as one line.
+func JSON(w io.Writer, in result.ProgramInterval, order Order) error {
 	return json.NewEncoder(w).Encode(struct {
 		Time     time.Time `json:"time"`
 		Length   int64     `json:"interval_ns"`
 		Complete bool      `json:"complete"`
 		Programs []row     `json:"programs"`
-	}{in.End, int64(in.Length), in.Complete, in.rows(order)})
+	}{in.End, int64(in.Length), in.Complete, sortedRows(in, order)})
 }
 
 // Lines returns a summary, the headings, and a line for each program.
-func (in Interval) Lines(order Order) []string {
+func Lines(in result.ProgramInterval, order Order) []string {
 	// A narrow terminal cuts off the end of a line, so the type comes after the name.
 	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "NAME", "TYPE"}}
 	var share float64
 	var added, gone int
-	for _, r := range in.rows(order) {
-		perRun, label := figure("%.0f", r.PerRun), unknown
+	for _, r := range sortedRows(in, order) {
+		perRun := figure("%.0f", r.PerRun)
 		if r.Runs != nil && *r.Runs == 0 {
 			perRun = "-"
 		}
+		label := unknown
 		if r.Name != nil {
 			label = name(*r.Name)
 		}
 		table = append(table, []string{
 			fmt.Sprint(r.ID), figure("%.2f", r.Share), figure("%.1f", r.Rate), perRun, figure("%d", r.Misses),
-			r.state(), label, figure("%s", r.Type),
+			state(r.ProgramUsage), label, figure("%s", r.Type),
 		})
 		share += max(0, ByShare.key(r))
 		if r.New {
@@ -177,7 +154,7 @@ func (in Interval) Lines(order Order) []string {
 	return append([]string{summary}, align(table, "rrrrrlll")...)
 }
 
-func (u Usage) state() string {
+func state(u result.ProgramUsage) string {
 	switch {
 	case u.New && u.Gone:
 		return "brief"
