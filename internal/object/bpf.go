@@ -18,9 +18,9 @@ func (s *Store) BPF(program record.BPFProgram, btf []byte) *File {
 		p := bpfProgram{program, types}
 		c := contents{code: p.code, lines: func() (lineSource, error) { return p.lines(), btfErr }}
 		for i, f := range p.Functions {
-			c.symbols.add(p.name(i), f.Addr, f.Addr+uint64(len(f.Code)))
+			c.symbols.Add(p.name(i), f.Addr, f.Addr+uint64(len(f.Code)))
 		}
-		c.symbols.finish()
+		c.symbols.Finish()
 		return c, nil
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/wire"
 )
 
@@ -17,7 +18,7 @@ type btf struct {
 const maxBTFText = 1024
 
 func (b btf) text(offset uint32) string {
-	return string(cString(b.strings[:min(uint64(offset)+maxBTFText, uint64(len(b.strings)))], offset))
+	return string(elffile.CString(b.strings[:min(uint64(offset)+maxBTFText, uint64(len(b.strings)))], offset))
 }
 
 // parseBTF returns as much as it could read, even with an error.

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -102,7 +103,7 @@ func (c *Carried) Symbol(addr uint64) (symbol Symbol, looked bool) {
 		name = c.store.shown(s.Name)
 		c.names[i] = name
 	}
-	return Symbol{name, s.Start, s.End}, true
+	return Symbol{Name: name, Start: s.Start, End: s.End}, true
 }
 
 // Original returns the file itself, for what is not carried, or nil if it is not at hand.
@@ -113,7 +114,7 @@ func (c *Carried) Original(key Key, lines bool) *File {
 	if !c.useful {
 		return nil
 	}
-	if f.Load(); len(f.symbols.entries) > 0 || f.err == nil {
+	if f.Load(); len(f.symbols.Entries) > 0 || f.err == nil {
 		return f
 	}
 	if lines && c.first.HasLines {
@@ -126,14 +127,14 @@ func (c *Carried) Original(key Key, lines bool) *File {
 
 // check says why a file without a build id is not the one whose symbols are carried.
 // A copy that the user supplies has a time of its own.
-func (c *Carried) check(m *image, supplied bool) error {
+func (c *Carried) check(m *elffile.Image, supplied bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.overwritten:
 		return errOverwritten
-	case uint64(m.raw.Size()) != c.first.Size, !supplied && uint64(m.modified.UnixNano()) != c.first.Modified:
-		return fmt.Errorf("%s has changed since the recording", m.path)
+	case uint64(m.Raw.Size()) != c.first.Size, !supplied && uint64(m.Modified.UnixNano()) != c.first.Modified:
+		return fmt.Errorf("%s has changed since the recording", m.Path)
 	}
 	return nil
 }
@@ -141,7 +142,7 @@ func (c *Carried) check(m *image, supplied bool) error {
 var errOverwritten = errors.New("it has no build id, and was overwritten during the recording.\nLink it with --build-id")
 
 // image returns the carried parts of a file as an ELF file with holes, or nil.
-func (c *Carried) image() *image {
+func (c *Carried) image() *elffile.Image {
 	if c == nil {
 		return nil
 	}
@@ -154,11 +155,11 @@ func (c *Carried) image() *image {
 	for _, p := range c.parts {
 		held += uint64(len(p.Data))
 	}
-	m, err := newImage(c.key.Path, c.parts, int64(min(c.first.Size, 1<<62)))
+	m, err := elffile.New(c.key.Path, c.parts, int64(min(c.first.Size, 1<<62)))
 	if err != nil {
 		return nil
 	}
-	m.held = held
+	m.Held = held
 	return m
 }
 

@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"debug/elf"
 	"errors"
-	"fmt"
 	"runtime"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // Symbol is a function or variable, which covers the addresses [Start, End).
-type Symbol struct {
-	Name       string
-	Start, End uint64
-}
+type Symbol = elffile.Symbol
 
 // Line is a place in the source. What is unknown is left empty.
 type Line struct {
@@ -26,11 +24,11 @@ type Line struct {
 
 // contents is what was found for a file. Every part may be missing.
 type contents struct {
-	symbols  table
+	symbols  elffile.Table
 	machine  elf.Machine
 	modified time.Time
-	base     uint64    // added to a position, where there are no segments
-	segments []segment // from file offsets to addresses
+	base     uint64            // added to a position, where there are no segments
+	segments []elffile.Segment // from file offsets to addresses
 	code     func(addr, size uint64) ([]byte, error)
 	lines    func() (lineSource, error)
 	imports  func(addr uint64) (string, bool)
@@ -68,20 +66,9 @@ func (s *Store) newFile(path string, load func() (contents, error)) *File {
 // Load reads the symbols now, where the other methods would on first use.
 func (f *File) Load() {
 	f.loaded.Do(func() {
-		f.contents, f.err = guarded(f.load)
+		f.contents, f.err = elffile.Guarded(f.load)
 		f.load, f.names, f.inlinedNames = nil, map[int]string{}, map[string]string{}
 	})
-}
-
-// guarded turns a panic into an error: the standard library's ELF, DWARF and Go
-// table readers are not hardened against damaged files.
-func guarded[T any](read func() (T, error)) (result T, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the file is damaged (%v)", p)
-		}
-	}()
-	return read()
 }
 
 // Address turns a position into the address that the other methods take. A position
@@ -91,9 +78,9 @@ func (f *File) Address(pos uint64) uint64 {
 	f.Load()
 	addr := f.base + pos
 	for _, s := range f.segments {
-		if pos >= s.offset {
-			addr = pos - s.offset + s.addr
-			if pos-s.offset < s.size {
+		if pos >= s.Offset {
+			addr = pos - s.Offset + s.Addr
+			if pos-s.Offset < s.Size {
 				break
 			}
 		}
@@ -112,7 +99,7 @@ func (f *File) ask() {
 // Symbol returns the symbol that covers addr.
 func (f *File) Symbol(addr uint64) (Symbol, bool) {
 	f.ask()
-	i, ok := f.symbols.find(addr)
+	i, ok := f.symbols.Find(addr)
 	if !ok {
 		return Symbol{}, false
 	}
@@ -122,7 +109,7 @@ func (f *File) Symbol(addr uint64) (Symbol, bool) {
 // Symbols returns every symbol, in the order of their addresses.
 func (f *File) Symbols() []Symbol {
 	f.ask()
-	all := make([]Symbol, len(f.symbols.entries))
+	all := make([]Symbol, len(f.symbols.Entries))
 	for i := range all {
 		all[i] = f.symbol(i)
 	}
@@ -130,15 +117,15 @@ func (f *File) Symbols() []Symbol {
 }
 
 func (f *File) symbol(i int) Symbol {
-	e := f.symbols.entries[i]
+	e := f.symbols.Entries[i]
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	name, ok := f.names[i]
 	if !ok {
-		name = f.shown(f.symbols.bestName(e))
+		name = f.shown(f.symbols.BestName(e))
 		f.names[i] = name
 	}
-	return Symbol{name, e.start, e.end}
+	return Symbol{Name: name, Start: e.Start, End: e.End}
 }
 
 func (f *File) shown(name string) string { return f.store.shown(name) }
@@ -147,7 +134,7 @@ func (s *Store) shown(name string) string {
 	if s.options.Mangled {
 		return name
 	}
-	return demangled(name)
+	return elffile.Demangled(name)
 }
 
 // Import returns the name of a symbol of another file: the one whose address the dynamic
@@ -190,7 +177,7 @@ func (f *File) Prepare(addr uint64) {
 // frames also returns the first error that any call has met.
 func (f *File) frames(addr uint64, places bool) ([]Line, error) {
 	var own string
-	if i, ok := f.symbols.find(addr); ok {
+	if i, ok := f.symbols.Find(addr); ok {
 		own = f.symbol(i).Name
 	}
 	if strings.HasSuffix(own, "@plt") {
@@ -198,7 +185,7 @@ func (f *File) frames(addr uint64, places bool) ([]Line, error) {
 	}
 	f.lining.Lock()
 	defer f.lining.Unlock()
-	lines, err := guarded(func() ([]Line, error) { return f.mangledLines(addr, places) })
+	lines, err := elffile.Guarded(func() ([]Line, error) { return f.mangledLines(addr, places) })
 	for i := range lines {
 		name := &lines[i].Function
 		if i == len(lines)-1 && own != "" {
@@ -229,20 +216,13 @@ func (f *File) mangledLines(addr uint64, places bool) (lines []Line, err error) 
 	return f.source(addr, places)
 }
 
-// maxCode is the size of the largest function whose code is read.
-const maxCode = 16 << 20
-
 // Code returns a symbol's machine code. The caller must not change it.
 func (f *File) Code(symbol Symbol) ([]byte, error) {
 	f.Load()
-	switch size := symbol.End - symbol.Start; {
-	case f.code == nil:
+	if f.code == nil {
 		return nil, cmp.Or(f.err, errors.New("no file holds its code"))
-	case size > maxCode:
-		return nil, fmt.Errorf("it is %d bytes long, and the limit is %d", size, maxCode)
-	default:
-		return f.code(symbol.Start, size)
 	}
+	return elffile.CodeOf(symbol, f.code)
 }
 
 // HasCode reports whether a file was found to ask for code.

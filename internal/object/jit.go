@@ -207,7 +207,7 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 			if time != 0 || len(h.symbols) == 1 {
 				line = lineAt(s, addr)
 			}
-			return Symbol{j.store.shown(s.Name), s.Start, s.End}, line, true
+			return Symbol{Name: j.store.shown(s.Name), Start: s.Start, End: s.End}, line, true
 		}
 		if len(h.symbols) > 0 {
 			j.warnOfReuse(time, list[h.symbols[0]].Time)
@@ -220,7 +220,7 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 		return Symbol{}, Line{}, false
 	}
 	s := &list[h.symbols[len(h.symbols)-1]]
-	return Symbol{j.store.shown(s.Name), s.Start, s.End}, Line{}, true
+	return Symbol{Name: j.store.shown(s.Name), Start: s.Start, End: s.End}, Line{}, true
 }
 
 func lineAt(s *perfdata.Symbol, addr uint64) Line {

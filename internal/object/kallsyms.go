@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 const procKallsyms = "/proc/kallsyms"
@@ -18,8 +19,8 @@ var ErrHidden = errors.New("the kernel hides its addresses from this user (kerne
 
 // kallsyms is a list of the symbols of a kernel and of its modules.
 type kallsyms struct {
-	kernel     table
-	modules    map[string]*table
+	kernel     elffile.Table
+	modules    map[string]*elffile.Table
 	references map[string]uint64 // the symbols that recordings count from
 }
 
@@ -129,17 +130,15 @@ func readKallsyms(path string) (*kallsyms, error) {
 
 func parseKallsyms(r io.Reader) (*kallsyms, error) {
 	const pageSize, usualSymbols, usualName = 4096, 1 << 17, 24
-	k := &kallsyms{modules: map[string]*table{}, references: map[string]uint64{}}
-	k.kernel = table{entries: make([]entry, 0, usualSymbols), text: make([]byte, 0, usualSymbols*usualName)}
+	k := &kallsyms{modules: map[string]*elffile.Table{}, references: map[string]uint64{}}
+	k.kernel = elffile.NewTable(usualSymbols, usualSymbols*usualName)
 	hidden := false
 	err := scanKallsyms(r, bufio.MaxScanTokenSize, func(line kallsymsLine) bool {
 		if isReference(line.name) && line.module == nil {
 			k.references[string(line.name)], hidden = line.addr, line.addr == 0
 		}
 		if kind := line.kind | 0x20; (kind == 't' || kind == 'w' || kind == 'd' || kind == 'b') && line.name[0] != '$' {
-			t := k.table(line.module)
-			t.entries = append(t.entries, entry{start: line.addr, end: math.MaxUint64, name: uint32(len(t.text)), unsized: true})
-			t.text = append(append(t.text, line.name...), 0)
+			k.table(line.module).AddUnsized(line.name, line.addr)
 		}
 		return !hidden
 	})
@@ -148,13 +147,13 @@ func parseKallsyms(r io.Reader) (*kallsyms, error) {
 		return nil, err
 	case hidden:
 		return nil, ErrHidden
-	case len(k.kernel.entries) == 0:
+	case len(k.kernel.Entries) == 0:
 		return nil, errors.New("no line has the form of /proc/kallsyms: ADDRESS KIND NAME")
 	}
-	finish := func(t *table) {
-		t.finish()
-		if n := len(t.entries); n > 0 { // nothing follows the last symbol to end it
-			t.entries[n-1].end = (t.entries[n-1].start + 2*pageSize - 1) &^ (pageSize - 1)
+	finish := func(t *elffile.Table) {
+		t.Finish()
+		if n := len(t.Entries); n > 0 { // nothing follows the last symbol to end it
+			t.Entries[n-1].End = (t.Entries[n-1].Start + 2*pageSize - 1) &^ (pageSize - 1)
 		}
 	}
 	finish(&k.kernel)
@@ -164,13 +163,13 @@ func parseKallsyms(r io.Reader) (*kallsyms, error) {
 	return k, nil
 }
 
-func (k *kallsyms) table(module []byte) *table {
+func (k *kallsyms) table(module []byte) *elffile.Table {
 	if module == nil {
 		return &k.kernel
 	}
 	t := k.modules[string(module)]
 	if t == nil {
-		t = &table{}
+		t = &elffile.Table{}
 		k.modules[string(module)] = t
 	}
 	return t

@@ -11,12 +11,14 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // isRunning reports whether a part of the running kernel, with the build id actual, is the recorded one.
 func (s *Store) isRunning(actual, recorded string) bool {
 	if recorded != "" {
-		return sameID(actual, recorded)
+		return elffile.SameID(actual, recorded)
 	}
 	return s.options.Release == runningRelease() && (s.options.Arch == "" || s.options.Arch == runningArch())
 }
@@ -87,7 +89,7 @@ func (s *Store) otherKernel(key Key) error {
 	return fmt.Errorf("the recorded kernel, with build id %x, is not the running one.\n%s", key.BuildID, fix)
 }
 
-func (s *Store) findVMLinux(key Key) *image {
+func (s *Store) findVMLinux(key Key) *elffile.Image {
 	if key.BuildID == "" {
 		return nil
 	}
@@ -101,17 +103,17 @@ func (s *Store) findVMLinux(key Key) *image {
 	})
 }
 
-func (s *Store) vmlinuxContents(m *image, reference string) (contents, error) {
-	c := contents{machine: m.Machine, modified: m.modified, code: m.code}
-	if err := c.symbols.addELF(m, elf.SHT_SYMTAB); err != nil {
+func (s *Store) vmlinuxContents(m *elffile.Image, reference string) (contents, error) {
+	c := contents{machine: m.Machine, modified: m.Modified, code: m.Code}
+	if err := c.symbols.AddELF(m, elf.SHT_SYMTAB); err != nil {
 		return contents{}, err
 	}
 	var ok bool
-	if c.base, ok = c.symbols.address(reference); !ok {
-		return contents{}, fmt.Errorf("%s has no symbol %s: it is stripped, or is not a kernel", m.path, reference)
+	if c.base, ok = c.symbols.Address(reference); !ok {
+		return contents{}, fmt.Errorf("%s has no symbol %s: it is stripped, or is not a kernel", m.Path, reference)
 	}
-	c.symbols.finish()
-	if m.hasDWARF() {
+	c.symbols.Finish()
+	if m.HasDWARF() {
 		c.lines = func() (lineSource, error) { return s.dwarfLines(m) }
 	}
 	return c, nil
@@ -142,7 +144,7 @@ func (s *Store) runningCode(addr, size uint64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the running kernel's code cannot be read: %w.\nAdd --vmlinux FILE", err)
 	}
-	return m.code(addr, size)
+	return m.Code(addr, size)
 }
 
 // moduleName turns /lib/modules/6.1/kernel/a-b.ko.xz, or [a-b], into a_b.
@@ -159,11 +161,11 @@ func (s *Store) loadModule(key Key) (contents, error) {
 			return contents{}, err
 		}
 		t := k.modules[name]
-		if t == nil || len(t.entries) == 0 {
+		if t == nil || len(t.Entries) == 0 {
 			return contents{}, fmt.Errorf("%s does not list the module", s.options.Kallsyms)
 		}
 		// A module starts on a page, with its code.
-		return contents{symbols: *t, base: t.entries[0].start &^ 0xfff, imports: k.kernel.startingAt}, nil
+		return contents{symbols: *t, base: t.Entries[0].Start &^ 0xfff, imports: k.kernel.StartingAt}, nil
 	}
 	c, err := s.runningModule(key)
 	if err == nil {
@@ -190,7 +192,7 @@ func (s *Store) runningModule(key Key) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return contents{symbols: *cmp.Or(k.modules[name], &table{}), base: base, code: s.runningCode, imports: k.kernel.startingAt}, nil
+	return contents{symbols: *cmp.Or(k.modules[name], &elffile.Table{}), base: base, code: s.runningCode, imports: k.kernel.StartingAt}, nil
 }
 
 // moduleStart returns the address of a loaded module.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/testenv"
 )
 
@@ -71,7 +72,7 @@ func TestUselessKallsyms(t *testing.T) {
 
 func TestCachedKallsyms(t *testing.T) {
 	cache := t.TempDir()
-	saved(t, byBuildID(cache, "another")+"/kallsyms", symbolList)
+	saved(t, elffile.ByBuildID(cache, "another")+"/kallsyms", symbolList)
 	wantName(t, newTestStore(t, Options{Cache: cache}).File(Key{Kind: Kernel, BuildID: "another"}), 0x100, "first")
 }
 
@@ -128,8 +129,8 @@ func FuzzKallsyms(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for i, e := range k.kernel.entries {
-			if got, ok := k.kernel.find(e.start); e.end > e.start && (!ok || got != i) {
+		for i, e := range k.kernel.Entries {
+			if got, ok := k.kernel.Find(e.Start); e.End > e.Start && (!ok || got != i) {
 				t.Errorf("at the start of entry %d is entry %d", i, got)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -22,10 +23,10 @@ func OpenMapped(path string, key Key, sameDevice bool) (*os.File, error) {
 	}
 	if key.BuildID == "" {
 		err = checkInode(file, info, key.Inode, sameDevice)
-	} else if m, imageErr := newImage(path, file, info.Size()); imageErr != nil {
+	} else if m, imageErr := elffile.New(path, file, info.Size()); imageErr != nil {
 		err = imageErr
-	} else if !sameID(m.id, key.BuildID) {
-		err = &mismatchError{path, m.id}
+	} else if !elffile.SameID(m.ID, key.BuildID) {
+		err = &elffile.MismatchError{Path: path, ID: m.ID}
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -50,12 +51,12 @@ func checkInode(file *os.File, info fs.FileInfo, want perfdata.Inode, sameDevice
 
 // checkWithoutID says why a file is not the one that was mapped without a build id.
 // What lies under SymFS is taken on the user's word, as far as nothing contradicts it.
-func (s *Store) checkWithoutID(m *image, key Key) error {
+func (s *Store) checkWithoutID(m *elffile.Image, key Key) error {
 	supplied := s.options.SymFS != ""
 	if c := s.Carried(key); c != nil {
 		return c.check(m, supplied)
 	}
-	file, ok := m.closer.(*os.File)
+	file, ok := m.Source.(*os.File)
 	if supplied || key.Inode.Number == 0 || !ok {
 		return nil
 	}
@@ -63,8 +64,8 @@ func (s *Store) checkWithoutID(m *image, key Key) error {
 	if err != nil {
 		return err
 	}
-	if written := s.options.Written; !written.IsZero() && m.modified.After(written) {
-		return fmt.Errorf("%s has changed since the recording", m.path)
+	if written := s.options.Written; !written.IsZero() && m.Modified.After(written) {
+		return fmt.Errorf("%s has changed since the recording", m.Path)
 	}
 	return checkInode(file, info, key.Inode, false)
 }
@@ -95,3 +96,6 @@ func (s *Store) inContainer(key Key) *os.File {
 	}
 	return nil
 }
+
+// OpenRegular opens a file that a recording or a binary names, and refuses a FIFO or a device.
+func OpenRegular(path string) (*os.File, fs.FileInfo, error) { return elffile.OpenRegular(path) }

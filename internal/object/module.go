@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // findModule opens a module's .ko file, or its debug file, by its build id.
-func (s *Store) findModule(key Key) *image {
+func (s *Store) findModule(key Key) *elffile.Image {
 	if key.BuildID == "" {
 		return nil
 	}
@@ -39,7 +41,7 @@ func (s *Store) findModule(key Key) *image {
 		return nil
 	}
 	defer file.Close()
-	if m, err := expandImage(file.Name(), suffix, file); err == nil && sameID(m.id, key.BuildID) {
+	if m, err := elffile.Expand(file.Name(), file, decompressor(suffix)); err == nil && elffile.SameID(m.ID, key.BuildID) {
 		return m
 	}
 	return nil
@@ -47,28 +49,26 @@ func (s *Store) findModule(key Key) *image {
 
 // moduleContents names the .text of a .ko file, which the kernel puts at the module's
 // start. Where its other sections go depends on the kernel, so those stay without names.
-func moduleContents(m *image) (contents, error) {
-	symbols, err := m.symtab(elf.SHT_SYMTAB)
+func moduleContents(m *elffile.Image) (contents, error) {
 	text := m.Section(".text")
-	if err != nil || text == nil {
-		return contents{}, cmp.Or(err, fmt.Errorf("%s has no code", m.path))
+	if text == nil {
+		return contents{}, fmt.Errorf("%s has no code", m.Path)
 	}
 	for _, s := range m.Sections {
 		if s == text {
 			break
 		}
 		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 && !strings.HasPrefix(s.Name, ".init") {
-			return contents{}, fmt.Errorf("%s has other code before its .text, so the addresses are unknown.\n%s", m.path, kallsymsFix)
+			return contents{}, fmt.Errorf("%s has other code before its .text, so the addresses are unknown.\n%s", m.Path, kallsymsFix)
 		}
 	}
-	c := contents{machine: m.Machine, modified: m.modified}
-	for i := range symbols.len() {
-		if sym := symbols.at(i); symbols.section(sym) == text && sym.Size > 0 {
-			c.symbols.add(string(cString(symbols.names, sym.Name)), sym.Value, sym.Value+sym.Size)
-		}
+	c := contents{machine: m.Machine, modified: m.Modified}
+	if err := c.symbols.AddSection(m, text); err != nil {
+		return contents{}, err
 	}
-	if c.symbols.finish(); len(c.symbols.entries) == 0 {
-		return contents{}, errors.New(m.path + " is stripped")
+	c.symbols.Finish()
+	if len(c.symbols.Entries) == 0 {
+		return contents{}, errors.New(m.Path + " is stripped")
 	}
 	return c, nil
 }

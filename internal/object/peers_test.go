@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -182,7 +183,7 @@ func TestLinesAgreeWithLLVM(t *testing.T) {
 	}
 	t.Run("libc", func(t *testing.T) {
 		needFile(t, libc)
-		needFile(t, byBuildID("/usr/lib/debug", keyOf(t, libc).BuildID)+".debug")
+		needFile(t, elffile.ByBuildID("/usr/lib/debug", keyOf(t, libc).BuildID)+".debug")
 		compareLines(t, libc, 499)
 	})
 }

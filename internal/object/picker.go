@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -17,7 +18,7 @@ import (
 // It keeps no file open.
 type Picker struct {
 	note    perfdata.Symbols // with what has not been taken yet
-	symbols table
+	symbols elffile.Table
 	picked  []uint8 // by entry, and one for before the first
 }
 
@@ -27,10 +28,10 @@ const (
 )
 
 func newPicker(source perfdata.SymbolSource, key Key, c contents) *Picker {
-	p := &Picker{symbols: c.symbols, picked: make([]uint8, len(c.symbols.entries)+1)}
+	p := &Picker{symbols: c.symbols, picked: make([]uint8, len(c.symbols.Entries)+1)}
 	p.note = perfdata.Symbols{Source: source, Path: key.Path, BuildID: []byte(key.BuildID), Inode: key.Inode}
 	for _, s := range c.segments {
-		p.note.Segments = append(p.note.Segments, perfdata.Segment{Position: s.offset, Addr: s.addr, Size: s.size})
+		p.note.Segments = append(p.note.Segments, perfdata.Segment{Position: s.Offset, Addr: s.Addr, Size: s.Size})
 	}
 	if c.base != 0 {
 		p.note.Segments = []perfdata.Segment{{Addr: c.base, Size: math.MaxUint64}}
@@ -45,30 +46,30 @@ func PickFile(file *os.File, key Key, root string, unwinding bool) (*Picker, err
 	if err != nil {
 		return nil, err
 	}
-	m, err := newImage(key.Path, file, info.Size())
+	m, err := elffile.New(key.Path, file, info.Size())
 	if err != nil {
 		return nil, err
 	}
-	m.modified = info.ModTime()
+	m.Modified = info.ModTime()
 	return pickImage(m, key, root, unwinding)
 }
 
-func pickImage(m *image, key Key, root string, unwinding bool) (*Picker, error) {
-	return guarded(func() (*Picker, error) {
+func pickImage(m *elffile.Image, key Key, root string, unwinding bool) (*Picker, error) {
+	return elffile.Guarded(func() (*Picker, error) {
 		s := NewStore(Options{SymFS: root})
 		defer s.Close()
-		debug := sync.OnceValue(func() *image { return s.findDebug(m, key.Path) })
+		debug := sync.OnceValue(func() *elffile.Image { return s.findDebug(m, key.Path) })
 		c, err := s.userContents(m, debug)
-		if err != nil && len(c.symbols.entries) == 0 {
+		if err != nil && len(c.symbols.Entries) == 0 {
 			return nil, err
 		}
 		p := newPicker(perfdata.FromFile, key, c)
-		p.note.Size, p.note.HasLines = uint64(m.raw.Size()), debug().hasDWARF() || m.Section(".gopclntab") != nil
-		if !m.modified.IsZero() {
-			p.note.Modified = uint64(m.modified.UnixNano())
+		p.note.Size, p.note.HasLines = uint64(m.Raw.Size()), debug().HasDWARF() || m.Section(".gopclntab") != nil
+		if !m.Modified.IsZero() {
+			p.note.Modified = uint64(m.Modified.UnixNano())
 		}
 		if unwinding {
-			p.note.Parts = m.unwindingParts()
+			p.note.Parts = unwindingParts(m)
 		}
 		return p, nil
 	})
@@ -81,8 +82,8 @@ func (s *Store) PickRunning(key Key, unwinding bool) (*Picker, error) {
 		if err != nil {
 			return nil, err
 		}
-		if key.BuildID != "" && !sameID(m.id, key.BuildID) {
-			return nil, &mismatchError{m.path, m.id}
+		if key.BuildID != "" && !elffile.SameID(m.ID, key.BuildID) {
+			return nil, &elffile.MismatchError{Path: m.Path, ID: m.ID}
 		}
 		return pickImage(m, key, "", unwinding)
 	}
@@ -103,34 +104,34 @@ func (s *Store) ReadKallsyms() { _, _ = s.running() } // the first use gets the 
 
 // Size returns roughly how many bytes of memory the picker holds.
 func (p *Picker) Size() int {
-	return 1<<10 + len(p.symbols.text) + 33*(cap(p.symbols.entries)+len(p.symbols.aliases))
+	return 1<<10 + p.symbols.Size() + len(p.picked)
 }
 
 // Hit picks the symbol at a position, and reports whether that was new.
 func (p *Picker) Hit(pos uint64, isReturn bool) bool {
-	addr, entries := addressOf(p.note.Segments, pos), p.symbols.entries
+	addr, entries := addressOf(p.note.Segments, pos), p.symbols.Entries
 	if isReturn {
 		addr--
 	}
-	if i, ok := p.symbols.find(addr); ok {
+	if i, ok := p.symbols.Find(addr); ok {
 		if p.picked[i+1]&pickedSymbol != 0 {
 			return false
 		}
 		p.picked[i+1] |= pickedSymbol
-		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.bestName(entries[i]), Start: entries[i].start, End: entries[i].end})
+		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.BestName(entries[i]), Start: entries[i].Start, End: entries[i].End})
 		return true
 	}
-	next := sort.Search(len(entries), func(i int) bool { return entries[i].start > addr })
+	next := sort.Search(len(entries), func(i int) bool { return entries[i].Start > addr })
 	if p.picked[next]&pickedGap != 0 {
 		return false
 	}
 	p.picked[next] |= pickedGap
 	gap := perfdata.Symbol{End: math.MaxUint64}
 	if next < len(entries) {
-		gap.End = entries[next].start
+		gap.End = entries[next].Start
 	}
-	for i := next - 1; i >= 0; i = int(entries[i].outer) {
-		gap.Start = max(gap.Start, entries[i].end)
+	for i := next - 1; i >= 0; i = int(entries[i].Outer) {
+		gap.Start = max(gap.Start, entries[i].End)
 	}
 	p.note.List = append(p.note.List, gap)
 	return true
@@ -147,8 +148,8 @@ func (p *Picker) Take() perfdata.Symbols {
 const maxUnwinding = 128 << 20
 
 // unwindingParts returns the headers of a file, and the sections that unwinding reads.
-func (m *image) unwindingParts() []perfdata.FilePart {
-	header, err := m.read(0, 64)
+func unwindingParts(m *elffile.Image) []perfdata.FilePart {
+	header, err := m.Read(0, 64)
 	if err != nil || m.Class != elf.ELFCLASS64 {
 		return nil
 	}
@@ -165,7 +166,7 @@ func (m *image) unwindingParts() []perfdata.FilePart {
 		switch {
 		case s.Type == elf.SHT_NOBITS:
 		case slices.Contains(needed, s.Name), strings.HasPrefix(s.Name, ".plt"), strings.HasSuffix(s.Name, ".gopclntab"),
-			isGo && s.Type == elf.SHT_RELA, m.closer == nil && m.modified.IsZero(): // all of the vDSO
+			isGo && s.Type == elf.SHT_RELA, m.Source == nil && m.Modified.IsZero(): // all of the vDSO
 			wanted = append(wanted, [2]uint64{s.Offset, s.FileSize})
 		case s.Flags&elf.SHF_COMPRESSED != 0: // debug/elf reads the header of each
 			wanted = append(wanted, [2]uint64{s.Offset, min(s.FileSize, 24)})
@@ -177,7 +178,7 @@ func (m *image) unwindingParts() []perfdata.FilePart {
 		if w[1] == 0 || w[1] > left {
 			continue
 		}
-		if data, err := m.read(w[0], w[1]); err == nil {
+		if data, err := m.Read(w[0], w[1]); err == nil {
 			parts, left = append(parts, perfdata.FilePart{Offset: w[0], Data: data}), left-w[1]
 		}
 	}

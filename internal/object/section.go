@@ -11,12 +11,13 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/sideband-perf/sideband/internal/debuginfo"
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // A lazySection reads only the chunks of a section that are asked for. Of a compressed
 // one, it expands no more than up to the last of those.
 type lazySection struct {
-	image   *image
+	image   *elffile.Image
 	section *elf.Section
 	fail    func(error)
 
@@ -28,7 +29,7 @@ type lazySection struct {
 
 const chunkSize = 32 << 10
 
-func (m *image) lazySection(s *elf.Section, fail func(error)) debuginfo.Section {
+func newLazySection(m *elffile.Image, s *elf.Section, fail func(error)) debuginfo.Section {
 	if s == nil || s.Type == elf.SHT_NOBITS {
 		return func(_, _ uint64) []byte { return nil }
 	}
@@ -54,20 +55,20 @@ func (l *lazySection) bytes(offset, size uint64) []byte {
 func (l *lazySection) check(err error) bool {
 	if err != nil {
 		l.data = []byte{}
-		l.fail(fmt.Errorf("section %s of %s: %w", l.section.Name, l.image.path, err))
+		l.fail(fmt.Errorf("section %s of %s: %w", l.section.Name, l.image.Path, err))
 	}
 	return err == nil
 }
 
 func (l *lazySection) open() error {
-	s, fileSize := l.section, uint64(l.image.raw.Size())
+	s, fileSize := l.section, uint64(l.image.Raw.Size())
 	if s.Offset > fileSize || s.FileSize > fileSize-s.Offset {
 		return io.ErrUnexpectedEOF
 	}
 	if s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug") {
 		l.stream = s.Open() // sets the size of a .zdebug section
-		if s.Size/maxExpansion > fileSize {
-			return fmt.Errorf("it claims to be over %d times the size of the file", maxExpansion)
+		if s.Size/elffile.MaxExpansion > fileSize {
+			return fmt.Errorf("it claims to be over %d times the size of the file", elffile.MaxExpansion)
 		}
 		// The common format has a faster reader than debug/elf's. Its checksum
 		// is left out, since reading stops before that.
@@ -75,7 +76,7 @@ func (l *lazySection) open() error {
 			elf.Chdr64
 			Zlib [2]byte
 		}
-		raw := io.NewSectionReader(l.image.raw, int64(s.Offset), int64(s.FileSize))
+		raw := io.NewSectionReader(l.image.Raw, int64(s.Offset), int64(s.FileSize))
 		if s.Flags&elf.SHF_COMPRESSED != 0 && l.image.Class == elf.ELFCLASS64 &&
 			binary.Read(raw, l.image.ByteOrder, &header) == nil && header.Type == uint32(elf.COMPRESS_ZLIB) {
 			l.stream = flate.NewReader(bufio.NewReaderSize(raw, chunkSize))
@@ -96,7 +97,7 @@ func (l *lazySection) load(first, last uint64) (err error) {
 	}
 	for chunk := first; chunk <= last && err == nil; chunk++ {
 		if start := chunk * chunkSize; !l.loaded[chunk] {
-			_, err = l.image.raw.ReadAt(l.data[start:limit(chunk)], int64(l.section.Offset+start))
+			_, err = l.image.Raw.ReadAt(l.data[start:limit(chunk)], int64(l.section.Offset+start))
 			l.loaded[chunk] = true
 		}
 	}

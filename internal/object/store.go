@@ -9,10 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -71,7 +71,7 @@ type Store struct {
 	options Options
 
 	running, given func() (*kallsyms, error) // /proc/kallsyms and Options.Kallsyms
-	kcore          func() (*image, error)
+	kcore          func() (*elffile.Image, error)
 
 	warning sync.Mutex // held across Options.Warn
 
@@ -81,29 +81,22 @@ type Store struct {
 	files   map[Key]*File
 	carried map[Key]*Carried
 	jits    map[int32]*JIT
-	opened  []*image
+	opened  []*elffile.Image
 	closed  bool
 }
 
 // NewStore returns an empty store. It does no I/O.
 func NewStore(options Options) *Store {
-	options.Cache = cmp.Or(options.Cache, defaultCache(options.SymFS))
+	options.Cache = cmp.Or(options.Cache, elffile.DefaultCache(options.SymFS))
 	s := &Store{options: options, files: map[Key]*File{}, carried: map[Key]*Carried{}, jits: map[int32]*JIT{}}
 	s.running = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(procKallsyms) })
 	s.given = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
-	s.kcore = sync.OnceValues(func() (*image, error) { return s.open("/proc/kcore", "") })
+	s.kcore = sync.OnceValues(func() (*elffile.Image, error) { return s.open("/proc/kcore", "") })
 	return s
 }
 
 // NewRunningStore returns a store for what runs on this machine now.
 func NewRunningStore() *Store { return NewStore(Options{Release: runningRelease()}) }
-
-func defaultCache(symFS string) string {
-	if symFS != "" {
-		return filepath.Join(symFS, ".debug")
-	}
-	return cmp.Or(os.Getenv("PERF_BUILDID_DIR"), filepath.Join(cmp.Or(os.Getenv("HOME"), "/"), ".debug"))
-}
 
 // File returns the file that key describes. It does no I/O and never returns nil:
 // a file that is missing or wrong has no symbols.
@@ -140,19 +133,16 @@ func (s *Store) Close() error {
 }
 
 // open opens an ELF file until Close, if it has the build id. Any will do for an empty id.
-func (s *Store) open(path, id string) (*image, error) {
-	m, err := openImage(path)
+func (s *Store) open(path, id string) (*elffile.Image, error) {
+	m, err := elffile.Open(path, id)
 	if err != nil {
 		return nil, err
-	}
-	if id != "" && !sameID(m.id, id) {
-		return nil, errors.Join(&mismatchError{path, m.id}, m.Close())
 	}
 	return s.hold(m)
 }
 
 // hold keeps a file open until Close.
-func (s *Store) hold(m *image) (*image, error) {
+func (s *Store) hold(m *elffile.Image) (*elffile.Image, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -162,11 +152,6 @@ func (s *Store) hold(m *image) (*image, error) {
 	return m, nil
 }
 
-// rooted returns where a path of the recorded machine lies on this one.
-func (s *Store) rooted(parts ...string) string {
-	return filepath.Join(s.options.SymFS, filepath.Join(parts...))
-}
-
 func (s *Store) warnf(format string, args ...any) {
 	if s.options.Warn != nil {
 		s.warning.Lock()
@@ -174,3 +159,14 @@ func (s *Store) warnf(format string, args ...any) {
 		s.options.Warn(fmt.Sprintf(format, args...))
 	}
 }
+
+// places says where the recorded machine's files lie on this one.
+func (s *Store) places() elffile.Places {
+	return elffile.Places{Root: s.options.SymFS, Cache: s.options.Cache}
+}
+
+func (s *Store) rooted(parts ...string) string { return s.places().Rooted(parts...) }
+
+func (s *Store) cached(id, name string) []string { return s.places().Cached(id, name) }
+
+func (s *Store) debugByID(id string) []string { return s.places().DebugByID(id) }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/unwind"
 )
 
@@ -18,7 +19,7 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 		find = s.findVDSO
 	}
 	binary, err := find(key)
-	if err != nil || binary.debugOnly() {
+	if err != nil || binary.DebugOnly() {
 		if carried := s.Carried(key).image(); carried != nil {
 			binary, err = carried, nil
 		}
@@ -52,34 +53,34 @@ func (s *Store) HoldUnwinding(path string, key Key) (func() *unwind.Table, error
 // MachineOf returns the machine that uname -m or GOARCH names.
 func MachineOf(arch string) elf.Machine { return machineOf(arch) }
 
-func (s *Store) unwinding(m *image, path string) (*unwind.Table, error) {
+func (s *Store) unwinding(m *elffile.Image, path string) (*unwind.Table, error) {
 	if m.Class != elf.ELFCLASS64 || m.Data != elf.ELFDATA2LSB {
-		return nil, fmt.Errorf("%s is not for amd64 or arm64", m.path)
+		return nil, fmt.Errorf("%s is not for amd64 or arm64", m.Path)
 	}
-	if m.debugOnly() {
-		return nil, fmt.Errorf("only its debug file was found, %s", m.path)
+	if m.DebugOnly() {
+		return nil, fmt.Errorf("only its debug file was found, %s", m.Path)
 	}
-	segments := m.segments()
+	segments := m.Segments()
 	b := unwind.Binary{
 		Machine: m.Machine, Entry: m.Entry,
 		Address: func(offset uint64) uint64 {
 			for _, s := range segments {
-				if offset-s.offset < s.size {
-					return offset - s.offset + s.addr
+				if offset-s.Offset < s.Size {
+					return offset - s.Offset + s.Addr
 				}
 			}
 			return offset
 		},
 		Code: func(addr, size uint64) []byte {
-			code, _ := m.code(addr, size) // code that cannot be read is not recognised
+			code, _ := m.Code(addr, size) // code that cannot be read is not recognised
 			return code
 		},
 		DebugFrames: func() []byte {
 			holder := m
-			if m.debugSection("frame") == nil {
+			if m.DebugSection("frame") == nil {
 				holder = s.findDebug(m, path)
 			}
-			data, _ := guarded(func() ([]byte, error) { return holder.data(holder.debugSection("frame")) })
+			data, _ := elffile.Guarded(func() ([]byte, error) { return holder.SectionData(holder.DebugSection("frame")) })
 			return data // without it, stacks end here and say so
 		},
 	}
@@ -88,28 +89,28 @@ func (s *Store) unwinding(m *image, path string) (*unwind.Table, error) {
 			b.Stubs = append(b.Stubs, [2]uint64{section.Addr, section.Addr + section.Size})
 		}
 	}
-	return guarded(func() (*unwind.Table, error) {
+	return elffile.Guarded(func() (*unwind.Table, error) {
 		var framesErr, goErr error
-		b.Frames, b.FramesHeader, framesErr = m.frames()
-		b.Go, goErr = m.goFunctions()
+		b.Frames, b.FramesHeader, framesErr = ehFrames(m)
+		b.Go, goErr = m.GoFunctions()
 		return unwind.NewTable(b), errors.Join(framesErr, goErr)
 	})
 }
 
-// frames returns .eh_frame and its header, which also serves a binary without sections.
-func (m *image) frames() (frames, header unwind.Section, err error) {
+// ehFrames returns .eh_frame and its header, which also serves a binary without sections.
+func ehFrames(m *elffile.Image) (frames, header unwind.Section, err error) {
 	for _, p := range m.Progs {
 		if p.Type == elf.PT_GNU_EH_FRAME {
 			header.Addr = p.Vaddr
-			header.Data, _ = m.read(p.Off, p.Filesz) // it only speeds up the search
+			header.Data, _ = m.Read(p.Off, p.Filesz) // it only speeds up the search
 		}
 	}
 	if section := m.Section(".eh_frame"); section != nil {
 		frames.Addr = section.Addr
-		frames.Data, err = m.data(section)
+		frames.Data, err = m.SectionData(section)
 	} else if addr, ok := unwind.FramesAddress(header); ok {
 		frames.Addr = addr
-		frames.Data, err = m.code(addr, ^uint64(0))
+		frames.Data, err = m.Code(addr, ^uint64(0))
 	}
 	return frames, header, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/testenv"
 )
 
@@ -94,9 +95,9 @@ func TestFinding(t *testing.T) {
 				"in place":           {files: map[string]string{"/bin/app": whole}},
 				"top of symfs":       {files: map[string]string{"/app": whole}},
 				"debug link":         {files: map[string]string{"/bin/app": stripped, "/bin/.debug/program.dbg": debug}},
-				"debug by id":        {files: map[string]string{"/bin/app": stripped, byBuildID("/usr/lib/debug", id) + ".debug": debug}},
-				"only debug":         {files: map[string]string{"/bin/app": other, byBuildID("/usr/lib/debug", id) + ".debug": debug}},
-				"cache":              {files: map[string]string{"/bin/app": other, byBuildID("/cache", id) + "/elf": whole}},
+				"debug by id":        {files: map[string]string{"/bin/app": stripped, elffile.ByBuildID("/usr/lib/debug", id) + ".debug": debug}},
+				"only debug":         {files: map[string]string{"/bin/app": other, elffile.ByBuildID("/usr/lib/debug", id) + ".debug": debug}},
+				"cache":              {files: map[string]string{"/bin/app": other, elffile.ByBuildID("/cache", id) + "/elf": whole}},
 				"another debug file": {files: map[string]string{"/bin/app": stripped, "/bin/program.dbg": other}, unnamed: true},
 				"rebuilt":            {files: map[string]string{"/bin/app": other}, warning: "another build", unnamed: true},
 				"missing":            {warning: "does not exist", unnamed: true},
@@ -120,7 +121,7 @@ func TestFinding(t *testing.T) {
 						t.Errorf("lines are %v, want line %d", lines, line)
 					}
 					if c.warning != "" {
-						s.wantWarning(t, "/bin/app", c.warning, "--symfs", filepath.Base(byBuildID("", id)))
+						s.wantWarning(t, "/bin/app", c.warning, "--symfs", filepath.Base(elffile.ByBuildID("", id)))
 					} else if len(s.warnings) > 0 {
 						t.Errorf("warnings: %q", s.warnings)
 					}
@@ -165,7 +166,7 @@ func TestSameID(t *testing.T) {
 		{short, long[:20], false},
 		{"", strings.Repeat("\x00", 20), false},
 	} {
-		if got := sameID(c.actual, c.recorded); got != c.want {
+		if got := elffile.SameID(c.actual, c.recorded); got != c.want {
 			t.Errorf("sameID(%q, %q) = %v", c.actual, c.recorded, got)
 		}
 	}
@@ -202,7 +203,7 @@ func TestDemangling(t *testing.T) {
 		"_RNvMsr_NtCs3ssYzQotkvD_3std4pathNtB5_7PathBuf3new": "<std::path::PathBuf>::new",
 		"_Zbroken": "_Zbroken",
 	} {
-		if got := demangled(mangled); got != want {
+		if got := elffile.Demangled(mangled); got != want {
 			t.Errorf("%s is %q, want %q", mangled, got, want)
 		}
 	}
@@ -266,12 +267,12 @@ func TestVDSO(t *testing.T) {
 
 // readAll asks an ELF file everything, and checks that the answers agree with each other.
 func readAll(t *testing.T, data []byte) {
-	m, err := newImage("damaged", bytes.NewReader(data), int64(len(data)))
+	m, err := elffile.New("damaged", bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return
 	}
 	s := NewStore(Options{})
-	f := s.newFile("damaged", func() (contents, error) { return s.userContents(m, func() *image { return m }) })
+	f := s.newFile("damaged", func() (contents, error) { return s.userContents(m, func() *elffile.Image { return m }) })
 	for _, symbol := range f.Symbols() {
 		if got, ok := f.Symbol(symbol.Start); !ok || got != symbol {
 			t.Errorf("at the start of %v is %v", symbol, got)
@@ -295,7 +296,7 @@ func TestDamagedELF(t *testing.T) {
 
 func FuzzELF(f *testing.F) {
 	vdso := must(ownVDSO())
-	f.Add(must(vdso.read(0, uint64(vdso.raw.Size()))))
+	f.Add(must(vdso.Read(0, uint64(vdso.Raw.Size()))))
 	if _, err := exec.LookPath("gcc"); err == nil {
 		f.Add(must(os.ReadFile(testenv.Compile(f, "program.c", program, "-O1", "-g", "-Wl,-z,noseparate-code,-z,norelro"))))
 	}

@@ -9,10 +9,12 @@ import (
 	"io"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // ownVDSO returns a copy of the vDSO that the kernel mapped into this process.
-func ownVDSO() (*image, error) {
+func ownVDSO() (*elffile.Image, error) {
 	const sysinfoHeader, maxSize = 33, 1 << 20
 	vector, err := unix.Auxv()
 	if err != nil {
@@ -34,7 +36,7 @@ func ownVDSO() (*image, error) {
 		if data, err = ownMemory(pair[1], int(min(size, maxSize))); err != nil {
 			return nil, err
 		}
-		return newImage("the running kernel's vDSO", bytes.NewReader(data), int64(len(data)))
+		return elffile.New("the running kernel's vDSO", bytes.NewReader(data), int64(len(data)))
 	}
 	return nil, errors.New("the running kernel has no vDSO")
 }
@@ -61,9 +63,9 @@ func ownMemory(addr uintptr, size int) ([]byte, error) {
 	return data, nil
 }
 
-func (s *Store) findVDSO(key Key) (*image, error) {
+func (s *Store) findVDSO(key Key) (*elffile.Image, error) {
 	own, err := ownVDSO()
-	if err == nil && key.Path == "[vdso]" && s.isRunning(own.id, key.BuildID) {
+	if err == nil && key.Path == "[vdso]" && s.isRunning(own.ID, key.BuildID) {
 		return own, nil
 	}
 	if m := s.first(key.BuildID, s.cached(key.BuildID, "vdso"), s.debugByID(key.BuildID)); m != nil {

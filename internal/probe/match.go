@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/spelling"
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // UnknownError reports a name that no function of a program has.
@@ -28,42 +28,42 @@ func (e *UnknownError) Error() string {
 
 // match finds the function that a name means: the linker's name if there is one, then the
 // source's, with or without parameters, and then one that leaves out qualifiers.
-func match(program *object.Program, name string) (object.Symbol, error) {
+func match(binary *program, name string) (elffile.Symbol, error) {
 	tight, loose := withoutSpaces(name), simplified(name)
 	qualified := strings.ContainsAny(name, ".:")
 	for _, matches := range []func(symbol string) bool{
 		func(symbol string) bool { return symbol == name || unversioned(symbol) == name },
 		func(symbol string) bool {
-			plain, full := object.SourceNames(unversioned(symbol))
+			plain, full := elffile.SourceNames(unversioned(symbol))
 			return !isCold(symbol) && (withoutSpaces(plain) == tight || withoutSpaces(full) == tight)
 		},
 		func(symbol string) bool {
-			plain, _ := object.SourceNames(unversioned(symbol))
+			plain, _ := elffile.SourceNames(unversioned(symbol))
 			before, ok := strings.CutSuffix(simplified(plain), loose)
 			// Brackets that the user wrote are not to be ignored, and neither is a bare name's lack of a scope.
 			return ok && !isCold(symbol) && !strings.ContainsAny(name, "<[") && (before == "" || qualified && endsScope(before))
 		},
 	} {
-		found := slices.DeleteFunc(slices.Clone(program.Functions), func(f object.Symbol) bool { return !matches(f.Name) })
-		slices.SortStableFunc(found, func(a, b object.Symbol) int { return cmp.Compare(a.Start, b.Start) })
-		found = slices.CompactFunc(found, func(a, b object.Symbol) bool { return a.Start == b.Start })
+		found := slices.DeleteFunc(slices.Clone(binary.functions), func(f elffile.Symbol) bool { return !matches(f.Name) })
+		slices.SortStableFunc(found, func(a, b elffile.Symbol) int { return cmp.Compare(a.Start, b.Start) })
+		found = slices.CompactFunc(found, func(a, b elffile.Symbol) bool { return a.Start == b.Start })
 		if len(found) > 1 {
-			found = preferCurrent(program, name, found)
+			found = preferCurrent(binary, name, found)
 		}
 		if len(found) == 1 {
 			return found[0], nil
 		}
 		if len(found) > 1 {
-			return object.Symbol{}, ambiguous(name, found)
+			return elffile.Symbol{}, ambiguous(name, found)
 		}
 	}
-	return object.Symbol{}, &UnknownError{program.Path, name, suggest(program.Functions, name)}
+	return elffile.Symbol{}, &UnknownError{binary.Path, name, suggest(binary.functions, name)}
 }
 
 // preferCurrent picks, from the versions of a library's function, the one that new programs link to.
-func preferCurrent(program *object.Program, name string, found []object.Symbol) []object.Symbol {
-	addr, versioned := program.DefaultVersion(name)
-	if i := slices.IndexFunc(found, func(f object.Symbol) bool { return f.Start == addr }); versioned && i >= 0 {
+func preferCurrent(binary *program, name string, found []elffile.Symbol) []elffile.Symbol {
+	addr, versioned := binary.defaultVersion(name)
+	if i := slices.IndexFunc(found, func(f elffile.Symbol) bool { return f.Start == addr }); versioned && i >= 0 {
 		return found[i : i+1]
 	}
 	return found
@@ -118,11 +118,11 @@ func simplified(name string) string {
 	return withoutSpaces(string(kept) + operator)
 }
 
-func ambiguous(name string, found []object.Symbol) error {
+func ambiguous(name string, found []elffile.Symbol) error {
 	const shown = 10
 	text := fmt.Sprintf("%q names %d functions\nGive one's full name, or its address:", name, len(found))
 	for _, f := range found[:min(shown, len(found))] {
-		_, full := object.SourceNames(f.Name)
+		_, full := elffile.SourceNames(f.Name)
 		text += fmt.Sprintf("\n    %#x  %.200s", f.Start, safe.Text(full))
 	}
 	if len(found) > shown {
@@ -132,13 +132,13 @@ func ambiguous(name string, found []object.Symbol) error {
 }
 
 // suggest returns a function that has the name in some scope, or else the nearest name.
-func suggest(functions []object.Symbol, name string) string {
+func suggest(functions []elffile.Symbol, name string) string {
 	var names []string
 	for _, f := range functions {
 		if strings.HasSuffix(f.Name, "@plt") {
 			continue
 		}
-		plain, _ := object.SourceNames(unversioned(f.Name))
+		plain, _ := elffile.SourceNames(unversioned(f.Name))
 		if before, ok := strings.CutSuffix(plain, name); ok && before != "" && endsScope(before) {
 			return plain
 		}

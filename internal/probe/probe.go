@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/disasm"
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -49,22 +49,22 @@ func FindFile(name string) (string, error) {
 // Locate returns the offset in p.Path of the instruction that is p.Offset bytes into the
 // function p.Symbol, which may also be an address as nm prints it, after 0x.
 func Locate(p record.Probe) (uint64, error) {
-	program, err := object.OpenProgram(p.Path)
+	binary, err := openProgram(p.Path)
 	if err != nil {
 		return 0, err
 	}
-	defer program.Close()
-	f, addr, err := find(program, p.Symbol)
+	defer binary.Close()
+	f, addr, err := find(binary, p.Symbol)
 	if err != nil {
 		return 0, err
 	}
 	if p.Offset >= f.End-addr {
 		return 0, fmt.Errorf("the offset is beyond the end of %s, which is %d bytes long", p.Symbol, f.End-f.Start)
 	}
-	if addr, err = choose(program, f, addr+p.Offset, p); err != nil {
+	if addr, err = choose(binary, f, addr+p.Offset, p); err != nil {
 		return 0, err
 	}
-	offset, ok := program.Offset(addr)
+	offset, ok := binary.offset(addr)
 	if !ok {
 		return 0, fmt.Errorf("%s has no code at %#x\nProbe the program itself, not its debug file", p.Path, addr)
 	}
@@ -72,48 +72,48 @@ func Locate(p record.Probe) (uint64, error) {
 }
 
 // find returns a function, and the address in it that the symbol stands for.
-func find(program *object.Program, symbol string) (object.Symbol, uint64, error) {
+func find(binary *program, symbol string) (elffile.Symbol, uint64, error) {
 	hex, isAddress := strings.CutPrefix(strings.ToLower(symbol), "0x")
 	addr, err := strconv.ParseUint(hex, 16, 64)
 	if !isAddress || err != nil {
-		f, err := match(program, symbol)
+		f, err := match(binary, symbol)
 		return f, f.Start, err
 	}
-	if i := slices.IndexFunc(program.Functions, func(f object.Symbol) bool { return f.Start <= addr && addr < f.End }); i >= 0 {
-		return program.Functions[i], addr, nil
+	if i := slices.IndexFunc(binary.functions, func(f elffile.Symbol) bool { return f.Start <= addr && addr < f.End }); i >= 0 {
+		return binary.functions[i], addr, nil
 	}
 	// In a stripped program only the user knows where functions start.
-	return object.Symbol{Name: symbol, Start: addr, End: addr + 1}, addr, nil
+	return elffile.Symbol{Name: symbol, Start: addr, End: addr + 1}, addr, nil
 }
 
 // choose checks a place in a function, and returns the address to probe for it.
-func choose(program *object.Program, f object.Symbol, addr uint64, p record.Probe) (uint64, error) {
-	isGo := program.IsGo(addr)
+func choose(binary *program, f elffile.Symbol, addr uint64, p record.Probe) (uint64, error) {
+	isGo := binary.isGo(addr)
 	switch {
 	case p.Return && isGo:
 		return 0, fmt.Errorf("%s is Go code, which a uretprobe would crash: Go moves stacks, and would find the probe's return address on one\n"+
 			"Use uprobe: for its calls, or with the +OFFSET of each ret instruction for its returns", p.Symbol)
 	case p.Return && addr != f.Start:
 		return 0, fmt.Errorf("a return probe must be at a function's entry, and %s starts at %#x", f.Name, f.Start)
-	case p.Return && (addr == program.Entry() || isCold(f.Name)):
+	case p.Return && (addr == binary.Entry || isCold(f.Name)):
 		return 0, fmt.Errorf("%s is jumped to and never called, so a uretprobe would overwrite the program's data in place of a return address\n"+
 			"Use uprobe: to count how often it is reached", p.Symbol)
-	case program.IsIndirect(f.Start):
+	case binary.IsIndirect(f.Start):
 		return 0, fmt.Errorf("%s is an indirect function: the code of that name runs once, to choose an implementation\n"+
 			"Probe the implementation that this CPU uses, which a profile names", p.Symbol)
 	case addr == f.Start && !isGo:
 		return addr, nil
 	}
-	code, err := program.Code(f)
+	code, err := elffile.CodeOf(f, binary.Instructions)
 	if err != nil {
 		return 0, err
 	}
-	instructions, err := disasm.Decode(program.Machine(), code, f.Start)
+	instructions, err := disasm.Decode(binary.Machine, code, f.Start)
 	if err != nil {
 		return 0, fmt.Errorf("cannot find the instructions of %s: %w", p.Symbol, err)
 	}
 	if addr == f.Start {
-		return afterStackCheck(program.Machine(), instructions, addr), nil
+		return afterStackCheck(binary.Machine, instructions, addr), nil
 	}
 	for _, in := range instructions {
 		if end := in.Addr + uint64(len(in.Bytes)); in.Addr < addr && addr < end {

@@ -1,4 +1,4 @@
-package object
+package elffile
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 
 // relocations are the dynamic relocations of a 64-bit binary. Damaged ones name nothing.
 type relocations struct {
-	image   *image
+	image   *Image
 	symbols symtab
 }
 
@@ -20,22 +20,22 @@ type relocation struct {
 	addend uint64
 }
 
-func (m *image) relocations() relocations {
-	symbols, _ := m.symtab(elf.SHT_DYNSYM) // addELF reports the error
+func (m *Image) relocations() relocations {
+	symbols, _ := m.symtab(elf.SHT_DYNSYM) // AddELF reports the error
 	return relocations{m, symbols}
 }
 
 func (r relocations) in(section string) iter.Seq[relocation] {
 	return func(yield func(relocation) bool) {
 		const size = 24
-		data, err := r.image.data(r.image.Section(section))
+		data, err := r.image.SectionData(r.image.Section(section))
 		if err != nil || r.image.Class != elf.ELFCLASS64 {
 			return
 		}
 		for order := r.image.ByteOrder; len(data) >= size; data = data[size:] {
 			rel := relocation{slot: order.Uint64(data), addend: order.Uint64(data[16:])}
 			if i := int(elf.R_SYM64(order.Uint64(data[8:]))); i > 0 && i < r.symbols.len() {
-				rel.symbol = cString(r.symbols.names, r.symbols.at(i).Name)
+				rel.symbol = CString(r.symbols.names, r.symbols.at(i).Name)
 			}
 			if !yield(rel) {
 				return
@@ -61,7 +61,7 @@ type stub struct{ start, end, slot uint64 }
 
 // addPLT names each stub after the relocation of the slot that its code reads.
 // Counting entries instead, as perf 6.1 does, goes wrong when the relocations are in another order.
-func (t *table) addPLT(m *image, r relocations) {
+func (t *Table) addPLT(m *Image, r relocations) {
 	var lazy []uint64
 	for rel := range r.in(".rela.plt") {
 		lazy = append(lazy, rel.slot)
@@ -69,7 +69,7 @@ func (t *table) addPLT(m *image, r relocations) {
 	stubs := map[uint64][]stub{}
 	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".iplt"} {
 		section := m.Section(name)
-		code, err := m.data(section)
+		code, err := m.SectionData(section)
 		if err != nil || len(code) == 0 {
 			continue
 		}
@@ -84,13 +84,13 @@ func (t *table) addPLT(m *image, r relocations) {
 			stubs[s.slot] = append(stubs[s.slot], s)
 		}
 		// The first entry, which calls the dynamic linker, has no name of its own.
-		t.add(name, section.Addr, section.Addr+section.Size)
-		t.entries[len(t.entries)-1].binding = uint8(elf.STB_WEAK)
+		t.Add(name, section.Addr, section.Addr+section.Size)
+		t.Entries[len(t.Entries)-1].binding = uint8(elf.STB_WEAK)
 	}
 	t.nameStubs(stubs, r)
 }
 
-func (t *table) nameStubs(stubs map[uint64][]stub, r relocations) {
+func (t *Table) nameStubs(stubs map[uint64][]stub, r relocations) {
 	indirect := map[uint64][]stub{} // by the address of the function that chooses the implementation
 	for _, section := range []string{".rela.plt", ".rela.dyn"} {
 		for rel := range r.in(section) {
@@ -98,7 +98,7 @@ func (t *table) nameStubs(stubs map[uint64][]stub, r relocations) {
 				if len(rel.symbol) == 0 {
 					indirect[rel.addend] = append(indirect[rel.addend], s)
 				} else {
-					t.add(string(rel.symbol)+"@plt", s.start, s.end)
+					t.Add(string(rel.symbol)+"@plt", s.start, s.end)
 				}
 			}
 			delete(stubs, rel.slot)
@@ -107,21 +107,21 @@ func (t *table) nameStubs(stubs map[uint64][]stub, r relocations) {
 	if len(indirect) == 0 {
 		return
 	}
-	choosers := map[uint64]entry{}
-	for _, e := range t.entries {
-		if indirect[e.start] != nil {
-			if best, ok := choosers[e.start]; !ok || t.compareAliases(e, best) < 0 {
-				choosers[e.start] = e
+	choosers := map[uint64]Entry{}
+	for _, e := range t.Entries {
+		if indirect[e.Start] != nil {
+			if best, ok := choosers[e.Start]; !ok || t.compareAliases(e, best) < 0 {
+				choosers[e.Start] = e
 			}
 		}
 	}
 	for addr, stubs := range indirect {
 		name := fmt.Appendf(nil, "*ABS*+%#x", addr)
 		if e, ok := choosers[addr]; ok {
-			name, _, _ = bytes.Cut(cString(t.text, e.name), []byte("@"))
+			name, _, _ = bytes.Cut(CString(t.text, e.name), []byte("@"))
 		}
 		for _, s := range stubs {
-			t.add(string(name)+"@plt", s.start, s.end)
+			t.Add(string(name)+"@plt", s.start, s.end)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package object
+package elffile
 
 import (
 	"debug/elf"
@@ -10,12 +10,12 @@ import (
 
 // A symtab is an ELF symbol table, decoded in place: debug/elf would make a string of every name.
 type symtab struct {
-	image       *image
+	image       *Image
 	data, names []byte
 	size        int // of one symbol
 }
 
-func (m *image) symtab(kind elf.SectionType) (symtab, error) {
+func (m *Image) symtab(kind elf.SectionType) (symtab, error) {
 	t := symtab{image: m, size: elf.Sym64Size}
 	if m.Class == elf.ELFCLASS32 {
 		t.size = elf.Sym32Size
@@ -25,11 +25,11 @@ func (m *image) symtab(kind elf.SectionType) (symtab, error) {
 		return t, nil
 	}
 	if int(s.Link) >= len(m.Sections) {
-		return t, fmt.Errorf("section %s of %s has no names", s.Name, m.path)
+		return t, fmt.Errorf("section %s of %s has no names", s.Name, m.Path)
 	}
 	var err error
-	if t.names, err = m.data(m.Sections[s.Link]); err == nil {
-		t.data, err = m.data(s)
+	if t.names, err = m.SectionData(m.Sections[s.Link]); err == nil {
+		t.data, err = m.SectionData(s)
 	}
 	return t, err
 }
@@ -75,15 +75,15 @@ func (t *symtab) section(sym elf.Sym64) *elf.Section {
 	return nil
 }
 
-// addELF adds the functions, variables and labels of one of m's symbol tables.
-func (t *table) addELF(m *image, kind elf.SectionType) error {
+// AddELF adds the functions, variables and labels of one of m's symbol tables.
+func (t *Table) AddELF(m *Image, kind elf.SectionType) error {
 	symbols, err := m.symtab(kind)
 	if err != nil {
 		return err
 	}
 	base := len(t.text)
 	if base+len(symbols.names) > math.MaxInt32 {
-		return fmt.Errorf("the names in %s take over 2 GiB", m.path)
+		return fmt.Errorf("the names in %s take over 2 GiB", m.Path)
 	}
 	if base == 0 {
 		t.text = symbols.names
@@ -93,7 +93,7 @@ func (t *table) addELF(m *image, kind elf.SectionType) error {
 	if len(t.text) > 0 && t.text[len(t.text)-1] != 0 {
 		t.text = append(t.text, 0)
 	}
-	t.entries = slices.Grow(t.entries, symbols.len())
+	t.Entries = slices.Grow(t.Entries, symbols.len())
 	for i := range symbols.len() {
 		sym := symbols.at(i)
 		section := symbols.section(sym)
@@ -103,12 +103,36 @@ func (t *table) addELF(m *image, kind elf.SectionType) error {
 		if m.Machine == elf.EM_ARM && elf.ST_TYPE(sym.Info) == elf.STT_FUNC {
 			sym.Value &^= 1 // marks Thumb code
 		}
-		e := entry{start: sym.Value, end: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: uint8(elf.ST_BIND(sym.Info))}
+		e := Entry{Start: sym.Value, End: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: uint8(elf.ST_BIND(sym.Info))}
 		if sym.Size == 0 {
 			// Stopping at the section's end keeps _init from swallowing the PLT.
-			e.unsized, e.end = true, section.Addr+section.Size
+			e.unsized, e.End = true, section.Addr+section.Size
 		}
-		t.entries = append(t.entries, e)
+		t.Entries = append(t.Entries, e)
 	}
 	return nil
+}
+
+// AddSection adds the symbols of .symtab that lie in one section and have a size.
+func (t *Table) AddSection(m *Image, section *elf.Section) error {
+	symbols, err := m.symtab(elf.SHT_SYMTAB)
+	for i := range symbols.len() {
+		if sym := symbols.at(i); symbols.section(sym) == section && sym.Size > 0 {
+			t.Add(string(CString(symbols.names, sym.Name)), sym.Value, sym.Value+sym.Size)
+		}
+	}
+	return err
+}
+
+// IsIndirect reports whether addr is that of an IFUNC's resolver.
+func (m *Image) IsIndirect(addr uint64) bool {
+	for _, kind := range []elf.SectionType{elf.SHT_DYNSYM, elf.SHT_SYMTAB} {
+		symbols, _ := m.symtab(kind) // an unreadable table is empty
+		for i := range symbols.len() {
+			if sym := symbols.at(i); sym.Value == addr && elf.ST_TYPE(sym.Info) == elf.STT_GNU_IFUNC {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -1,0 +1,89 @@
+package probe
+
+import (
+	"debug/elf"
+	"fmt"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+)
+
+// A program is a binary of this machine in which functions are looked up by name.
+type program struct {
+	*elffile.Image
+	functions []elffile.Symbol // under each of their names, as the linker has them
+}
+
+// openProgram reads the functions of a binary, from its debug file too. The caller closes it.
+func openProgram(path string) (*program, error) {
+	binary, err := elffile.Open(path, "")
+	if err != nil {
+		return nil, err
+	}
+	symbols, err := elffile.Guarded(func() (elffile.Symbols, error) { return readSymbols(binary) })
+	if err != nil && len(symbols.Table.Entries) == 0 {
+		_ = binary.Close() // it was only read
+		return nil, fmt.Errorf("cannot read the symbols of %s: %w", path, err)
+	}
+	p := &program{Image: binary}
+	debugOnly := binary.DebugOnly()
+	for symbol := range symbols.Table.All() {
+		if _, isCode := p.offset(symbol.Start); isCode || debugOnly {
+			p.functions = append(p.functions, symbol)
+		}
+	}
+	return p, nil
+}
+
+// readSymbols reads the symbols of a binary, and leaves no debug file open.
+func readSymbols(binary *elffile.Image) (elffile.Symbols, error) {
+	var opened []*elffile.Image
+	defer func() {
+		for _, m := range opened {
+			_ = m.Close() // it was only read
+		}
+	}()
+	open := func(path, id string) (*elffile.Image, error) {
+		m, err := elffile.Open(path, id)
+		if err == nil {
+			opened = append(opened, m)
+		}
+		return m, err
+	}
+	places := elffile.Places{Cache: elffile.DefaultCache("")}
+	return elffile.ReadSymbols(binary, func() *elffile.Image { return places.FindDebug(binary, binary.Path, open) })
+}
+
+// offset returns where in the file the code at addr is.
+func (p *program) offset(addr uint64) (uint64, bool) {
+	for _, s := range p.Progs {
+		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && addr-s.Vaddr < s.Filesz {
+			return s.Off + addr - s.Vaddr, true
+		}
+	}
+	return 0, false
+}
+
+// isGo reports whether the code at addr runs on a goroutine's stack, or may do so.
+func (p *program) isGo(addr uint64) bool {
+	functions, err := elffile.Guarded(p.GoFunctions)
+	if err != nil || functions == nil {
+		return err != nil || p.Section(".go.buildinfo") != nil
+	}
+	_, found := functions.Find(addr)
+	return found
+}
+
+// defaultVersion returns the address that new programs get for a name that a library has in several versions.
+func (p *program) defaultVersion(name string) (addr uint64, versioned bool) {
+	symbols, _ := elffile.Guarded(p.DynamicSymbols) // without them there are no versions
+	for _, s := range symbols {
+		switch {
+		case s.Name != name || !s.HasVersion:
+		case s.VersionIndex.IsHidden():
+			versioned = true
+		default:
+			addr = s.Value
+		}
+	}
+	return addr, versioned
+}

@@ -1,0 +1,126 @@
+package elffile
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"debug/gosym"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/sideband-perf/sideband/internal/gotable"
+)
+
+// goTable returns the table of functions and lines that even a stripped Go program
+// has, or nil for any other binary.
+func (m *Image) goTable() (*gosym.Table, error) {
+	section := m.goSection()
+	data, err := m.SectionData(section)
+	if err != nil || len(data) == 0 || m.Class != elf.ELFCLASS64 {
+		return nil, err
+	}
+	const headerSize, bytesPerFunction = 72, 8
+	// gosym allocates by the counts of functions and files without checking them.
+	if len(data) < headerSize || data[7] != 8 || m.ByteOrder.Uint64(data[8:]) > uint64(len(data))/bytesPerFunction ||
+		!hasAbsoluteAddresses(m, data) && m.ByteOrder.Uint64(data[16:]) > uint64(len(data)) {
+		return nil, fmt.Errorf("the Go table of %s is damaged", m.Path)
+	}
+	var text uint64
+	if !hasAbsoluteAddresses(m, data) {
+		if text = m.goText(section); text == 0 {
+			return nil, fmt.Errorf("the Go table of %s does not say where its code starts", m.Path)
+		}
+	}
+	return gosym.NewTable(nil, gosym.NewLineTable(data, text))
+}
+
+// hasAbsoluteAddresses reports whether a table is from before Go 1.18.
+func hasAbsoluteAddresses(m *Image, table []byte) bool {
+	magic := m.ByteOrder.Uint32(table)
+	return magic == 0xfffffffa || magic == 0xfffffffb
+}
+
+// goText returns the address that the table counts from. With cgo it is not the start of .text.
+func (m *Image) goText(table *elf.Section) uint64 {
+	const inModule, inHeader = 22 * 8, 3 * 8
+	if module := m.Section(".go.module"); module != nil { // since Go 1.26
+		return m.pointer(module.Addr + inModule)
+	}
+	return m.pointer(table.Addr + inHeader)
+}
+
+// pointer returns the address that is stored at addr, or 0.
+func (m *Image) pointer(addr uint64) uint64 {
+	if data, err := m.Code(addr, 8); err == nil && len(data) == 8 && m.ByteOrder.Uint64(data) != 0 {
+		return m.ByteOrder.Uint64(data)
+	}
+	for _, section := range []string{".rela.dyn", ".rela"} {
+		for rel := range m.relocations().in(section) {
+			if rel.slot == addr {
+				return rel.addend
+			}
+		}
+	}
+	return 0
+}
+
+func (t *Table) addGo(functions *gosym.Table) {
+	if functions != nil {
+		for _, f := range functions.Funcs {
+			t.Add(f.Name, f.Entry, f.End)
+		}
+	}
+}
+
+func (m *Image) goSection() *elf.Section {
+	return cmp.Or(m.Section(".gopclntab"), m.Section(".data.rel.ro.gopclntab"))
+}
+
+// GoFunctions returns the table of a program from Go 1.18 or later, or else nil.
+func (m *Image) GoFunctions() (*gotable.Table, error) {
+	data, err := m.SectionData(m.goSection())
+	if err != nil || len(data) == 0 {
+		return nil, err
+	}
+	if text := m.goText(m.goSection()); text != 0 {
+		return gotable.New(data, text), nil
+	}
+	return nil, nil
+}
+
+// goModule returns the address of the runtime's record of the program, which starts
+// with the address of the table, or 0.
+func (m *Image) goModule() uint64 {
+	if module := m.Section(".go.module"); module != nil {
+		return module.Addr
+	}
+	table, section := m.goSection().Addr, m.Section(".noptrdata")
+	data, _ := m.SectionData(section) // the relocations may still tell
+	if at := bytes.Index(data, binary.LittleEndian.AppendUint64(nil, table)); at >= 0 {
+		return section.Addr + uint64(at)
+	}
+	for _, name := range []string{".rela.dyn", ".rela"} {
+		for rel := range m.relocations().in(name) {
+			if rel.addend == table {
+				return rel.slot
+			}
+		}
+	}
+	return 0
+}
+
+// GoFuncData returns the data that holds the trees of inlined calls, or nil.
+func (m *Image) GoFuncData(table *gotable.Table) []byte {
+	module := m.goModule()
+	if module == 0 {
+		return nil
+	}
+	addr := m.pointer(module + table.FuncDataField())
+	for _, s := range m.Sections {
+		if at := addr - s.Addr; s.Flags&elf.SHF_ALLOC != 0 && at < s.Size {
+			data, _ := m.Code(addr, s.Size-at) // without it, inlined calls are unknown
+			return data
+		}
+	}
+	return nil
+}
