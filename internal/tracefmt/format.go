@@ -176,7 +176,7 @@ func (f *Format) Values(data []byte) iter.Seq2[string, Value] {
 		var numbers []uint64
 		budget := 2 * len(data) // only the fields of a damaged format overlap
 		for _, field := range f.fields {
-			if strings.HasPrefix(field.name, "common_") {
+			if field.isCommon() {
 				continue
 			}
 			var v Value
@@ -193,15 +193,10 @@ func (f *Format) Values(data []byte) iter.Seq2[string, Value] {
 }
 
 func (f *Format) value(field *field, b []byte, numbers []uint64) Value {
-	v := Value{Kind: Unsigned, Array: field.storage != scalar, Numbers: numbers}
-	switch {
-	case field.text:
+	if field.text {
 		return Value{Kind: Text, Text: cString(b), Numbers: numbers}
-	case field.address:
-		v.Kind = Address
-	case field.kind.signed:
-		v.Kind = Signed
 	}
+	v := Value{Kind: field.valueKind(), Array: field.storage != scalar, Numbers: numbers}
 	for size := int(field.kind.size); len(b) >= size; b = b[size:] {
 		v.Numbers = append(v.Numbers, f.load(b, field.kind))
 	}
