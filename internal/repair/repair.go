@@ -145,7 +145,8 @@ func (c *copier) examine(raw record.Raw) error {
 	if err := layout.Sample(raw, &c.sample); err != nil {
 		return err
 	}
-	if c.Samples++; c.times.First == 0 || c.sample.Time < c.times.First {
+	c.Samples++
+	if c.times.First == 0 || c.sample.Time < c.times.First {
 		c.times.First = c.sample.Time
 	}
 	c.times.Last = max(c.times.Last, c.sample.Time)

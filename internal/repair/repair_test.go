@@ -47,7 +47,8 @@ func read(t *testing.T, data []byte) (samples [][]byte, r *perfdata.Reader, fail
 		t.Fatal(err)
 	}
 	for raw, err := range r.Records() {
-		if failure = err; raw.Type == record.TypeSample {
+		failure = err
+		if raw.Type == record.TypeSample {
 			samples = append(samples, raw.Clone().Body)
 		}
 	}

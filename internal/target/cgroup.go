@@ -31,6 +31,10 @@ type Cgroup struct {
 // absentError says that there is no such cgroup.
 type absentError struct{ error }
 
+func (c Cgroups) absent(format string, args ...any) error {
+	return absentError{fmt.Errorf("%s\nTo list the cgroups: find %s -type d", fmt.Sprintf(format, args...), c)}
+}
+
 // Find returns a cgroup by its name within the hierarchy, or by its full path.
 func (c Cgroups) Find(name string) (Cgroup, error) {
 	within := name
@@ -41,7 +45,7 @@ func (c Cgroups) Find(name string) (Cgroup, error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrPermission) {
 		return Cgroup{}, fmt.Errorf("cannot open cgroup %s: %w", name, err)
 	} else if err != nil || !info.IsDir() {
-		return Cgroup{}, absentError{fmt.Errorf("no cgroup %s: %s is not a folder.\nTo list the cgroups: find %s -type d", name, path, c)}
+		return Cgroup{}, c.absent("no cgroup %s: %s is not a folder.", name, path)
 	}
 	return Cgroup{Name: name, Path: path}, nil
 }
@@ -49,7 +53,11 @@ func (c Cgroups) Find(name string) (Cgroup, error) {
 // Assign reads the value of -G, and returns a cgroup for each of some events. A
 // single name serves them all; in a list, an empty or missing name means no cgroup.
 func (c Cgroups) Assign(list string, events int) ([]Cgroup, error) {
-	names := strings.Split(list, ",")
+	return c.AssignNames(strings.Split(list, ","), events)
+}
+
+// AssignNames is Assign for a list that has been split, so that a name may hold a comma.
+func (c Cgroups) AssignNames(names []string, events int) ([]Cgroup, error) {
 	if len(names) == 1 {
 		names = slices.Repeat(names, events)
 	}
@@ -59,7 +67,8 @@ func (c Cgroups) Assign(list string, events int) ([]Cgroup, error) {
 			continue
 		}
 		if i >= events {
-			return nil, fmt.Errorf("-G %s has no event for cgroup %s: it pairs cgroups with events in order.\nRepeat the event for each cgroup", list, name)
+			return nil, fmt.Errorf("-G %s has no event for cgroup %s: it pairs cgroups with events in order.\n"+
+				"Repeat the event for each cgroup", strings.Join(names, ","), name)
 		}
 		var err error
 		if cgroups[i], err = c.Find(name); err != nil {
@@ -150,7 +159,7 @@ func (c Cgroups) match(pattern string) ([]Cgroup, error) {
 		return nil
 	})
 	if err == nil && len(matches) == 0 {
-		err = absentError{fmt.Errorf("no cgroup matches the regular expression %s.\nTo list the cgroups: find %s -type d", pattern, c)}
+		err = c.absent("no cgroup matches the regular expression %s.", pattern)
 	}
 	return matches, err
 }

@@ -3,6 +3,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,9 +60,21 @@ func startError(name string, err error) error {
 	return &StartError{Name: name, Err: err}
 }
 
-// Hold gives a command its pid, and stops it short of its exec. It has this process's
-// descriptors, but for the standard output that is given. Call Close when done with it.
+// Command is a command to run. What it leaves nil or empty is as in this process.
+type Command struct {
+	Args                  []string // the program, which is looked up in this process's PATH, and its arguments
+	Stdin, Stdout, Stderr *os.File
+	Env                   []string
+}
+
+// Hold is [Command.Hold] for a command that differs from this process only in its standard output.
 func Hold(argv []string, stdout *os.File) (*Workload, error) {
+	return Command{Args: argv, Stdout: stdout}.Hold()
+}
+
+// Hold gives the command its pid, and stops it short of its exec. Call Close when done with it.
+func (c Command) Hold() (*Workload, error) {
+	argv := c.Args
 	if len(argv) == 0 {
 		return nil, errors.New("no command to run")
 	}
@@ -69,9 +82,17 @@ func Hold(argv []string, stdout *os.File) (*Workload, error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell honours "." in PATH
 		return nil, startError(argv[0], err)
 	}
-	cmd := &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: stdout, Stderr: os.Stderr}
+	cmd := &exec.Cmd{
+		Path:   path,
+		Args:   argv,
+		Env:    c.Env,
+		Stdin:  cmp.Or(c.Stdin, os.Stdin),
+		Stdout: cmp.Or(c.Stdout, os.Stdout),
+		Stderr: cmp.Or(c.Stderr, os.Stderr),
+	}
 	if isBareScript(path) {
-		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
+		cmd.Path = "/bin/sh"
+		cmd.Args = append([]string{"sh", path}, argv[1:]...)
 	}
 	held, err := perf.Hold(cmd)
 	if err != nil {
@@ -117,10 +138,12 @@ func (w *Workload) wait() {
 		return
 	}
 	user, system := w.held.Overhead()
-	w.exit.User, w.exit.System = max(0, state.UserTime()-user), max(0, state.SystemTime()-system)
+	w.exit.User = max(0, state.UserTime()-user)
+	w.exit.System = max(0, state.SystemTime()-system)
 	w.exit.Status = state.ExitCode()
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		w.exit.Signal, w.exit.Status = status.Signal(), 128+int(status.Signal())
+		w.exit.Signal = status.Signal()
+		w.exit.Status = 128 + int(status.Signal())
 	}
 }
 

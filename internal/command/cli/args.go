@@ -46,7 +46,9 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 	}
 	cmd, path := root, 0
 	for ; path < len(args); path++ {
-		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == args[path] || c.HasAlias(args[path]) })
+		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool {
+			return c.Name() == args[path] || c.HasAlias(args[path])
+		})
 		if i < 0 {
 			break
 		}

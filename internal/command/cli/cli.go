@@ -21,7 +21,16 @@ type Status int
 
 func (s Status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// usage is an error that may lie in the command line. The packages below the commands
+// cannot import this one, so they mark such errors with the method.
+type usage interface {
+	error
+	IsUsage() bool
+}
+
 type usageError struct{ error }
+
+func (usageError) IsUsage() bool { return true }
 
 // Usagef reports a wrong command line.
 func Usagef(format string, args ...any) error {
@@ -54,13 +63,13 @@ func Run(root *cobra.Command, args []string) int {
 		err = root.Execute()
 	}
 	var status Status
-	var usage usageError
+	var wrong usage
 	switch {
 	case err == nil, errors.Is(err, syscall.EPIPE):
 		return 0
 	case errors.As(err, &status):
 		return int(status)
-	case errors.As(err, &usage):
+	case errors.As(err, &wrong) && wrong.IsUsage():
 		message(root.ErrOrStderr(), fmt.Sprintf("%v\nSee: %s --help", err, cmd.CommandPath()))
 		return usageStatus
 	}

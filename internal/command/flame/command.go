@@ -17,12 +17,12 @@ import (
 )
 
 type options struct {
-	reading  reading.Flags
-	recorder recorder
+	reading   reading.Flags
+	recording recordcmd.Flags
+	recorder  recorder
 
 	output, diff, title, save string
 	annotate                  uint
-	recordFlags               []string // as record takes them
 }
 
 // New returns the command.
@@ -64,7 +64,7 @@ With -i, those flags choose among the file's samples.`,
 	f.StringVar(&o.diff, "diff", "", "colour by the change from this old `recording`")
 	f.StringVar(&o.title, "title", "", "the page's `heading` (default: the busiest command)")
 	f.UintVar(&o.annotate, "annotate", 50, "put the source and code of the `n` hottest functions in the page; 0 for none")
-	o.registerRecording(f)
+	o.registerRecording(cmd)
 	return cmd
 }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/internal/testprofile"
 )
@@ -65,11 +65,11 @@ func TestMistakesWriteNothing(t *testing.T) {
 
 func TestFallsBackToFramePointers(t *testing.T) {
 	recording := testprofile.Write(t, []testprofile.Hit{{Comm: "app", Stack: []string{"main"}, Samples: 1}})
-	cmd := newCommand(func(_ *cobra.Command, flags, _ []string) error {
-		if !slices.Contains(flags, "--call-graph=fp") {
-			return errors.New("no stack dumps here")
+	cmd := newCommand(func(_ *cobra.Command, job capture.Job) (capture.Result, error) {
+		if !job.Sampling.CallGraph || job.Sampling.StackMethod != "fp" {
+			return capture.Result{}, errors.New("no stack dumps here")
 		}
-		return os.Rename(recording, strings.TrimPrefix(flags[0], "--output="))
+		return capture.Result{Started: true}, os.Rename(recording, job.Output.Path)
 	})
 	var stderr strings.Builder
 	cmd.SetErr(&stderr)
@@ -96,15 +96,16 @@ func TestComparisonLeavesOutInlinedFrames(t *testing.T) {
 
 // The recorder's notice to an ordinary user names this flag.
 func TestNoBPFEventReachesTheRecorder(t *testing.T) {
-	var got []string
-	cmd := newCommand(func(_ *cobra.Command, flags, _ []string) error {
-		got = flags
-		return errors.New("enough")
+	var got capture.Job
+	cmd := newCommand(func(_ *cobra.Command, job capture.Job) (capture.Result, error) {
+		got = job
+		return capture.Result{}, errors.New("enough")
 	})
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs([]string{"-o", os.DevNull, "--no-bpf-event", "app"})
-	if err := cmd.Execute(); !slices.Contains(got, "--no-bpf-event") {
-		t.Errorf("got %q, %v", got, err)
+	err := cmd.Execute()
+	if !got.NoBPF {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -6,51 +6,68 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 )
 
-type recorder func(cmd *cobra.Command, flags, argv []string) error
+// A recorder carries out a job, as [recordcmd.Record] does.
+type recorder func(*cobra.Command, capture.Job) (capture.Result, error)
 
-func (o *options) registerRecording(f *pflag.FlagSet) {
-	for _, flag := range []struct{ name, short, usage string }{
-		{"event", "e", "record these `events` (default cycles)"},
-		{"freq", "F", "record this many samples a second, in `hertz` (default 4000)"},
-		{"count", "c", "record a sample every `n` events"},
-		{"cgroup", "G", "with -a, record only these `cgroups`"},
-		{"mmap-pages", "m", "the `size` of each CPU's ring, in pages or such as 8M"},
-		{"call-graph", "", "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)"},
-	} {
-		f.FuncP(flag.name, flag.short, flag.usage, func(value string) error {
-			o.recordFlags = append(o.recordFlags, "--"+flag.name+"="+value)
-			return nil
-		})
+func (o *options) registerRecording(cmd *cobra.Command) {
+	usages := map[string]string{
+		"event":        "record these `events` (default cycles)",
+		"freq":         "record this many samples a second, in `hertz` (default 4000)",
+		"count":        "record a sample every `n` events",
+		"cgroup":       "with -a, record only these `cgroups`",
+		"mmap-pages":   "the `size` of each CPU's ring, in pages or such as 8M",
+		"call-graph":   "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)",
+		"stacks":       "record stacks, which flame always does",
+		"all-cpus":     "record every CPU",
+		"no-bpf-event": "do not save BPF programs",
 	}
-	f.BoolP("stacks", "g", false, "record stacks, which flame always does")
-	f.BoolP("all-cpus", "a", false, "record every CPU")
-	f.Bool("no-bpf-event", false, "do not save BPF programs")
-	f.StringVar(&o.save, "save", "", "keep the recording in this `file`")
+	o.recording.DefaultCallGraph = "unwind"
+	o.recording.Register(cmd, func(flag *pflag.Flag) (shared bool) {
+		flag.Usage, shared = usages[flag.Name]
+		return shared
+	})
+	cmd.Flags().StringVar(&o.save, "save", "", "keep the recording in this `file`")
+}
+
+// recordingFlag returns a flag that was given and is of use only when recording, or "".
+func (o *options) recordingFlag(f *pflag.FlagSet) string {
+	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph"} {
+		if f.Changed(name) {
+			return "--" + name
+		}
+	}
+	if without, _ := f.GetBool("no-bpf-event"); without {
+		return "--no-bpf-event"
+	}
+	if o.save != "" {
+		return "--save"
+	}
+	return ""
 }
 
 // settle reports whether to record. If so, the flags that name a target stop being filters.
 func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err error) {
 	f := cmd.Flags()
-	if all, _ := f.GetBool("all-cpus"); all {
-		o.recordFlags, records = append(o.recordFlags, "--all-cpus"), true
-	}
-	if without, _ := f.GetBool("no-bpf-event"); without {
-		o.recordFlags = append(o.recordFlags, "--no-bpf-event")
-	}
-	for _, name := range []string{"pid", "tid", "cpu"} {
+	target := &o.recording.Target
+	records = target.AllCPUs
+	for name, aim := range map[string]func(string){
+		"pid": func(list string) { target.PIDs = []string{list} },
+		"tid": func(list string) { target.TIDs = []string{list} },
+		"cpu": func(list string) { target.CPUs = list },
+	} {
 		if flag := f.Lookup(name); flag.Changed && !f.Changed("input") {
-			o.recordFlags, records = append(o.recordFlags, "--"+name+"="+flag.Value.String()), true
+			records = true
+			aim(flag.Value.String())
 			err = errors.Join(err, flag.Value.Set(""))
 		}
 	}
@@ -66,9 +83,8 @@ func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err e
 		return false, fmt.Errorf("%s is a recording, not a command to run. To draw it, put -i before it", argv[0])
 	case records && f.Changed("input"):
 		return false, errors.New("flame either records or reads the file of -i, not both")
-	case !records && (len(o.recordFlags) > 0 || o.save != ""):
-		name, _, _ := strings.Cut(append(o.recordFlags, "--save")[0], "=")
-		return false, fmt.Errorf("%s is for recording, which needs a command, -p or -a", name)
+	case !records && o.recordingFlag(f) != "":
+		return false, fmt.Errorf("%s is for recording, which needs a command, -p or -a", o.recordingFlag(f))
 	case records && o.output == output.Stdout:
 		return false, errors.New("-o - is for reading a file: a recorded command may write to standard output too")
 	case o.save == output.Stdout, o.save != "" && samePath(o.save, o.output):
@@ -85,31 +101,31 @@ func samePath(a, b string) bool {
 
 // record returns the recording, and how the workload ended.
 func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording, cli.Status, error) {
+	job, err := o.recording.Job(cmd, argv)
+	if err != nil {
+		return nil, 0, err
+	}
 	dir, err := os.MkdirTemp("", "sideband-flame")
 	if err != nil {
 		return nil, 0, fmt.Errorf("%w. Name another folder in TMPDIR", err)
 	}
 	defer os.RemoveAll(dir)
-	path := cmp.Or(o.save, filepath.Join(dir, "perf.data"))
-	previous, _ := os.Stat(path)
-	started := func() bool {
-		info, err := os.Stat(path)
-		return err == nil && (previous == nil || !os.SameFile(info, previous))
-	}
-	try := func(method string) error {
-		return o.recorder(cmd, slices.Concat([]string{"--output=" + path, "--call-graph=" + method}, o.recordFlags), argv)
-	}
+	job.Output.Path = cmp.Or(o.save, filepath.Join(dir, "perf.data"))
 	var status cli.Status
-	if err = try("unwind"); err != nil && !errors.As(err, &status) && !started() && !cmd.Flags().Changed("call-graph") {
+	result, err := o.recorder(cmd, job)
+	if err != nil && !errors.As(err, &status) && !result.Started && !cmd.Flags().Changed("call-graph") {
 		refusal := err
-		if err = try("fp"); started() {
-			cli.Noticef(cmd, "recorded stacks by frame pointers, which some code lacks, because --call-graph unwind failed: %v", refusal)
+		job.Sampling.StackMethod = "fp"
+		result, err = o.recorder(cmd, job)
+		if result.Started {
+			cli.Noticef(cmd, "recorded stacks by frame pointers, which some code lacks, "+
+				"because --call-graph unwind failed: %v", refusal)
 		}
 	}
-	if err != nil && (!errors.As(err, &status) || !started()) {
+	if err != nil && (!errors.As(err, &status) || !result.Started) {
 		return nil, 0, err
 	}
-	r, err := o.reading.Open(cmd, path, needs(true))
+	r, err := o.reading.Open(cmd, job.Output.Path, needs(true))
 	if err == nil {
 		r.Name = cmp.Or(o.save, "this run")
 	}

@@ -51,7 +51,9 @@ func TestPreviousRecording(t *testing.T) {
 		result := testenv.Try(t, cmd)
 		check(t, "status after "+result.Stderr, c.status, result.Status)
 		check(t, strings.Join(c.args, " "), c.want, files(t, cmd.Dir))
-		if info, _ := os.Stat(outputOf(cmd)); c.want["perf.data"] == "PERFILE2" {
+		if c.want["perf.data"] == "PERFILE2" {
+			info, err := os.Stat(outputOf(cmd))
+			must(t, err)
 			check(t, "mode", 0o600, info.Mode())
 		}
 	}
@@ -95,7 +97,8 @@ func TestClosedPipeEndsTheCommand(t *testing.T) {
 	file, err := perfdata.NewReader(p.out)
 	must(t, err)
 	for raw, err := range file.Records() {
-		if must(t, err); raw.Type == record.TypeSample {
+		must(t, err)
+		if raw.Type == record.TypeSample {
 			break
 		}
 	}

@@ -1,9 +1,8 @@
 package recordcmd
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -12,183 +11,94 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/target"
 	"github.com/sideband-perf/sideband/internal/workload"
-	"github.com/sideband-perf/sideband/perfdata"
 )
 
 // patience is how long after a first signal another one ends the process at once.
 // Some tools, such as timeout, send two together.
 const patience = time.Second
 
-// commandPatience is how long a command gets to end, once its recording has.
-const commandPatience = 5 * time.Second
-
-// minProcs leaves a turn for a lookup beside a round, a delivery and the collector.
-const minProcs = 6
-
-// session is a plan that is being carried out.
-type session struct {
-	*plan
-	out      *output
-	work     *workload.Workload // nil without a command
-	released bool               // the command has been started
-	recorder *recorder.Recorder
-	opening  perfdata.Header // what every file's header begins with
-	file     *file           // the one being written
-	received atomic.Int32    // the first signal
-	switching
+// runRecord is record itself: it ends as its command did, or by the signal that interrupted it.
+func runRecord(cmd *cobra.Command, plan *capture.Plan) error {
+	result, received, err := carryOut(cmd, plan)
+	switch {
+	case err != nil:
+		return err
+	case received != 0:
+		return cli.Status(workload.Raise(received))
+	}
+	return commandStatus(plan.Job(), result)
 }
 
-func (p *plan) run() error {
-	if !p.noBPF {
-		favourLookups()
-	}
-	out, err := createOutput(p.output, os.Stdout)
+// Record carries out a job for a command that goes on to read the file, so a signal ends
+// only the recording. The failure of the job's command is a [cli.Status].
+func Record(cmd *cobra.Command, job capture.Job) (capture.Result, error) {
+	plan, err := job.Check()
 	if err != nil {
-		return err
+		return capture.Result{}, err
 	}
-	if p.output == "" && out.path == stdoutName {
-		p.notice("standard output is a pipe, so the recording goes there. For a file, add -o perf.data")
+	result, _, err := carryOut(cmd, plan)
+	if err != nil {
+		return result, err
 	}
-	signals := workload.Interrupts()
-	defer signal.Stop(signals)
-	s := &session{plan: p, out: out}
-	err = s.record(signals)
-	out.discard()
-	if err == nil {
-		return s.status()
+	return result, commandStatus(job, result)
+}
+
+// carryOut records while it handles this process's signals. It returns the first that
+// asked for the end, or 0.
+func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.Signal, error) {
+	job := plan.Job()
+	tuneRuntime(job, smallHeapGCPercent)
+	// Signals are caught only afterwards, so that Ctrl-C ends the wait for a named pipe's reader.
+	recording, err := plan.Create()
+	if err != nil {
+		return capture.Result{}, 0, err
 	}
-	s.work.Close()
+	var received atomic.Int32
+	interrupts := workload.Interrupts()
+	defer stopSignals(interrupts)
+	go relayInterrupts(interrupts, recording, &received)
+	if job.Output.Series.OnRequest {
+		switches := make(chan os.Signal, 1)
+		signal.Notify(switches, syscall.SIGUSR2)
+		defer stopSignals(switches)
+		go func() {
+			for range switches {
+				recording.Switch()
+			}
+		}()
+	}
+	result, err := recording.Run(context.Background())
+	if result.StillRunning != 0 {
+		name := job.Command.Args[0]
+		cli.Noticef(cmd, "%s was sent SIGTERM, and is still running as process %d.", name, result.StillRunning)
+	}
 	if start, ok := errors.AsType[*workload.StartError](err); ok {
-		cli.Noticef(p.cmd, "%v", err)
-		return cli.Status(start.Status())
+		cli.Noticef(cmd, "%v", err)
+		err = cli.Status(start.Status())
 	}
-	if s.released {
-		s.endCommand()
-	}
-	return err
+	return result, syscall.Signal(received.Load()), err
 }
 
-// favourLookups keeps the runtime out of the way of the BPF watcher, whose lookup
-// comes too late if it meets the collector or waits for a turn to run Go code.
-func favourLookups() {
-	debug.SetGCPercent(400) // the heap is small, mostly symbol tables
-	if runtime.GOMAXPROCS(0) < minProcs {
-		runtime.GOMAXPROCS(minProcs)
-	}
+func stopSignals(signals chan os.Signal) {
+	signal.Stop(signals)
+	close(signals)
 }
 
-func (s *session) record(signals <-chan os.Signal) (err error) {
-	if err := s.checkOutput(); err != nil {
-		return err
-	}
-	if err := s.open(); err != nil {
-		return err
-	}
-	defer func() {
-		_ = s.recorder.Close()
-		s.file.abandon()
-	}()
-	go s.relaySignals(signals)
-	defer s.watchForSwitches()()
-	if err := s.start(); err != nil {
-		return err
-	}
-	go func() {
-		<-s.work.Done()
-		s.recorder.Stop()
-	}()
-	if err := s.drain(); err != nil {
-		return s.interrupted(err)
-	}
-	account, err := s.recorder.Finish()
-	if err == nil {
-		account, err = s.finishLast(account)
-	}
-	if err != nil {
-		return s.interrupted(err)
-	}
-	if !s.embedded {
-		s.summarize(account)
-	}
-	return nil
-}
-
-func (s *session) open() (err error) {
-	sampled := s.target.Target
-	if len(s.argv) > 0 {
-		stdout := os.Stdout
-		if s.out.path == stdoutName {
-			stdout = os.Stderr
-		}
-		if s.work, err = workload.Hold(s.argv, stdout); err != nil {
-			return err
-		}
-		if s.options.Held {
-			sampled = s.work.Target()
-		}
-	}
-	s.options.AfterRound = s.afterRound
-	s.recorder, err = recorder.Open(sampled, s.specs, s.options)
-	return err
-}
-
-func (s *session) start() (err error) {
-	if s.opening, err = s.header(); err != nil {
-		return err
-	}
-	if s.file, err = s.openFile(s.out); err == nil {
-		err = s.recorder.Start(s.sink())
-	}
-	if err != nil {
-		return s.explain(err)
-	}
-	if err := s.out.install(); err != nil {
-		return err
-	}
-	if s.work != nil {
-		if err := s.work.Release(); err != nil {
-			return err
-		}
-		s.released = true
-	}
-	s.out.keep()
-	return nil
-}
-
-// drain records until the end, and starts sampling once -D has passed.
-func (s *session) drain() error {
-	if s.delay == 0 {
-		return s.recorder.Run()
-	}
-	enabled := make(chan error, 1)
-	timer := time.AfterFunc(s.delay, func() {
-		err := s.recorder.Enable()
-		if enabled <- err; err != nil {
-			s.recorder.Stop()
-		}
-	})
-	err := s.recorder.Run()
-	if timer.Stop() {
-		s.notice("the recording ended within the %v of -D, so nothing was sampled.", s.delay)
-		return err
-	}
-	return errors.Join(err, <-enabled)
-}
-
-// relaySignals ends the recording at the first signal. A later one gets the user out
+// relayInterrupts ends the recording at the first signal. A later one gets the user out
 // if the output has stalled, or the command will not end.
-func (s *session) relaySignals(signals <-chan os.Signal) {
-	first := <-signals
-	number, _ := first.(syscall.Signal)
-	s.received.Store(int32(number))
-	s.recorder.Stop()
-	if s.work != nil {
-		s.work.Forward(first)
+func relayInterrupts(signals <-chan os.Signal, recording *capture.Recording, received *atomic.Int32) {
+	first, ok := <-signals
+	if !ok {
+		return
 	}
+	number, _ := first.(syscall.Signal)
+	received.Store(int32(number))
+	recording.Interrupt(first)
 	since := time.Now()
 	for later := range signals {
 		if time.Since(since) > patience {
@@ -197,69 +107,37 @@ func (s *session) relaySignals(signals <-chan os.Signal) {
 	}
 }
 
-// status waits for the command, and ends as it did or as a signal asked.
-func (s *session) status() error {
-	if s.work == nil {
-		return s.raise()
-	}
-	if s.limited {
-		s.work.Close()
-		s.endCommand()
+// commandStatus passes on how the job's command ended. Like a shell, it names an unusual signal.
+func commandStatus(job capture.Job, result capture.Result) error {
+	exit := result.Exit
+	if exit == nil || exit.Status == 0 {
 		return nil
 	}
-	if _, ended := s.work.Exit(); !ended && s.target.Kind != target.Command && s.received.Load() == 0 {
-		s.work.Close() // it was only to set the time, and the target has gone
-		return nil
-	}
-	<-s.work.Done()
-	if err := s.raise(); err != nil {
-		return err
-	}
-	exit, _ := s.work.Exit()
 	if exit.Signal != 0 && exit.Signal != syscall.SIGINT && exit.Signal != syscall.SIGPIPE {
-		s.notice("%s: %v", s.argv[0], exit.Signal)
+		job.Notice(job.Command.Args[0] + ": " + exit.Signal.String())
 	}
-	if exit.Status != 0 {
-		return cli.Status(exit.Status)
-	}
-	return nil
+	return cli.Status(exit.Status)
 }
 
-// endCommand waits for a command that has been sent SIGTERM, so that it is not left
-// running unnoticed. It is never killed: it may be saving its own work.
-func (s *session) endCommand() {
-	select {
-	case <-s.work.Done():
-	case <-time.After(commandPatience):
-		cli.Noticef(s.cmd, "%s was sent SIGTERM, and is still running as process %d.", s.argv[0], s.work.PID())
-	}
-}
+const (
+	// minProcs leaves a turn for a lookup beside a round, a delivery and the collector.
+	minProcs = 6
 
-func (s *session) raise() error {
-	if number := s.received.Load(); number != 0 && !s.embedded {
-		return cli.Status(workload.Raise(syscall.Signal(number)))
-	}
-	return nil
-}
+	smallHeapGCPercent = 400 // The heap of a recording into files is mostly symbol tables.
+	largeHeapGCPercent = 100
+)
 
-// explain replaces the temporary name in an error of the output.
-func (s *session) explain(err error) error {
-	if path, ok := errors.AsType[*os.PathError](err); ok && (path.Path == s.out.Name() || path.Path == s.out.path) {
-		return fmt.Errorf("cannot write to %s: %w", s.out.label(), path.Err)
-	}
-	return err
-}
+// TuneForLive sets the runtime up for a live job, whose reader has a large heap.
+func TuneForLive(job capture.Job) { tuneRuntime(job, largeHeapGCPercent) }
 
-func (s *session) interrupted(err error) error {
-	err = cmp.Or(s.awaitPrevious(), s.explain(err))
-	if s.out.stream {
-		return err
+// tuneRuntime keeps the runtime out of the way of the BPF watcher. Its lookup of a new
+// program comes too late if it meets the collector, or waits for a turn to run Go code.
+func tuneRuntime(job capture.Job, gcPercent int) {
+	if job.NoBPF {
+		return
 	}
-	ends := "The recording ends here"
-	if s.work != nil {
-		if _, ended := s.work.Exit(); !ended {
-			ends += ", and " + s.argv[0] + " was sent SIGTERM"
-		}
+	debug.SetGCPercent(gcPercent)
+	if runtime.GOMAXPROCS(0) < minProcs {
+		runtime.GOMAXPROCS(minProcs)
 	}
-	return fmt.Errorf("%w. %s.\nsideband report reads what was written; for perf, run sideband repair", err, ends)
 }

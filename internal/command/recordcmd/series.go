@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 )
 
@@ -18,64 +19,59 @@ type seriesFlags struct {
 	overwrite, stamped    bool
 }
 
-func (f *seriesFlags) register(cmd *cobra.Command) {
-	set := cmd.Flags()
+func (f *seriesFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.maxSize, "max-size", "", "stop once the output has this `size`, such as 500M")
-	set.StringVar(&f.switchOutput, "switch-output", "", "start a new file `when`: signal (SIGUSR2), a size such as 100M, a time such as 30s, or several")
-	cli.OptionalValue(cmd, "switch-output", "signal")
+	set.StringVar(&f.switchOutput, "switch-output", "",
+		"start a new file `when`: signal (SIGUSR2), a size such as 100M, a time such as 30s, or several")
+	set.Lookup("switch-output").NoOptDefVal = "signal"
 	set.UintVar(&f.maxFiles, "switch-max-files", 0, "keep only the latest `n` files")
-	set.BoolVar(&f.overwrite, "overwrite", false, "keep only the latest samples, in memory; write them on SIGUSR2 and at the end")
+	set.BoolVar(&f.overwrite, "overwrite", false,
+		"keep only the latest samples, in memory; write them on SIGUSR2 and at the end")
 	set.BoolVar(&f.stamped, "timestamp-filename", false, "add the time to the name of the finished file")
 }
 
-// series says when a recording moves on to another file, and when it ends.
-type series struct {
-	maxSize    int64 // of all files; 0 for no limit
-	onSignal   bool
-	everySize  int64
-	everyTime  time.Duration
-	maxFiles   uint
-	overwrite  bool
-	stampsLast bool // the last file is named like the others
-}
-
-func (s series) switches() bool { return s.onSignal || s.everySize > 0 || s.everyTime > 0 }
-
-func (p *plan) chooseSeries() error {
-	f, s := p.long, &p.series
-	*s = series{maxFiles: f.maxFiles, overwrite: f.overwrite, onSignal: f.overwrite, stampsLast: f.stamped || p.given("switch-output")}
-	if p.given("max-size") {
-		var ok bool
-		if s.maxSize, ok = parseSize(f.maxSize); !ok {
-			return cli.Usagef("--max-size %s: expected a size with B, K, M or G, such as 500M", f.maxSize)
+func (f *Flags) parseSeries() (capture.Series, error) {
+	s := capture.Series{
+		MaxFiles:  f.series.maxFiles,
+		Overwrite: f.series.overwrite,
+		OnRequest: f.series.overwrite,
+		StampLast: f.series.stamped || f.given("switch-output"),
+	}
+	if f.given("max-size") {
+		size, ok := parseSize(f.series.maxSize)
+		if !ok {
+			return s, cli.Usagef("--max-size %s: expected a size with B, K, M or G, such as 500M", f.series.maxSize)
+		}
+		s.MaxSize = size
+	}
+	if f.given("switch-output") {
+		if err := parseSwitch(&s, f.series.switchOutput); err != nil {
+			return s, err
 		}
 	}
-	if p.given("switch-output") {
-		if err := s.parseSwitch(f.switchOutput); err != nil {
-			return err
-		}
+	if f.given("switch-max-files") && !s.Switches() {
+		return s, cli.Usagef("--switch-max-files needs --switch-output or --overwrite")
 	}
-	switch {
-	case s.overwrite && s.everySize > 0:
-		return cli.Usagef("with --overwrite no file grows, so --switch-output cannot wait for a size. Set the size of each file with -m")
-	case p.given("switch-max-files") && !s.switches():
-		return cli.Usagef("--switch-max-files needs --switch-output or --overwrite")
-	}
-	return nil
+	return s, nil
 }
 
-func (s *series) parseSwitch(text string) error {
+// parseSwitch applies the value of --switch-output.
+func parseSwitch(s *capture.Series, text string) error {
+	timeUnits := map[string]int64{"s": 1, "m": 60, "h": 3600, "d": 86400}
 	for when := range strings.SplitSeq(text, ",") {
 		when = strings.TrimSpace(when)
-		// As in perf, m is minutes and M is megabytes.
-		if seconds, ok := scaled(word(when), map[string]int64{"s": 1, "m": 60, "h": 3600, "d": 86400}); ok && !strings.HasSuffix(when, "M") {
-			s.everyTime = time.Duration(min(seconds, math.MaxInt32)) * time.Second
-		} else if size, ok := parseSize(when); ok {
-			s.everySize = size
-		} else if word(when) == "signal" {
-			s.onSignal = true
-		} else {
-			return cli.Usagef("--switch-output=%s: expected signal, a size with B, K, M or G, or a time with s, m, h or d", text)
+		seconds, isTime := scaled(word(when), timeUnits)
+		size, isSize := parseSize(when)
+		switch {
+		case isTime && !strings.HasSuffix(when, "M"): // As in perf, m is minutes and M is megabytes.
+			s.EveryTime = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+		case isSize:
+			s.EverySize = size
+		case word(when) == "signal":
+			s.OnRequest = true
+		default:
+			const expected = "signal, a size with B, K, M or G, or a time with s, m, h or d"
+			return cli.Usagef("--switch-output=%s: expected %s", text, expected)
 		}
 	}
 	return nil

@@ -9,10 +9,10 @@ import (
 	"github.com/sideband-perf/sideband/internal/recorder"
 )
 
-// setCallGraph applies --call-graph: fp with an optional depth, dwarf or unwind with
-// an optional size of the stack dump, or none.
-func setCallGraph(s *recorder.Sampling, text string) (err error) {
-	const methods = "Use --call-graph fp, dwarf or unwind"
+// SetCallGraph applies the value of a flag such as --call-graph: fp with an optional depth,
+// dwarf or unwind with an optional size of the stack dump, or none.
+func SetCallGraph(s *recorder.Sampling, flag, text string) (err error) {
+	methods := "Use " + flag + " fp, dwarf or unwind"
 	mode, limit, limited := strings.Cut(text, ",")
 	switch mode = word(mode); mode {
 	case "none", "no":
@@ -20,7 +20,7 @@ func setCallGraph(s *recorder.Sampling, text string) (err error) {
 	case recorder.FramePointers:
 		depth, err := strconv.ParseUint(word(limit), 10, 16)
 		if limited && err != nil {
-			return cli.Usagef("--call-graph %s: expected a number of frames after the comma", text)
+			return cli.Usagef("%s %s: expected a number of frames after the comma", flag, text)
 		}
 		s.MaxStack = uint16(depth)
 	case recorder.Dumps, recorder.Unwound:
@@ -28,14 +28,15 @@ func setCallGraph(s *recorder.Sampling, text string) (err error) {
 			break
 		}
 		if s.DumpSize, err = parseDumpSize(limit); err != nil {
-			return cli.Usagef("--call-graph %s: %w", text, err)
+			return cli.Usagef("%s %s: %w", flag, text, err)
 		}
 	case "lbr":
 		return cli.Usagef("call graph mode lbr is a mode of perf record that sideband does not have. %s", methods)
 	default:
 		return cli.Usagef("unknown call graph mode %q. %s", mode, methods)
 	}
-	s.CallGraph, s.StackMethod = true, mode
+	s.CallGraph = true
+	s.StackMethod = mode
 	return nil
 }
 

@@ -102,7 +102,8 @@ func killed(t *testing.T, cmd *exec.Cmd, samples int) string {
 		defer r.Close()
 		n := 0
 		for raw, err := range r.Records() {
-			if must(t, err); raw.Type == record.TypeSample {
+			must(t, err)
+			if raw.Type == record.TypeSample {
 				n++
 			}
 		}

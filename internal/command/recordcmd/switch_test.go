@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -158,11 +159,13 @@ func TestMaxSize(t *testing.T) {
 
 func TestSeriesFlags(t *testing.T) {
 	testenv.NeedHost(t)
-	for text, want := range map[string]series{
-		"10m": {everyTime: 10 * time.Minute}, "10M": {everySize: 10 << 20}, " 2 GiB, Signal,1D": {everySize: 2 << 30, onSignal: true, everyTime: 24 * time.Hour},
+	for text, want := range map[string]capture.Series{
+		"10m":               {EveryTime: 10 * time.Minute},
+		"10M":               {EverySize: 10 << 20},
+		" 2 GiB, Signal,1D": {EverySize: 2 << 30, OnRequest: true, EveryTime: 24 * time.Hour},
 	} {
-		var got series
-		if err := got.parseSwitch(text); err != nil || got != want {
+		var got capture.Series
+		if err := parseSwitch(&got, text); err != nil || got != want {
 			t.Errorf("%q is %+v, %v", text, got, err)
 		}
 	}

@@ -21,9 +21,11 @@ func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 func parsePages(text string) (pages int, rounded bool, err error) {
 	const maxBytes = 1 << 32
 	page := uint64(os.Getpagesize())
-	digits, unit := word(text), page
+	digits := word(text)
+	unit := page
 	if i := strings.IndexAny(digits, "bkmg"); i >= 0 && slices.Contains([]string{"", "b", "ib"}, digits[i+1:]) {
-		digits, unit = strings.TrimSpace(digits[:i]), 1<<(10*strings.IndexByte("bkmg", digits[i]))
+		unit = 1 << (10 * strings.IndexByte("bkmg", digits[i]))
+		digits = strings.TrimSpace(digits[:i])
 	}
 	n, err := strconv.ParseUint(digits, 10, 64)
 	if err != nil || n == 0 || n > maxBytes/unit {
@@ -47,7 +49,10 @@ func parseClock(text string) (int32, error) {
 		return unix.CLOCK_TAI, nil
 	}
 	id, err := strconv.ParseInt(word(text), 10, 32)
-	if err != nil || !slices.Contains([]int64{unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_RAW, unix.CLOCK_REALTIME, unix.CLOCK_BOOTTIME, unix.CLOCK_TAI}, id) {
+	known := []int64{
+		unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_RAW, unix.CLOCK_REALTIME, unix.CLOCK_BOOTTIME, unix.CLOCK_TAI,
+	}
+	if err != nil || !slices.Contains(known, id) {
 		return 0, cli.Usagef("-k %s: the clocks are monotonic, monotonic_raw, realtime, boottime and tai", text)
 	}
 	return int32(id), nil
@@ -56,7 +61,8 @@ func parseClock(text string) (int32, error) {
 // parseBranches reads -j. With only privilege levels, it means any branch.
 func parseBranches(text string) (record.BranchSampleType, error) {
 	// In the order of the bits.
-	const known = "u k hv any any_call any_ret ind_call abort_tx in_tx no_tx cond stack ind_jmp call no_flags no_cycles save_type hw_index priv counter"
+	const known = "u k hv any any_call any_ret ind_call abort_tx in_tx no_tx cond stack " +
+		"ind_jmp call no_flags no_cycles save_type hw_index priv counter"
 	var filter record.BranchSampleType
 	for name := range strings.SplitSeq(text, ",") {
 		bit := slices.Index(strings.Fields(known), word(name))

@@ -104,7 +104,8 @@ func write(path string, r *perfdata.Reader) (repair.Result, error) {
 		err = f.Sync() // the user may delete the input next
 	}
 	if err = errors.Join(err, f.Close()); err != nil {
-		return result, errors.Join(fmt.Errorf("%w. The input is unchanged, and there is no repaired file", err), os.Remove(path))
+		err = fmt.Errorf("%w. The input is unchanged, and there is no repaired file", err)
+		return result, errors.Join(err, os.Remove(path))
 	}
 	return result, nil
 }

@@ -15,18 +15,19 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/command/version"
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/target"
 	"github.com/sideband-perf/sideband/internal/view/exposition"
-	"github.com/sideband-perf/sideband/perf"
-	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
 
 const (
 	profilePath    = "/debug/pprof/profile"
+	profileEvent   = "cpu-clock"
 	defaultSeconds = 30 // as in Go's own handler
 	mostSeconds    = 3600
 	mostFrequency  = 1000
@@ -35,7 +36,7 @@ const (
 
 type profileFlags struct {
 	on                         bool
-	cgroup                     string
+	cgroup, callGraph          string
 	pid, frequency, maxSeconds int
 }
 
@@ -44,6 +45,8 @@ func (f *profileFlags) register(set *pflag.FlagSet) {
 	set.IntVar(&f.pid, "profile-pid", 0, "profile only the process with this `pid`")
 	set.StringVar(&f.cgroup, "profile-cgroup", "", "profile only this `cgroup` and those below it")
 	set.IntVar(&f.frequency, "profile-frequency", 99, "take `n` samples a second on each CPU")
+	set.StringVar(&f.callGraph, "profile-call-graph", recorder.FramePointers,
+		"get stacks by this `method`: fp[,depth], dwarf[,size] or unwind[,size]")
 	set.IntVar(&f.maxSeconds, "profile-max-seconds", 60, "refuse profiles longer than `n` seconds")
 }
 
@@ -51,7 +54,7 @@ func (f *profileFlags) register(set *pflag.FlagSet) {
 type profiler struct {
 	profileFlags
 	process *os.Process // unlike a pid, it never comes to mean another
-	specs   []record.Spec
+	job     capture.Job // of every profile, but for its length and its file
 	notice  func(string)
 	busy    sync.Mutex
 
@@ -71,7 +74,8 @@ func (f profileFlags) profiler(set *pflag.FlagSet, notice func(string)) (p *prof
 		})
 		return nil, err
 	}
-	switch f.cgroup = strings.TrimSpace(f.cgroup); {
+	f.cgroup = strings.TrimSpace(f.cgroup)
+	switch {
 	case set.Changed("profile-pid") && set.Changed("profile-cgroup"):
 		return nil, cli.Usagef("--profile-pid and --profile-cgroup exclude each other")
 	case set.Changed("profile-pid") && f.pid < 1: // neither this nor the next may widen the target to the machine
@@ -84,11 +88,7 @@ func (f profileFlags) profiler(set *pflag.FlagSet, notice func(string)) (p *prof
 		return nil, cli.Usagef("--profile-max-seconds takes 1 to %d", mostSeconds)
 	}
 	p = &profiler{profileFlags: f, notice: notice}
-	if p.specs, err = pmu.System().Parse("cpu-clock"); err != nil {
-		return nil, err
-	}
-	p.specs[0].Attr.Flags |= record.FlagExcludeIdle
-	if p.specs, err = (recorder.Sampling{Frequency: uint64(f.frequency), CallGraph: true}).Apply(p.specs); err != nil {
+	if p.job, err = f.newJob(notice); err != nil {
 		return nil, err
 	}
 	if f.pid != 0 {
@@ -96,32 +96,46 @@ func (f profileFlags) profiler(set *pflag.FlagSet, notice func(string)) (p *prof
 			return nil, err
 		}
 	}
-	if _, err = p.target(); err != nil && f.cgroup != "" { // its service may start later
+	if err := p.checkProcess(); err != nil {
+		return nil, err
+	}
+	if _, err = p.job.Check(); err != nil && f.cgroup != "" { // its service may start later
 		notice("profiles will fail for now: " + err.Error())
 		return p, nil
 	}
 	return p, err
 }
 
-// target returns what to sample now: threads come and go, and a cgroup may have been made anew.
-func (p *profiler) target() (perf.Target, error) {
-	if p.process != nil {
-		if errors.Is(p.process.Signal(syscall.Signal(0)), os.ErrProcessDone) {
-			return perf.Target{}, fmt.Errorf("process %d is not running", p.pid)
-		}
-		threads, err := perf.ProcessThreads(p.pid)
-		return perf.Target{Threads: threads}, err
+// newJob names the target but does not find it. Each profile does that anew, since threads
+// come and go, and a cgroup may have been made again.
+func (f profileFlags) newJob(notice func(string)) (capture.Job, error) {
+	job := capture.Job{
+		Events:   []capture.EventList{{Text: profileEvent}},
+		Sampling: recorder.Sampling{Frequency: uint64(f.frequency), Flags: record.FlagExcludeIdle},
+		Version:  version.String(),
+		Notice:   notice,
 	}
-	cpus, err := perf.OnlineCPUs()
-	if err != nil || p.cgroup == "" {
-		return perf.Target{CPUs: cpus}, err
+	if f.pid != 0 {
+		job.Target.PIDs = []string{strconv.Itoa(f.pid)}
 	}
-	hierarchy, err := target.SystemCgroups()
-	if err != nil {
-		return perf.Target{}, err
+	if f.cgroup != "" {
+		job.Cgroups = []string{f.cgroup}
 	}
-	cgroup, err := hierarchy.Find(p.cgroup)
-	return perf.Target{CPUs: cpus, Cgroup: cgroup.Path}, err
+	if err := recordcmd.SetCallGraph(&job.Sampling, "--profile-call-graph", f.callGraph); err != nil {
+		return job, err
+	}
+	if !job.Sampling.CallGraph {
+		return job, cli.Usagef("a profile needs stacks. Use --profile-call-graph fp, dwarf or unwind")
+	}
+	return job, nil
+}
+
+// checkProcess refuses a process that has ended, whose pid may now be another's.
+func (p *profiler) checkProcess() error {
+	if p.process != nil && errors.Is(p.process.Signal(syscall.Signal(0)), os.ErrProcessDone) {
+		return fmt.Errorf("process %d is not running", p.pid)
+	}
+	return nil
 }
 
 // refuse answers so that go tool pprof shows the reason.
@@ -165,12 +179,16 @@ func (p *profiler) add(account loss.Account) {
 	defer p.mu.Unlock()
 	one := account.Sum()
 	one.Lost = account.LostSamples()
-	if p.profiles++; p.profiles == 1 {
-		p.sum, p.metadata = one, account.Metadata
+	p.profiles++
+	if p.profiles == 1 {
+		p.sum = one
+		p.metadata = account.Metadata
 		return
 	}
 	p.sum.Samples += one.Samples
-	p.sum.Lost, p.sum.Throttled, p.metadata = p.sum.Lost.Add(one.Lost), p.sum.Throttled.Add(one.Throttled), p.metadata.Add(account.Metadata)
+	p.sum.Lost = p.sum.Lost.Add(one.Lost)
+	p.sum.Throttled = p.sum.Throttled.Add(one.Throttled)
+	p.metadata = p.metadata.Add(account.Metadata)
 }
 
 func (p *profiler) collect(page *exposition.Page) {

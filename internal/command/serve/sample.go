@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,11 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/synth"
 	"github.com/sideband-perf/sideband/internal/view/pprof"
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -48,42 +44,20 @@ func (p *profiler) take(ctx context.Context, length time.Duration) ([]byte, erro
 
 // record samples into file, and tells profile when that was.
 func (p *profiler) record(ctx context.Context, length time.Duration, file *os.File, profile *pprof.Profile) error {
-	sampled, err := p.target()
+	if err := p.checkProcess(); err != nil {
+		return err
+	}
+	job := p.job
+	job.Duration = length
+	job.Output.File = file
+	result, err := job.Run(ctx)
 	if err != nil {
 		return err
 	}
-	rec, err := recorder.Open(sampled, p.specs, recorder.Options{Prompt: true, Notice: p.notice})
-	if err != nil {
-		return err
-	}
-	defer rec.Close()
-	var events []perfdata.Event
-	for _, e := range rec.Events() {
-		events = append(events, perfdata.Event{Name: e.Spec.Name, Attr: e.Spec.Attr, IDs: e.IDs()})
-	}
-	writer, err := perfdata.NewWriter(file, events, synth.New(synth.Options{}).Host(), perfdata.Options{})
-	if err != nil {
-		return err
-	}
-	symbols := carry.New(writer, rec.Layout())
-	defer symbols.Close()
-	if err := rec.Start(symbols); err != nil {
-		return err
-	}
-	profile.Event, profile.Start = events[0].Name, time.Now()
-	timed, cancel := context.WithTimeout(ctx, length)
-	defer cancel()
-	defer context.AfterFunc(timed, rec.Stop)()
-	if err := cmp.Or(rec.Run(), ctx.Err()); err != nil {
-		return err
-	}
-	profile.Duration = time.Since(profile.Start)
-	account, err := rec.Finish()
-	if err = cmp.Or(err, symbols.Close()); err != nil {
-		return err
-	}
-	writer.Header().BuildIDs, writer.Header().Losses = rec.BuildIDs(), account.Losses
-	return writer.Close()
+	profile.Event = profileEvent
+	profile.Start = result.Start
+	profile.Duration = result.Duration
+	return ctx.Err()
 }
 
 // encode names the samples. What report would warn of becomes the profile's comments.

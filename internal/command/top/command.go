@@ -24,8 +24,7 @@ type options struct {
 	names   reading.Flags
 	table   text.Table
 
-	recording []string // the flags that are record's
-	target    []string // as typed, for the title
+	recording recordcmd.Flags
 	sort      string
 	delay     float64
 	entries   uint
@@ -77,34 +76,13 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
 	return cmd
 }
 
-// borrow adds the flags that mean what they do in record, which will check them.
+// borrow adds the flags that mean what they do in record.
 func (o *options) borrow(cmd *cobra.Command) {
-	targets := []string{"pid", "tid", "all-cpus", "cpu", "cgroup"}
-	others := []string{"event", "filter", "freq", "count", "stacks", "call-graph", "mmap-pages", "no-inherit", "no-bpf-event"}
-	record := recordcmd.New().Flags()
-	for _, name := range slices.Concat(targets, others) {
-		flag := *record.Lookup(name)
-		flag.Value = relay{flag.Value, func(value string) {
-			o.recording = append(o.recording, "--"+name+"="+value)
-			if name == "all-cpus" && value == "true" {
-				o.target = append(o.target, "all CPUs")
-			} else if slices.Contains(targets, name) && name != "all-cpus" {
-				o.target = append(o.target, name+" "+value)
-			}
-		}}
-		cmd.Flags().AddFlag(&flag)
+	shared := []string{
+		"pid", "tid", "all-cpus", "cpu", "cgroup",
+		"event", "filter", "freq", "count", "stacks", "call-graph", "mmap-pages", "no-inherit", "no-bpf-event",
 	}
-}
-
-// A relay is a flag's value that tells of each use.
-type relay struct {
-	pflag.Value
-	tell func(string)
-}
-
-func (r relay) Set(value string) error {
-	r.tell(value)
-	return r.Value.Set(value)
+	o.recording.Register(cmd, func(flag *pflag.Flag) bool { return slices.Contains(shared, flag.Name) })
 }
 
 func (o *options) check() (err error) {
@@ -120,14 +98,28 @@ func (o *options) check() (err error) {
 	if o.keys, err = aggregate.ParseKeys(o.sort); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	if len(o.target) == 0 {
-		o.recording = append(o.recording, "--all-cpus")
-	}
-	if slices.Contains(o.keys, aggregate.CPU) {
-		o.recording = append(o.recording, "--sample-cpu")
-	}
-	o.interval, o.table.CallGraph.Threshold = time.Duration(o.delay*float64(time.Second)), 0.5
+	o.interval = time.Duration(o.delay * float64(time.Second))
+	o.table.CallGraph.Threshold = 0.5
 	return nil
 }
 
-func (o *options) targetName() string { return cmp.Or(strings.Join(o.target, ", "), "all CPUs") }
+// targetName returns the target as it was typed, for the title.
+func (o *options) targetName() string {
+	target := o.recording.Target
+	var parts []string
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			parts = append(parts, flag+" "+value)
+		}
+	}
+	if target.AllCPUs {
+		parts = append(parts, "all CPUs")
+	}
+	add("pid", target.PIDs...)
+	add("tid", target.TIDs...)
+	if target.CPUs != "" {
+		add("cpu", target.CPUs)
+	}
+	add("cgroup", o.recording.Cgroups...)
+	return cmp.Or(strings.Join(parts, ", "), "all CPUs")
+}

@@ -13,10 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/record"
 )
 
 const defaultEntries = 20
@@ -28,7 +30,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
-	r, err := recordcmd.Open(cmd, o.recording)
+	r, err := o.open(cmd)
 	if err != nil {
 		return err
 	}
@@ -44,7 +46,28 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children, Trees: s.chains, CallerFirst: o.children}
 	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
 	first := browser.Snapshot{Profile: new(aggregate.Profile)}
-	return o.display.Show(func() error { return browser.Browse(first, view) }, func() error { return o.print(cmd.OutOrStdout(), s, view) })
+	return o.display.Show(
+		func() error { return browser.Browse(first, view) },
+		func() error { return o.print(cmd.OutOrStdout(), s, view) },
+	)
+}
+
+// open opens the events that the flags ask for.
+func (o *options) open(cmd *cobra.Command) (*capture.Live, error) {
+	job, err := o.recording.Job(cmd, nil)
+	if err != nil {
+		return nil, err
+	}
+	job.MaxMissedBPF = 1 // A run without end shows only their number.
+	if slices.Contains(o.keys, aggregate.CPU) {
+		job.Sampling.Fields |= record.SampleCPU
+	}
+	plan, err := job.Check()
+	if err != nil {
+		return nil, err
+	}
+	recordcmd.TuneForLive(job)
+	return plan.OpenLive()
 }
 
 // print writes the tables at each refresh, until a signal comes or the target ends.
@@ -83,7 +106,8 @@ func (o *options) print(w io.Writer, s *sampler, view browser.Options) error {
 func (o *options) writeTables(w io.Writer, snapshot browser.Snapshot, view browser.Options) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "# %s: %s\n", safe.Text(view.Name), safe.Text(snapshot.Status))
-	table, shape := o.table, view.Shape
+	table := o.table
+	shape := view.Shape
 	table.SharesOnly = true
 	for _, events := range view.Tables {
 		shape.Events = events.Events

@@ -1,10 +1,9 @@
 package top
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -15,29 +14,25 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/live"
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/synth"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// drainInterval is the time between rounds. A sample shows two rounds after it was taken.
-const drainInterval = 100 * time.Millisecond
-
 // maxStacks bounds the profile.
 const maxStacks = 1 << 15
 
-// sampler feeds a recorder's samples to a profiler.
+// sampler feeds a live job's samples to a profiler.
 type sampler struct {
-	recorder *recorder.Recorder
+	job      *capture.Live
 	profiler *live.Profiler
 	events   []perfdata.Event
 	chains   bool   // some of the events have call chains
@@ -46,9 +41,9 @@ type sampler struct {
 	warned   bool             // of stacks that are cut short
 	sources  annotate.Sources // never read from: each annotation takes a copy, whose cache goes with it
 
-	running           sync.WaitGroup
-	ended             chan struct{} // the profiler has had every sample
-	drainErr, readErr error
+	running sync.WaitGroup
+	ended   chan struct{} // the profiler has had every sample
+	err     error         // set before ended is closed
 
 	last    browser.Snapshot
 	final   bool // last has every sample
@@ -57,21 +52,20 @@ type sampler struct {
 }
 
 // start begins to sample. The caller stops the sampler even after an error.
-func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, error) {
-	s := &sampler{recorder: r, ended: make(chan struct{}), warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
-	for _, e := range r.Events() {
-		s.events = append(s.events, perfdata.Event{Name: e.Spec.Name, Attr: e.Spec.Attr, IDs: e.IDs(), Member: e.Spec.Member})
-		s.chains = s.chains || e.Spec.Attr.SampleType&record.SampleCallchain != 0
-		s.dump = max(s.dump, e.Spec.Attr.SampleStackUser)
+func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error) {
+	s := &sampler{job: job, events: job.Events(), ended: make(chan struct{}), warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	for _, e := range s.events {
+		s.chains = s.chains || e.Attr.SampleType&record.SampleCallchain != 0
+		s.dump = max(s.dump, e.Attr.SampleStackUser)
 	}
-	names, stream := o.names.Session(cmd), recorder.NewStream()
+	names := o.names.Session(cmd)
 	names.Inline = false // it would read the debug information of all that runs
 	names.Objects.Running = carry.Running{}
 	lines := slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)
 	names.Symbols = s.chains || lines || slices.Contains(o.keys, aggregate.Symbol)
 	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: s.warn}
-	s.profiler = live.New(stream, live.Options{
-		Layout: r.Layout(), Events: s.events, Header: synth.New(synth.Options{}).Host(), Session: names, Stacks: maxStacks,
+	s.profiler = live.New(job, live.Options{
+		Layout: job.Layout(), Events: s.events, Header: job.Header(), Session: names, Stacks: maxStacks,
 		Lines: lines,
 		CPUs:  slices.Contains(o.keys, aggregate.CPU),
 		Keep: func(mode record.Mode) bool {
@@ -81,60 +75,20 @@ func (o *options) start(cmd *cobra.Command, r *recorder.Recorder) (*sampler, err
 	})
 	s.running.Go(func() {
 		defer close(s.ended)
-		s.readErr = guarded(s.profiler.Run)
-		r.Stop()
-		for range stream.Records() { // discarded after an error, so that the recorder is not left waiting
+		if panicked := parallel.Guard(func() { s.err = s.profiler.Run() }); panicked != nil {
+			s.err = panicked
 		}
+		job.Stop()
 	})
-	if err := r.Start(stream); err != nil {
-		stream.Close()
-		return s, err
-	}
+	err := job.Start(context.Background())
 	s.since = time.Now()
-	s.running.Go(func() {
-		defer stream.Close()
-		s.drainErr = guarded(s.drain)
-	})
-	s.running.Go(s.hurry)
-	return s, nil
-}
-
-// guarded turns a panic into an error. Ending the process from another goroutine would
-// leave the terminal as the browser has it.
-func guarded(run func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return run()
-}
-
-func (s *sampler) drain() error {
-	err := s.recorder.Run()
-	if err == nil {
-		_, err = s.recorder.Finish()
-	}
-	return err
-}
-
-func (s *sampler) hurry() {
-	ticks := time.NewTicker(drainInterval)
-	defer ticks.Stop()
-	for {
-		select {
-		case <-s.ended:
-			return
-		case <-ticks.C:
-			_ = s.recorder.Drain() // rounds come by themselves too, only later
-		}
-	}
+	return s, err
 }
 
 func (s *sampler) stop() error {
-	s.recorder.Stop()
+	s.job.Stop()
 	s.running.Wait()
-	return errors.Join(s.recorder.Close(), s.profiler.Close())
+	return errors.Join(s.job.Close(), s.profiler.Close())
 }
 
 // refresh returns the present profile. That of a target that has ended stays as it was.
@@ -144,8 +98,8 @@ func (s *sampler) refresh(zero bool) (browser.Snapshot, error) {
 	}
 	select {
 	case <-s.ended:
-		if err := cmp.Or(s.readErr, s.drainErr); err != nil {
-			return s.last, err
+		if s.err != nil {
+			return s.last, s.err
 		}
 		s.final = true
 	default:
@@ -165,8 +119,7 @@ func (s *sampler) annotate(f *stack.Frame, keep func(*aggregate.Context) bool) (
 
 // status tells the rate since the last refresh, and the loss since the start.
 func (s *sampler) status() (text string, lossy bool) {
-	counts, announced := s.recorder.LossSoFar()
-	account := loss.NewAccount(s.events, counts, &perfdata.Header{Version: "sideband"}, announced)
+	account := s.job.Loss()
 	sum, now := account.Sum(), time.Now()
 	parts := []string{fmt.Sprintf("%.0f samples/s, %d in all", float64(sum.Samples-s.counted)/now.Sub(s.since).Seconds(), sum.Samples)}
 	s.since, s.counted = now, sum.Samples
@@ -177,7 +130,7 @@ func (s *sampler) status() (text string, lossy bool) {
 	if account.Metadata.N > 0 {
 		causes = append(causes, losses.Metadata(account.Metadata))
 	}
-	if missed := s.recorder.MissedSoFar(); missed > 0 {
+	if missed := s.job.MissedBPF(); missed > 0 {
 		causes = append(causes, fmt.Sprintf("BPF programs missed: %d", missed))
 	}
 	if sum.Lost.N == 0 {

@@ -45,7 +45,8 @@ func watchAfter(t *testing.T, started func(top *os.Process), pattern string, arg
 		}
 	}
 	_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
-	if _ = cmd.Wait(); !found {
+	_ = cmd.Wait()
+	if !found {
 		t.Fatalf("top %q printed no %q:\n%s%s", args, pattern, &printed, &stderr)
 	}
 	return printed.String(), stderr.String()

@@ -1,4 +1,4 @@
-package recordcmd
+package capture
 
 import (
 	"slices"
@@ -10,24 +10,27 @@ import (
 
 // shares divides a recording's account among its files.
 type shares struct {
-	given       []record.Loss // by event: the account when the last file ended
-	missed      map[uint32]bool
-	overwritten []uint64 // by event, in all files
+	given       []record.Loss   // by event: the account when the last file ended
+	missed      map[uint32]bool // the ids of the missed BPF programs that a file has listed
+	overwritten []uint64        // by event, in all files
 }
 
 // take returns the part of an account that no file has had yet.
 func (s *shares) take(a recorder.Account, share rolling.Share) recorder.Account {
 	whole := a.Losses
-	a.First, a.Last, a.Losses = share.First, share.Last, slices.Clone(whole)
+	a.First, a.Last = share.First, share.Last
+	a.Losses = slices.Clone(whole)
 	if s.given == nil {
-		s.missed, s.overwritten = map[uint32]bool{}, make([]uint64, len(whole))
+		s.missed = map[uint32]bool{}
+		s.overwritten = make([]uint64, len(whole))
 	}
 	for i := range a.Losses {
 		l := &a.Losses[i]
 		if s.given != nil {
 			*l = lossSince(*l, s.given[i])
 		}
-		l.Samples, l.Overwritten = share.Kept[i], share.Overwritten[i]
+		l.Samples = share.Kept[i]
+		l.Overwritten = share.Overwritten[i]
 		l.Lost.N += l.Overwritten
 		s.overwritten[i] += l.Overwritten
 	}
@@ -37,10 +40,12 @@ func (s *shares) take(a recorder.Account, share rolling.Share) recorder.Account 
 		own.Missed = nil
 		for _, m := range a.BPF.Missed {
 			if !s.missed[m.ID] {
-				s.missed[m.ID], own.Missed = true, append(own.Missed, m)
+				s.missed[m.ID] = true
+				own.Missed = append(own.Missed, m)
 			}
 		}
-		own.Captured, own.Loaded = share.Programs, share.Programs+len(own.Missed)
+		own.Captured = share.Programs
+		own.Loaded = share.Programs + len(own.Missed)
 		a.BPF = &own
 	}
 	return a
@@ -51,17 +56,23 @@ func lossSince(now, before record.Loss) record.Loss {
 		return record.Figure{N: now.N - min(now.N, before.N), Exact: now.Exact && before.Exact}
 	}
 	return record.Loss{
-		Lost: since(now.Lost, before.Lost), Dropped: since(now.Dropped, before.Dropped), Throttled: since(now.Throttled, before.Throttled),
-		ProbeMissed: since(now.ProbeMissed, before.ProbeMissed), RecursionMissed: since(now.RecursionMissed, before.RecursionMissed),
+		Lost:            since(now.Lost, before.Lost),
+		Dropped:         since(now.Dropped, before.Dropped),
+		Throttled:       since(now.Throttled, before.Throttled),
+		ProbeMissed:     since(now.ProbeMissed, before.ProbeMissed),
+		RecursionMissed: since(now.RecursionMissed, before.RecursionMissed),
 	}
 }
 
-// whole returns the account of all files together.
+// whole returns the account of all files together, in which overwritten samples count as lost.
 func (s *shares) whole(a recorder.Account) recorder.Account {
 	a.Losses = slices.Clone(a.Losses)
 	for i, n := range s.overwritten {
 		l := &a.Losses[i]
-		a.Samples, l.Samples, l.Lost.N, l.Overwritten = a.Samples-n, l.Samples-n, l.Lost.N+n, n
+		a.Samples -= n
+		l.Samples -= n
+		l.Lost.N += n
+		l.Overwritten = n
 	}
 	return a
 }

@@ -1,4 +1,4 @@
-package recordcmd
+package capture
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ type file struct {
 	*output
 	size    atomic.Int64
 	writer  *perfdata.Writer
-	symbols *carry.Sink // nil with --no-symbols
+	symbols *carry.Sink // nil if no symbols are saved
 	sink    recorder.Sink
 }
 
@@ -26,13 +26,15 @@ func (f *file) Write(data []byte) (int, error) {
 	return n, err
 }
 
-func (s *session) openFile(out *output) (_ *file, err error) {
+func (r *Recording) openFile(out *output) (_ *file, err error) {
 	f := &file{output: out}
-	if f.writer, err = perfdata.NewWriter(f, s.events(), s.opening, perfdata.Options{Pipe: out.stream, Compression: s.compression}); err != nil {
+	options := perfdata.Options{Pipe: out.stream, Compression: r.job.Output.Compression}
+	if f.writer, err = perfdata.NewWriter(f, describeEvents(r.recorder.Events()), r.opening, options); err != nil {
 		return nil, err
 	}
-	if f.sink = f.writer; !s.noSymbols {
-		f.symbols = carry.New(f.writer, s.recorder.Layout())
+	f.sink = f.writer
+	if !r.job.NoSymbols {
+		f.symbols = carry.New(f.writer, r.recorder.Layout())
 		f.sink = f.symbols
 	}
 	return f, nil
@@ -46,14 +48,20 @@ type ending struct {
 	losses   []record.Loss
 }
 
-func (s *session) ending(a recorder.Account) ending {
-	return ending{s.recorder.BuildIDs(), perfdata.TimeRange{First: a.First, Last: a.Last}, storedCapture(a.BPF), a.Losses}
+func (r *Recording) ending(a recorder.Account) ending {
+	return ending{
+		buildIDs: r.recorder.BuildIDs(),
+		times:    perfdata.TimeRange{First: a.First, Last: a.Last},
+		capture:  storedCapture(a.BPF),
+		losses:   a.Losses,
+	}
 }
 
 // abandon releases a file that may not have been finished.
 func (f *file) abandon() {
 	if f != nil {
-		_, _ = f.symbols.Close(), f.Close()
+		_ = f.symbols.Close()
+		_ = f.Close()
 	}
 }
 
@@ -63,7 +71,9 @@ func (f *file) finish(e ending) error {
 		return errors.Join(err, f.Close())
 	}
 	h := f.writer.Header()
-	h.BuildIDs, h.BPFCapture, h.Losses = e.buildIDs, e.capture, e.losses
+	h.BuildIDs = e.buildIDs
+	h.BPFCapture = e.capture
+	h.Losses = e.losses
 	if e.times.Last != 0 {
 		h.SampleTime = &e.times
 	}

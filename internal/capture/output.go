@@ -1,4 +1,4 @@
-package recordcmd
+package capture
 
 import (
 	"errors"
@@ -14,35 +14,37 @@ import (
 	"golang.org/x/term"
 )
 
-const (
-	defaultOutput = "perf.data"
-	stdoutName    = "-"
-)
-
 // output is where a recording goes. A regular file is written under a temporary
 // name until the recording has started, so a failed start disturbs nothing.
 type output struct {
 	*os.File
 	path      string
-	stream    bool        // not seekable: a pipe or a device
-	temporary string      // the file's name before install
-	renames   [][2]string // what install has done
+	stream    bool     // not seekable: a pipe or a device
+	named     bool     // a regular file of our making, which can be renamed
+	temporary string   // the file's name before install
+	renames   []rename // what install has done
 	removal   sync.WaitGroup
 }
 
-// createOutput opens path, or the default if that is empty.
-func createOutput(path string, stdout *os.File) (*output, error) {
-	stdoutInfo, _ := stdout.Stat() // nil if it is closed
-	if path == "" {
-		path = defaultOutput
-		if stdoutInfo != nil && stdoutInfo.Mode()&fs.ModeNamedPipe != 0 {
-			path = stdoutName
-		}
+type rename struct{ from, to string }
+
+func createOutput(o Output) (*output, error) {
+	switch {
+	case o.File != nil:
+		return borrowedOutput(o.File)
+	case o.Path == "":
+		return nil, usagef("the recording has no output")
 	}
+	path := o.Path
+	stdoutInfo, _ := os.Stdout.Stat() // nil if it is closed
 	info, err := os.Stat(path)
 	switch {
-	case path == stdoutName, err == nil && info.Mode()&fs.ModeDevice == 0 && os.SameFile(info, stdoutInfo):
-		return duplicateOutput(stdout)
+	case path == Stdout, err == nil && info.Mode()&fs.ModeDevice == 0 && os.SameFile(info, stdoutInfo):
+		f, err := duplicate(os.Stdout, "standard output")
+		if err != nil {
+			return nil, err
+		}
+		return streamOutput(Stdout, f)
 	case errors.Is(err, fs.ErrNotExist):
 		return temporaryOutput(path)
 	case err != nil:
@@ -59,19 +61,37 @@ func createOutput(path string, stdout *os.File) (*output, error) {
 	return streamOutput(path, f)
 }
 
-// duplicateOutput avoids descriptor 1, on which Go lets a broken pipe kill the process.
-func duplicateOutput(stdout *os.File) (*output, error) {
-	fd, err := unix.FcntlInt(stdout.Fd(), unix.F_DUPFD_CLOEXEC, 3)
+// duplicate returns a descriptor that is ours to close. It is never descriptor 1, on which Go
+// lets a broken pipe kill the process.
+func duplicate(f *os.File, name string) (*os.File, error) {
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
 	if err != nil {
-		return nil, fmt.Errorf("cannot write to standard output: %w", err)
+		return nil, fmt.Errorf("cannot write to %s: %w", name, err)
 	}
-	return streamOutput(stdoutName, os.NewFile(uintptr(fd), "standard output"))
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// borrowedOutput writes to a file that the caller has opened.
+func borrowedOutput(given *os.File) (*output, error) {
+	info, err := given.Stat()
+	if err != nil {
+		return nil, err
+	}
+	f, err := duplicate(given, given.Name())
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return streamOutput(f.Name(), f)
+	}
+	return &output{File: f, path: f.Name()}, nil
 }
 
 func streamOutput(path string, f *os.File) (*output, error) {
 	if term.IsTerminal(int(f.Fd())) {
 		_ = f.Close()
-		return nil, errors.New("will not write a recording to a terminal. Pipe it to sideband report -i -, or name a file with -o")
+		return nil, errors.New("will not write a recording to a terminal. " +
+			"Pipe it to sideband report -i -, or name a file with -o")
 	}
 	return &output{File: f, path: path, stream: true}, nil
 }
@@ -82,7 +102,7 @@ func temporaryOutput(path string) (*output, error) {
 	if err != nil {
 		return nil, cannotCreate(path, err)
 	}
-	return &output{File: f, path: path, temporary: f.Name()}, nil
+	return &output{File: f, path: path, named: true, temporary: f.Name()}, nil
 }
 
 func cannotCreate(path string, err error) error {
@@ -104,15 +124,17 @@ func (o *output) install() error {
 		return nil
 	}
 	// An empty file is nobody's recording, and would cost the one before it.
-	old, displaced := o.path+".old", o.path
+	old := o.path + ".old"
+	displaced := o.path
 	info, err := os.Stat(o.path)
 	rotate := err == nil && info.Size() > 0
 	if rotate {
 		displaced = old
 	}
-	if info, missing := os.Lstat(displaced); missing == nil && info.Mode().Type()&^fs.ModeSymlink != 0 {
-		return fmt.Errorf("cannot replace %s: it is not a regular file. Choose another place with -o", displaced)
-	} else if missing == nil {
+	if info, err := os.Lstat(displaced); err == nil {
+		if info.Mode().Type()&^fs.ModeSymlink != 0 {
+			return fmt.Errorf("cannot replace %s: it is not a regular file. Choose another place with -o", displaced)
+		}
 		if err := o.rename(displaced, o.aside()); err != nil {
 			return err
 		}
@@ -125,23 +147,26 @@ func (o *output) install() error {
 	return o.rename(o.temporary, o.path)
 }
 
+// aside is where the file that install displaces waits, until keep removes it.
 func (o *output) aside() string { return o.temporary + ".old" }
 
 func (o *output) rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return fmt.Errorf("cannot replace %s: %w. Choose another place with -o", o.path, cause(err))
 	}
-	o.renames = append(o.renames, [2]string{from, to})
+	o.renames = append(o.renames, rename{from, to})
 	return nil
 }
 
 // keep makes install final.
 func (o *output) keep() {
-	if aside := o.aside(); o.temporary != "" {
+	if o.temporary != "" {
+		aside := o.aside()
 		// Freeing a large file takes longer than the rings can wait.
 		o.removal.Go(func() { _ = os.Remove(aside) })
 	}
-	o.temporary, o.renames = "", nil
+	o.temporary = ""
+	o.renames = nil
 }
 
 // discard closes the output. Unless it was kept, no trace of it is left.
@@ -149,7 +174,7 @@ func (o *output) discard() {
 	_ = o.Close()
 	o.removal.Wait()
 	for _, r := range slices.Backward(o.renames) {
-		_ = os.Rename(r[1], r[0])
+		_ = os.Rename(r.to, r.from)
 	}
 	if o.temporary != "" {
 		_ = os.Remove(o.temporary)
@@ -158,7 +183,7 @@ func (o *output) discard() {
 
 // label names the output in a message.
 func (o *output) label() string {
-	if o.path == stdoutName {
+	if o.path == Stdout {
 		return "standard output"
 	}
 	return o.path

@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // planOf checks a command line, and returns its plan, messages and status.
-func planOf(t *testing.T, config, line string) (p *plan, stderr string, status int) {
+func planOf(t *testing.T, config, line string) (p *capture.Plan, stderr string, status int) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "perfconfig")
 	must(t, os.WriteFile(path, []byte(config), 0o600))
@@ -24,7 +25,10 @@ func planOf(t *testing.T, config, line string) (p *plan, stderr string, status i
 	var messages bytes.Buffer
 	root := &cobra.Command{Use: "sideband"}
 	root.SetErr(&messages)
-	root.AddCommand(newCommand(func(made *plan) error { p = made; return nil }))
+	root.AddCommand(newCommand(func(_ *cobra.Command, made *capture.Plan) error {
+		p = made
+		return nil
+	}))
 	status = cli.Run(root, strings.Fields("record "+line+" -- true"))
 	return p, messages.String(), status
 }
@@ -62,7 +66,7 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 		want.SampleType |= fields | record.SamplePeriod
 		want.Flags |= flags | record.FlagFreq
 		if want.SamplePeriod == 0 { // a slow machine may have lowered its limit
-			limit, err := maxFrequency()
+			limit, err := capture.MaxFrequency()
 			must(t, err)
 			want.SamplePeriod = min(4000, limit)
 		}
@@ -70,12 +74,12 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 		if p == nil {
 			t.Fatalf("%s: %s", line, stderr)
 		}
-		check(t, line, want, p.specs[0].Attr)
+		check(t, line, want, p.Specs()[0].Attr)
 	}
 
 	p, _, _ := planOf(t, "", "-c 7 -g -e cs,cs/freq=9,call-graph=no/,mem:0x1000/period=3/,{cs,faults}:S")
 	var got [][3]uint64
-	for _, spec := range p.specs {
+	for _, spec := range p.Specs() {
 		got = append(got, [3]uint64{spec.Attr.SamplePeriod, uint64(spec.Attr.SampleType &^ fields), uint64(spec.Attr.ReadFormat)})
 	}
 	const chain, read, group = uint64(record.SampleCallchain), uint64(record.SampleRead), uint64(record.FormatGroup)
@@ -123,11 +127,11 @@ func TestOverriddenModifierIsAnnounced(t *testing.T) {
 }
 
 func TestFrequencyIsClamped(t *testing.T) {
-	limit, err := maxFrequency()
+	limit, err := capture.MaxFrequency()
 	must(t, err)
 	for _, line := range []string{"-F 2000000000", "-F MAX", "-e cs/freq=2000000000/"} {
 		p, stderr, _ := planOf(t, "", line)
-		check(t, line, limit, p.specs[0].Attr.SamplePeriod)
+		check(t, line, limit, p.Specs()[0].Attr.SamplePeriod)
 		contains(t, stderr, "kernel.perf_event_max_sample_rate")
 	}
 	_, stderr, _ := planOf(t, "", "-q -F max")
@@ -137,13 +141,13 @@ func TestFrequencyIsClamped(t *testing.T) {
 func TestConfiguration(t *testing.T) {
 	const config = "[record]\r\n build-id = Skip\r\n[call-graph]\r\n record-mode = FP,9\r\n"
 	p, _, _ := planOf(t, config, "-g")
-	check(t, "depth", 9, p.specs[0].Attr.SampleMaxStack)
-	check(t, "no build ids", true, p.options.NoBuildIDs)
+	check(t, "depth", 9, p.Specs()[0].Attr.SampleMaxStack)
+	check(t, "no build ids", true, p.Job().NoBuildIDs)
 	p, _, _ = planOf(t, config, "--buildid")
-	check(t, "call chains without -g", 0, p.specs[0].Attr.SampleType&record.SampleCallchain)
-	check(t, "no build ids against the flag", false, p.options.NoBuildIDs)
+	check(t, "call chains without -g", 0, p.Specs()[0].Attr.SampleType&record.SampleCallchain)
+	check(t, "no build ids against the flag", false, p.Job().NoBuildIDs)
 	p, stderr, _ := planOf(t, "[record]\ncall-graph = lbr\n", "-g")
-	check(t, "call chains", record.SampleCallchain, p.specs[0].Attr.SampleType&record.SampleCallchain)
+	check(t, "call chains", record.SampleCallchain, p.Specs()[0].Attr.SampleType&record.SampleCallchain)
 	contains(t, stderr, "perfconfig:2", "Following frame pointers")
 }
 
@@ -154,7 +158,7 @@ func TestStackDumps(t *testing.T) {
 		"-e cs/call-graph=dwarf/": 8192, "-g -e cs/stack-size=64/": 64, "-g -e cs/call-graph=fp,stack-size=64/": 0,
 	} {
 		p, _, _ := planOf(t, config, line)
-		attr := p.specs[0].Attr
+		attr := p.Specs()[0].Attr
 		check(t, line, size, attr.SampleStackUser)
 		check(t, line+": dumps", size != 0, attr.SampleType&record.SampleStackUser != 0 && attr.SampleRegsUser != 0)
 	}
@@ -181,7 +185,8 @@ func FuzzValues(f *testing.F) {
 			t.Errorf("-j %q selects nothing", text)
 		}
 		var s recorder.Sampling
-		if _ = setCallGraph(&s, text); !s.CallGraph && s.MaxStack != 0 || s.DumpSize%8 != 0 || s.DumpSize > recorder.MaxDumpSize {
+		_ = SetCallGraph(&s, "--call-graph", text)
+		if !s.CallGraph && s.MaxStack != 0 || s.DumpSize%8 != 0 || s.DumpSize > recorder.MaxDumpSize {
 			t.Errorf("--call-graph %q gave %+v", text, s)
 		}
 		if clock, _ := parseClock(text); clock < 0 {

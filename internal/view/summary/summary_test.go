@@ -1,25 +1,25 @@
-package recordcmd
+package summary
 
 import (
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/record"
 )
 
 func TestAdviceFitsTheCause(t *testing.T) {
 	const slower = "sample less often, with -F or -c"
 	one, some := record.Figure{N: 1, Exact: true}, record.Figure{N: 1}
-	var roomy recorder.Account
-	filled := recorder.Account{RingFilled: true}
+	var roomy outcome.Rings
+	filled := outcome.Rings{Filled: true}
 	for _, c := range []struct {
 		loss  record.Loss
-		rings recorder.Account
+		rings outcome.Rings
 		want  string
 	}{
 		{record.Loss{Lost: record.Figure{Exact: true}}, filled, ""},
 		{record.Loss{Lost: one}, filled, "; lost 1 (10.00%): use larger rings, such as -m 4M"},
-		{record.Loss{Lost: one}, recorder.Account{RingFilled: true, Overflow: 5 << 20}, "; lost 1 (10.00%): use larger rings, such as -m 16M"},
+		{record.Loss{Lost: one}, outcome.Rings{Filled: true, Overflow: 5 << 20}, "; lost 1 (10.00%): use larger rings, such as -m 16M"},
 		{record.Loss{Lost: some}, filled, "; lost at least 1 (10.00%): use larger rings, such as -m 4M"},
 		{record.Loss{Lost: one}, roomy, "; lost 1 (10.00%): the rings had room, so " + slower},
 		{record.Loss{}, filled, "; loss unknown, and a ring filled up: use larger rings, such as -m 4M"},
@@ -28,6 +28,8 @@ func TestAdviceFitsTheCause(t *testing.T) {
 		{record.Loss{Throttled: record.Figure{N: 2e6, Exact: true}}, roomy, "; the kernel throttled sampling for 2ms: " + slower},
 	} {
 		c.loss.Samples = 9
-		check(t, "the closing line", c.want, describeLoss(c.loss, c.rings))
+		if got := describeLoss(c.loss, c.rings); got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
 	}
 }

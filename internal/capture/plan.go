@@ -1,0 +1,241 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/pmu"
+	"github.com/sideband-perf/sideband/record"
+)
+
+const (
+	defaultEvent        = "cycles:P"
+	maxCompressionLevel = 22
+)
+
+var (
+	// ErrNoTracepoint reports a filter that has nothing to apply to.
+	ErrNoTracepoint error = UsageError("--filter must follow an -e that names a tracepoint")
+	// ErrTwoRates reports a job that has both a frequency and a period.
+	ErrTwoRates error = UsageError("-F and -c exclude each other: choose a frequency or a period")
+)
+
+// Plan is a job that has been checked against this machine. It holds nothing open. It
+// lists the target's threads as they were at the check, so carry it out at once.
+type Plan struct {
+	job     Job
+	target  *target.Target
+	specs   []record.Spec
+	options recorder.Options
+}
+
+// Check finds the job's target and events, and refuses what cannot work. It starts nothing
+// and writes nothing.
+func (j Job) Check() (*Plan, error) {
+	p := &Plan{job: j}
+	steps := []func() error{p.chooseTarget, p.chooseEvents, p.limitFrequency, p.chooseCgroups, j.Output.check}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	p.chooseOptions()
+	return p, nil
+}
+
+// Job returns the job that was checked.
+func (p *Plan) Job() Job { return p.job }
+
+// Specs returns the events as they will be asked of the kernel.
+func (p *Plan) Specs() []record.Spec { return p.specs }
+
+func (p *Plan) chooseTarget() (err error) {
+	flags := p.job.Target
+	if len(p.job.Cgroups) > 0 {
+		if len(flags.PIDs)+len(flags.TIDs) > 0 {
+			return usagef("-G samples whole CPUs, and cannot be combined with -p or -t")
+		}
+		flags.AllCPUs = true
+	}
+	if p.target, err = flags.Resolve(len(p.job.Command.Args) > 0); err != nil {
+		return err
+	}
+	for _, notice := range p.target.Notices {
+		p.job.notice("%s", notice)
+	}
+	return nil
+}
+
+func (p *Plan) chooseEvents() error {
+	sampling := p.job.Sampling
+	if err := checkSampling(sampling); err != nil {
+		return err
+	}
+	if p.target.WholeCPUs() {
+		sampling.Fields |= record.SampleCPU
+	}
+	if p.job.SampleCgroups {
+		sampling.Fields |= record.SampleCgroup
+	}
+	specs, err := parseEvents(p.job.Events)
+	if err != nil {
+		return err
+	}
+	for _, spec := range specs {
+		if sampling.AllUser && spec.Attr.Flags&record.FlagExcludeUser != 0 {
+			p.job.notice("--all-user overrides the modifier of %s: its samples are of user space.", spec.Name)
+		}
+		if sampling.AllKernel && spec.Attr.Flags&record.FlagExcludeKernel != 0 {
+			p.job.notice("--all-kernel overrides the modifier of %s: its samples are of the kernel.", spec.Name)
+		}
+	}
+	if p.specs, err = sampling.Apply(specs); err != nil {
+		return err
+	}
+	// Switches can outnumber samples, so they stay out of the metadata's rings.
+	if p.job.ContextSwitches {
+		p.specs[0].Attr.Flags |= record.FlagContextSwitch
+	}
+	return nil
+}
+
+func checkSampling(s recorder.Sampling) error {
+	methods := []string{"", recorder.FramePointers, recorder.Dumps, recorder.Unwound}
+	switch {
+	case s.AllUser && s.AllKernel:
+		return usagef("--all-user and --all-kernel exclude each other")
+	case s.Frequency != 0 && s.Period != 0:
+		return ErrTwoRates
+	case !slices.Contains(methods, s.StackMethod):
+		return usagef("unknown call graph mode %q. Use fp, dwarf or unwind", s.StackMethod)
+	case s.DumpSize%8 != 0 || s.DumpSize > recorder.MaxDumpSize:
+		return usagef("the size of a stack dump is a multiple of 8 bytes, up to %d", recorder.MaxDumpSize)
+	}
+	return nil
+}
+
+func parseEvents(lists []EventList) ([]record.Spec, error) {
+	if len(lists) == 0 {
+		lists = []EventList{{Text: defaultEvent}}
+	}
+	catalog := pmu.System()
+	var all []record.Spec
+	for _, list := range lists {
+		specs, err := catalog.Parse(list.Text)
+		if err != nil {
+			return nil, err
+		}
+		if err := applyFilters(specs, list.Filters); err != nil {
+			return nil, err
+		}
+		all = append(all, specs...)
+	}
+	return all, nil
+}
+
+// applyFilters gives the filters to every tracepoint of one list.
+func applyFilters(specs []record.Spec, filters []string) error {
+	if len(filters) == 0 {
+		return nil
+	}
+	filter := filters[0]
+	if len(filters) > 1 {
+		filter = "(" + strings.Join(filters, ") && (") + ")"
+	}
+	used := false
+	for i := range specs {
+		if specs[i].Attr.Type == record.PMUTracepoint {
+			specs[i].Filter = filter
+			used = true
+		}
+	}
+	if !used {
+		return ErrNoTracepoint
+	}
+	return nil
+}
+
+// MaxFrequency returns the kernel's present limit on samples a second.
+func MaxFrequency() (uint64, error) {
+	text, err := os.ReadFile("/proc/sys/kernel/perf_event_max_sample_rate")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32)
+}
+
+func (p *Plan) limitFrequency() error {
+	limit, err := MaxFrequency()
+	if err != nil {
+		return nil //nolint:nilerr // the kernel still refuses what is too fast
+	}
+	asked := recorder.ClampFrequency(p.specs, limit)
+	if asked == 0 {
+		return nil
+	}
+	problem := fmt.Sprintf("cannot sample at %d Hz: kernel.perf_event_max_sample_rate is %d.", asked, limit)
+	fix := fmt.Sprintf("To raise it: sudo sysctl kernel.perf_event_max_sample_rate=%d", asked)
+	if p.job.StrictFrequency {
+		return errors.New(problem + "\n" + fix)
+	}
+	p.job.notice("%s Sampling at %d Hz.\n%s", problem, limit, fix)
+	return nil
+}
+
+func (p *Plan) chooseCgroups() error {
+	names := p.job.Cgroups
+	if len(names) == 0 && !p.job.SampleCgroups {
+		return nil
+	}
+	hierarchy, err := target.SystemCgroups()
+	if err != nil {
+		return err
+	}
+	if p.job.SampleCgroups {
+		p.options.Cgroups = string(hierarchy)
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	// This is most likely an unset variable, which must not widen the target to the machine.
+	if strings.TrimSpace(strings.Join(names, "")) == "" {
+		return usagef("-G names no cgroup")
+	}
+	cgroups, err := hierarchy.AssignNames(names, len(p.specs))
+	for i, cgroup := range cgroups {
+		p.specs[i].Cgroup = cgroup.Path
+	}
+	return err
+}
+
+func (o Output) check() error {
+	if o.Compression < 0 || o.Compression > maxCompressionLevel {
+		return usagef("-z%d: the levels are 1 to %d", o.Compression, maxCompressionLevel)
+	}
+	if o.Series.Overwrite && o.Series.EverySize > 0 {
+		return usagef("with --overwrite no file grows, so --switch-output cannot wait for a size. " +
+			"Set the size of each file with -m")
+	}
+	return nil
+}
+
+func (p *Plan) chooseOptions() {
+	j, o := &p.job, &p.options
+	o.RingPages = j.RingPages
+	o.NoInherit = j.NoInherit || p.target.Kind == target.Threads && !j.InheritFromThreads
+	o.Held = p.target.Kind == target.Command
+	o.Paused = j.Delay > 0
+	o.DataMappings = j.DataMappings
+	o.Namespaces = j.Namespaces
+	o.NoBuildIDs = j.NoBuildIDs
+	o.NoBPF = j.NoBPF
+	o.MaxMissedBPF = j.MaxMissedBPF
+	o.Prompt = !j.NoSymbols
+	o.Notice = j.Notice
+}

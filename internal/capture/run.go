@@ -1,0 +1,166 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/workload"
+)
+
+// commandPatience is how long a command gets to end, once it has been sent SIGTERM.
+const commandPatience = 5 * time.Second
+
+// run is a plan that is being carried out. It holds what a recording into files and a live
+// one have in common: the recorder, and the life of the command.
+type run struct {
+	Plan
+	recorder *recorder.Recorder
+	command  *workload.Workload // nil without one
+	result   Result
+
+	interrupts  chan os.Signal // holds the first signal until the command exists
+	interrupted atomic.Bool
+}
+
+func newRun(p *Plan) *run { return &run{Plan: *p, interrupts: make(chan os.Signal, 1)} }
+
+// Interrupt ends the recording because this process has received a signal. The command
+// gets the signal too, and the job waits for as long as the command takes to end. Only the
+// first call counts. Any goroutine may call it, at any time.
+func (r *run) Interrupt(signal os.Signal) {
+	if !r.interrupted.Swap(true) {
+		r.interrupts <- signal
+	}
+}
+
+// open starts the command as far as its exec, and opens the events.
+func (r *run) open() (err error) {
+	sampled := r.target.Target
+	if len(r.job.Command.Args) > 0 {
+		if r.command, err = r.job.Command.Hold(); err != nil {
+			return err
+		}
+		if r.options.Held {
+			sampled = r.command.Target()
+		}
+	}
+	r.recorder, err = recorder.Open(sampled, r.specs, r.options)
+	return err
+}
+
+// watch stops the recorder at an interrupt, or when ctx is done. It goes on forwarding an
+// interrupt to the command until stop is called.
+func (r *run) watch(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-ctx.Done():
+			r.recorder.Stop()
+		case signal := <-r.interrupts:
+			r.recorder.Stop()
+			if r.command != nil {
+				r.command.Forward(signal)
+			}
+		}
+	}()
+	return cancel
+}
+
+// release lets the command run. Its end will stop the recorder.
+func (r *run) release() error {
+	if r.command != nil {
+		if err := r.command.Release(); err != nil {
+			return err
+		}
+		go func() {
+			<-r.command.Done()
+			r.recorder.Stop()
+		}()
+	}
+	r.result.Started = true
+	r.result.Start = time.Now()
+	return nil
+}
+
+// drain empties the rings until the recording ends, and returns its account.
+func (r *run) drain() (recorder.Account, error) {
+	if r.job.Duration > 0 {
+		defer time.AfterFunc(r.job.Duration, r.recorder.Stop).Stop()
+	}
+	err := r.runAfterDelay()
+	r.result.Duration = time.Since(r.result.Start)
+	if err != nil {
+		return recorder.Account{}, err
+	}
+	return r.recorder.Finish()
+}
+
+// runAfterDelay runs the recorder at once, for the metadata, but starts sampling only after the delay.
+func (r *run) runAfterDelay() error {
+	if r.job.Delay <= 0 {
+		return r.recorder.Run()
+	}
+	enabled := make(chan error, 1)
+	timer := time.AfterFunc(r.job.Delay, func() {
+		err := r.recorder.Enable()
+		enabled <- err
+		if err != nil {
+			r.recorder.Stop()
+		}
+	})
+	err := r.recorder.Run()
+	if timer.Stop() {
+		r.job.notice("the recording ended within the %v of -D, so nothing was sampled.", r.job.Delay)
+		return err
+	}
+	return errors.Join(err, <-enabled)
+}
+
+// awaitCommand deals with the command of a recording that has ended well.
+func (r *run) awaitCommand(ctx context.Context) {
+	if r.command == nil {
+		return
+	}
+	_, ended := r.command.Exit()
+	timeIsUp := r.job.Duration > 0 && r.result.Duration >= r.job.Duration
+	switch {
+	case r.result.Files.SizeReached:
+		r.endCommand()
+		return
+	case ended:
+	case timeIsUp:
+		r.endCommand()
+		return
+	case r.target.Kind != target.Command && !r.interrupted.Load() && ctx.Err() == nil:
+		r.command.Close() // It was only to set the time, and the target has gone.
+		return
+	default:
+		select {
+		case <-r.command.Done():
+		case <-ctx.Done():
+			r.endCommand()
+			return
+		}
+	}
+	exit, _ := r.command.Exit()
+	r.result.Exit = &exit
+}
+
+// endCommand drops a command that is still held. One that runs is sent SIGTERM and waited
+// for, so that it is not left running unnoticed. It is never killed: it may be saving its work.
+func (r *run) endCommand() {
+	r.command.Close()
+	if r.command == nil || !r.result.Started {
+		return
+	}
+	select {
+	case <-r.command.Done():
+	case <-time.After(commandPatience):
+		r.result.StillRunning = r.command.PID()
+	}
+}

@@ -1,0 +1,129 @@
+// Package summary words what record says when it ends.
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/capture/outcome"
+	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/view/losses"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Notices returns the warnings that come before the closing line.
+func Notices(s outcome.Summary) []string {
+	var notices []string
+	if s.Loss.Metadata.N > 0 {
+		const repair = " Tasks that were still running were described again from /proc."
+		notices = append(notices, losses.Metadata(s.Loss.Metadata)+repair)
+	}
+	if s.BPF != nil && len(s.BPF.Missed) > 0 {
+		notices = append(notices, describeMissed(s.BPF))
+	}
+	return notices
+}
+
+// Line returns the closing line, which starts as perf's does.
+func Line(s outcome.Summary) string {
+	const megabyte = 1 << 20
+	files := s.Files
+	stored := float64(files.Stored) / megabyte
+	text := fmt.Sprintf("Captured and wrote %.3f MB %s (%s)", stored, names(files), counted(s.Samples, "sample"))
+	if files.Compressed {
+		original := float64(files.Original) / megabyte
+		text += fmt.Sprintf(", compressed (original %.3f MB, ratio is %.3f)", original, original/stored)
+	}
+	if files.Removed > 0 {
+		text += "; of those, --switch-max-files removed " + counted(files.Removed, "file")
+	}
+	return bracket(text + describeLoss(s.Loss.Sum(), s.Rings) + describeCapture(s.BPF))
+}
+
+// Dump returns the line that announces one finished file of a series.
+func Dump(path string) string { return bracket("Dump " + path) }
+
+func bracket(text string) string { return "[ sideband record: " + safe.Text(text) + " ]" }
+
+func names(files outcome.Files) string {
+	switch {
+	case files.LastStamped:
+		return files.Path + ".<timestamp>"
+	case len(files.Stamped) > 0:
+		return files.Path + ".<timestamp> and " + files.Path
+	}
+	return files.Path
+}
+
+func counted(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// describeLoss gives each cause of missing samples, with the flag that would prevent it.
+func describeLoss(sum record.Loss, rings outcome.Rings) (text string) {
+	const slower = "sample less often, with -F or -c"
+	advice := losses.Advice{
+		Lost:            "the rings had room, so " + slower,
+		Overwritten:     "to keep more, raise -m",
+		Dropped:         slower,
+		Throttled:       slower,
+		ProbeMissed:     "give a kretprobe a higher /maxactive=N/",
+		RecursionMissed: "detach the BPF programs that are on the event",
+	}
+	if rings.Filled {
+		advice.Lost = largerRings(rings)
+	}
+	if rings.Filled && !sum.Lost.Known() {
+		text = "; loss unknown, and a ring filled up: " + advice.Lost
+	}
+	for _, cause := range losses.Causes(sum, advice) {
+		text += "; " + cause
+	}
+	return text
+}
+
+// largerRings names a size that would have held the worst burst. A ring wakes its reader when half full.
+func largerRings(rings outcome.Rings) string {
+	const least, most = 4, 256 // MiB
+	needed := 2 * (rings.Bytes + rings.Overflow) >> 20
+	if needed >= most {
+		return "sample less often, with -F or -c, or use far larger rings, with -m"
+	}
+	return fmt.Sprintf("use larger rings, such as -m %dM", max(least, 1<<bits.Len64(needed)))
+}
+
+func describeCapture(a *outcome.BPF) string {
+	if a == nil {
+		return ""
+	}
+	text := fmt.Sprintf("; %s by %v", counted(a.Captured, "BPF program"), a.Method)
+	if a.Fallback != nil && a.Loaded > 0 {
+		text += fmt.Sprintf(" (%v)", a.Fallback)
+	}
+	if len(a.Missed) > 0 {
+		text += fmt.Sprintf(", %d missed", len(a.Missed))
+	}
+	if !a.Exact {
+		text += ", and perhaps others unseen"
+	}
+	return text
+}
+
+// describeMissed names the first programs that were missed, and says why.
+func describeMissed(a *outcome.BPF) string {
+	const named = 5
+	loaded := counted(a.Loaded, "BPF program")
+	lines := []string{fmt.Sprintf("missed %d of %s, which cannot be annotated:", len(a.Missed), loaded)}
+	for _, m := range a.Missed[:min(named, len(a.Missed))] {
+		lines = append(lines, fmt.Sprintf("  %s (id %d): %s", safe.Text(cmp.Or(m.Name, "unknown name")), m.ID, m.Reason))
+	}
+	if len(a.Missed) > named {
+		lines = append(lines, fmt.Sprintf("  and %d more. To list them: sideband report --loss", len(a.Missed)-named))
+	}
+	return strings.Join(lines, "\n")
+}
