@@ -61,6 +61,8 @@ func checkFiles(t *testing.T, old, current version) {
 	paths := recordEveryWay(t, old, dir)
 	old.run(t, dir, "config report.children=false call-graph.record-mode=fp")
 
+	// Under an empty --symfs, a program's names can come only from the recording.
+	carriedNames := "script -G -F ip,sym --no-inline --symfs " + t.TempDir()
 	contents := func(v version) surface {
 		found := surface{}
 		addLines := func(line string) {
@@ -72,7 +74,7 @@ func checkFiles(t *testing.T, old, current version) {
 		}
 		addLines("config")
 		for _, path := range paths {
-			for _, command := range []string{"report --stats", "evlist", "buildid-list"} {
+			for _, command := range []string{"report --stats", "evlist", "buildid-list", carriedNames} {
 				addLines(command + " -i " + filepath.Base(path))
 			}
 		}

@@ -19,10 +19,10 @@ func writeRareRecords(t *testing.T, path string) {
 		Flags:          record.FlagSampleIDAll,
 		SampleRegsUser: 1,
 		SampleRegsIntr: 1,
-		SampleType: record.SampleIdentifier | record.SampleIP | record.SampleTID | record.SampleTime | record.SampleCPU |
-			record.SampleAddr | record.SamplePhysAddr | record.SampleDataSource | record.SampleWeightStruct |
+		SampleType: record.SampleIdentifier | record.SampleIP | record.SampleTID | record.SampleTime |
+			record.SampleCPU | record.SampleAddr | record.SamplePhysAddr | record.SampleDataSource |
 			record.SampleDataPageSize | record.SampleCodePageSize | record.SampleRegsUser | record.SampleRegsIntr |
-			record.SampleBranchStack | record.SampleRaw,
+			record.SampleWeightStruct | record.SampleBranchStack | record.SampleRaw,
 	}
 	file, err := os.Create(path)
 	check(t, err)
@@ -54,8 +54,8 @@ func rareRecords() []record.Record {
 	return []record.Record{
 		&record.Comm{Stamp: stamp, PID: 1, TID: 1, Name: "app"},
 		&record.Fork{Stamp: stamp, PID: 2, TID: 2, ParentPID: 1, ParentTID: 1},
-		&record.Mmap{Stamp: stamp, Mode: record.ModeUser, PID: 1, TID: 1, Addr: 0x1000, Len: 0x1000, Path: "/app", Inode: 1},
-		&record.Ksymbol{Stamp: stamp, Addr: code, Len: 4, Kind: record.KsymbolBPF, Name: "bpf_prog_0100000000000000_brief"},
+		&record.Mmap{Stamp: stamp, Mode: record.ModeUser, PID: 1, TID: 1, Addr: 0x1000, Len: 0x1000, Path: "/app"},
+		&record.Ksymbol{Stamp: stamp, Addr: code, Len: 4, Kind: record.KsymbolBPF, Name: "bpf_prog_0100000000000000_f"},
 		&record.BPFEvent{Stamp: stamp, Kind: record.BPFLoad, ProgramID: 7},
 		&record.Cgroup{Stamp: stamp, CgroupID: 2, Path: "/group"},
 		&record.Namespaces{Stamp: stamp, PID: 1, TID: 1, Links: make([]record.Namespace, 7)},

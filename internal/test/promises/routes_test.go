@@ -3,12 +3,12 @@
 package promises
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,8 +23,8 @@ func checkRoutes(t *testing.T, old, current version) {
 	testenv.Mounts(t)
 	holder, _ := holdBPFProgram(t)
 	cgroup := testenv.NewCgroup(t)
-	line := fmt.Sprintf("serve -e cpu-clock,page-faults,uprobe:%s:main.main --for-each-cgroup %s --profile --profile-pid %d",
-		holder.Path, cgroup.Name, holder.Process.Pid)
+	line := "serve -e cpu-clock,page-faults,uprobe:" + holder.Path + ":main.main --for-each-cgroup " + cgroup.Name +
+		" --profile --profile-pid " + strconv.Itoa(holder.Process.Pid)
 	wantKept(t, served(t, old, line), served(t, current, line))
 }
 
