@@ -73,7 +73,8 @@ func TestSharedByThreadAndControl(t *testing.T) {
 		target.ask(t, "fault", 2000)
 	}
 	busiest := s.stop(t).rows[0]
-	if within(t, "faults while enabled", busiest.value(), 2000, 2100); busiest.Thread != "faulter-"+target.pid() || busiest.Source != "bpf" {
+	within(t, "faults while enabled", busiest.value(), 2000, 2100)
+	if busiest.Thread != "faulter-"+target.pid() || busiest.Source != "bpf" {
 		t.Errorf("got %+v", busiest)
 	}
 }

@@ -2,12 +2,15 @@
 package stat
 
 import (
+	"cmp"
 	"errors"
 	"os/exec"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/job"
+	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/workload"
 )
 
@@ -48,17 +51,49 @@ tools count the same events, by sharing one set of counters among them.`,
 func execute(cmd *cobra.Command, f *flags, args []string) error {
 	if len(args) > 0 && (args[0] == "record" || args[0] == "report") {
 		if _, err := exec.LookPath(args[0]); err != nil {
-			return cli.Usagef("stat %s is a command of perf that sideband does not have. To keep counts: stat -j -o FILE", args[0])
+			return cli.Usagef("stat %s is a command of perf that sideband does not have. "+
+				"To keep counts: stat -j -o FILE", args[0])
 		}
 	}
 	if err := f.check(cmd); err != nil {
 		return err
 	}
 	out := newOutput(cmd, f)
-	p, err := newPlan(cmd, f, args, out.notice)
+	j := f.newJob(args)
+	j.Observer = out.observer()
+	j.Config = perfconfig.Load()
+	for _, warning := range j.Config.Warnings {
+		out.notice(warning.Error())
+	}
+	plan, err := j.Plan()
 	if err != nil {
 		return err
 	}
-	s := session{flags: f, plan: p, out: out}
-	return s.run()
+	if out.format, err = f.format(cmd, j.Config); err != nil {
+		return err
+	}
+	return run(plan, f.repeat, out)
+}
+
+// run makes the runs, prints their totals, and ends as the command did.
+func run(plan *job.Plan, repeat int, out *output) error {
+	// The signals stay caught until the process ends: to let go costs a round trip to another thread for each.
+	session, err := plan.Open(workload.Interrupts())
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	runErr := session.Repeat(repeat, out.total)
+	closeErr := out.close()
+	if err := cmp.Or(runErr, closeErr); err != nil {
+		return err
+	}
+	status, interrupt := session.Status()
+	if interrupt != nil {
+		status = workload.Raise(interrupt)
+	}
+	if status != 0 {
+		return cli.Status(status)
+	}
+	return nil
 }

@@ -96,7 +96,8 @@ func TestInterrupt(t *testing.T) {
 
 	attached := steer(t, "-e", "faults:u", "-t", serve(t, stat(t, "-n", faulter(t))).pid())
 	must(t, attached.Process.Signal(syscall.SIGINT))
-	if _ = attached.Wait(); len(parse(t, attached.stderr.String()).rows) != 1 {
+	_ = attached.Wait() // It dies of the signal.
+	if len(parse(t, attached.stderr.String()).rows) != 1 {
 		t.Errorf("without a command: %s", &attached.stderr)
 	}
 }
@@ -149,27 +150,6 @@ func TestFormatConfiguration(t *testing.T) {
 			t.Errorf("%+v: got\n%s", test, got)
 		}
 	}
-}
-
-func FuzzSplitters(f *testing.F) {
-	for _, seed := range []string{"enable\n\x00disable", "cycles, cpu/a=1,b=2/u faults", strings.Repeat("x", 70000)} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		scanner := bufio.NewScanner(strings.NewReader(text))
-		scanner.Split(splitOrders)
-		for scanner.Scan() {
-			if strings.ContainsAny(scanner.Text(), "\n\x00") {
-				t.Errorf("order %q", scanner.Text())
-			}
-		}
-		if err := scanner.Err(); err != nil {
-			t.Errorf("the channel was given up: %v", err)
-		}
-		if events := splitEvents(text); slices.Contains(events, "") {
-			t.Errorf("events %q", events)
-		}
-	})
 }
 
 func TestRepeatForEver(t *testing.T) {

@@ -188,7 +188,8 @@ func TestIntervalsAddUp(t *testing.T) {
 		if interval.Interval <= at {
 			t.Errorf("time runs backward: %+v", intervals)
 		}
-		if at = interval.Interval; interval.Runtime > 0 {
+		at = interval.Interval
+		if interval.Runtime > 0 {
 			sum += interval.value()
 		}
 	}

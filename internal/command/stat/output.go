@@ -1,6 +1,7 @@
 package stat
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -11,32 +12,57 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/job"
+	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/counting"
+	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
 )
 
 // output is where counts and notices go.
 type output struct {
-	*counts.Printer // nil until open
-	cmd             *cobra.Command
-	flags           *flags
-	stderr          io.Writer
-	file            *os.File
-	said            map[string]bool
+	printer *counts.Printer // nil until open
+	format  counts.Options
+	cmd     *cobra.Command
+	flags   *flags
+	stderr  io.Writer
+	file    *os.File
+	said    map[string]bool
 }
 
 func newOutput(cmd *cobra.Command, f *flags) *output {
 	return &output{cmd: cmd, flags: f, stderr: cmd.ErrOrStderr(), said: make(map[string]bool)}
 }
 
+// observer connects a job to the output.
+func (o *output) observer() job.Observer {
+	observer := job.Observer{Notice: o.notice, Status: o.say, Opened: o.open, Interval: o.interval}
+	if o.flags.verbose {
+		observer.Stopped = o.explain
+	}
+	return observer
+}
+
+func (o *output) interval(at time.Duration, rows []result.Row) error {
+	return o.printer.Interval(at, rows)
+}
+
+// total prints the totals, unless intervals have taken their place.
+func (o *output) total(total result.Total) error {
+	if o.flags.interval > 0 && !o.flags.summary {
+		return nil
+	}
+	return o.printer.Total(total)
+}
+
 func (o *output) toFile() bool { return o.flags.file != "" && o.flags.file != "-" }
 
 // open is put off until there is something to count, so that a mistake does not empty the file.
-func (o *output) open(format counts.Options) (err error) {
+func (o *output) open() (err error) {
 	w := o.stderr
 	switch {
-	case o.Printer != nil:
+	case o.printer != nil:
 		return nil
 	case o.toFile():
 		mode := os.O_TRUNC
@@ -46,17 +72,17 @@ func (o *output) open(format counts.Options) (err error) {
 		if o.file, err = os.OpenFile(o.flags.file, os.O_WRONLY|os.O_CREATE|mode, 0o666); err != nil {
 			return fmt.Errorf("cannot write the counts: %w", err)
 		}
-		o.Printer = counts.NewPrinter(o.file, format)
-		return o.Started(time.Now())
+		o.printer = counts.NewPrinter(o.file, o.format)
+		return o.printer.Started(time.Now())
 	case o.flags.logFD > 0:
-		if o.file, err = borrow(o.flags.logFD, unix.O_WRONLY); err != nil {
+		if o.file, err = job.OpenInherited(o.flags.logFD, unix.O_WRONLY); err != nil {
 			return fmt.Errorf("--log-fd: %w", err)
 		}
 		w = o.file
 	case o.flags.quiet:
 		w = io.Discard
 	}
-	o.Printer = counts.NewPrinter(w, format)
+	o.printer = counts.NewPrinter(w, o.format)
 	return nil
 }
 
@@ -65,25 +91,6 @@ func (o *output) close() error {
 		return nil
 	}
 	return o.file.Close()
-}
-
-// borrow copies an inherited descriptor, which the command may need too.
-func borrow(fd, access int) (*os.File, error) {
-	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	// One that closes on exec was not inherited: it is this process's own.
-	own, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	if mode &= unix.O_ACCMODE; err != nil || own&unix.FD_CLOEXEC != 0 || mode != access && mode != unix.O_RDWR {
-		purpose, redirection := "writing", ">"
-		if access == unix.O_RDONLY {
-			purpose, redirection = "reading", "<"
-		}
-		return nil, fmt.Errorf("descriptor %d is not open for %s.\nTo open it, add: %[1]d%[3]sFILE", fd, purpose, redirection)
-	}
-	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use descriptor %d: %w", fd, err)
-	}
-	return os.NewFile(uintptr(copied), fmt.Sprint("descriptor ", fd)), nil
 }
 
 // notice says something once, however many runs there are.
@@ -113,7 +120,7 @@ type commenter struct{ io.Writer }
 func (c commenter) Write(text []byte) (int, error) {
 	var marked []byte
 	for line := range strings.Lines(string(text)) {
-		marked = append(append(marked, "# "...), line...)
+		marked = append(marked, "# "+line...)
 	}
 	if _, err := c.Writer.Write(marked); err != nil {
 		return 0, err
@@ -124,10 +131,50 @@ func (c commenter) Write(text []byte) (int, error) {
 // explain prints what -v adds: each raw count with its times enabled and running, or why there is none.
 func (o *output) explain(snapshot counting.Snapshot) {
 	for _, c := range snapshot.Counts {
-		if total := perf.Total(c.Readings); c.Err != nil {
+		if c.Err != nil {
 			o.notice(c.Err.Error())
 		} else if len(c.Readings) > 0 {
+			total := perf.Total(c.Readings)
 			o.say(fmt.Sprintf("%s: %d %d %d (%s)", c.Spec.Name, total.Value, total.Enabled, total.Running, c.Source))
 		}
 	}
+}
+
+// format returns the form of output that the flags ask for or, where they are silent, the configuration.
+func (f *flags) format(cmd *cobra.Command, config *perfconfig.Config) (format counts.Options, err error) {
+	format = counts.Options{
+		Separator: f.separator,
+		Split:     f.split(),
+		Cgroups:   f.job.Events.HasCgroups(),
+		Repeated:  f.repeat > 1,
+		Thousands: f.bigNum,
+		Table:     f.table,
+		Clear:     f.clear,
+	}
+	switch {
+	case f.json:
+		format.Format = counts.JSON
+	case f.separator != "":
+		format.Format = counts.CSV
+	}
+	if f.separator == `\t` {
+		format.Separator = "\t"
+	}
+	if !cmd.Flags().Changed("big-num") {
+		if format.Thousands, err = config.Bool("stat.big-num", localeGroupsDigits()); err != nil {
+			return format, err
+		}
+	}
+	bare := f.noCSVSummary
+	if !cmd.Flags().Changed("no-csv-summary") {
+		bare, err = config.Bool("stat.no-csv-summary", false)
+	}
+	format.Summary = f.summary && !bare
+	return format, err
+}
+
+func localeGroupsDigits() bool {
+	locale := cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_NUMERIC"), os.Getenv("LANG"), "C")
+	locale, _, _ = strings.Cut(locale, ".")
+	return locale != "C" && locale != "POSIX"
 }

@@ -1,4 +1,4 @@
-package stat
+package job
 
 import (
 	"bufio"
@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sideband-perf/sideband/internal/command/cli"
 )
 
 // ack is perf's answer to an order. Its clients read the NUL too.
@@ -36,7 +34,7 @@ func openControl(channel string) (*control, error) {
 	names := strings.Split(strings.TrimSuffix(list, ","), ",")
 	open := map[string]func(string, int) (*os.File, error){"fifo": openFIFO, "fd": openDescriptor}[kind]
 	if open == nil || len(names) > 2 || names[0] == "" {
-		return nil, cli.Usagef("--control takes fifo:CONTROL[,ACK] or fd:CONTROL[,ACK], not %q", channel)
+		return nil, usagef("--control takes fifo:CONTROL[,ACK] or fd:CONTROL[,ACK], not %q", channel)
 	}
 	for i, name := range names {
 		file, err := open(name, []int{unix.O_RDONLY, unix.O_WRONLY}[i])
@@ -46,7 +44,8 @@ func openControl(channel string) (*control, error) {
 		}
 		c.files = append(c.files, file)
 	}
-	c.orders, c.closed = make(chan string), make(chan struct{})
+	c.orders = make(chan string)
+	c.closed = make(chan struct{})
 	go c.listen()
 	return c, nil
 }
@@ -65,7 +64,29 @@ func openDescriptor(number string, access int) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not the number of a descriptor", number)
 	}
-	return borrow(int(fd), access)
+	return OpenInherited(int(fd), access)
+}
+
+// OpenInherited opens a descriptor that this process was started with, for unix.O_RDONLY or unix.O_WRONLY.
+// It makes a copy, since the command may need the descriptor too.
+func OpenInherited(fd, access int) (*os.File, error) {
+	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	// One that closes on exec was not inherited: it is this process's own.
+	own, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	mode &= unix.O_ACCMODE
+	if err != nil || own&unix.FD_CLOEXEC != 0 || mode != access && mode != unix.O_RDWR {
+		purpose, redirection := "writing", ">"
+		if access == unix.O_RDONLY {
+			purpose, redirection = "reading", "<"
+		}
+		return nil, fmt.Errorf("descriptor %d is not open for %s.\nTo open it, add: %[1]d%[3]sFILE",
+			fd, purpose, redirection)
+	}
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use descriptor %d: %w", fd, err)
+	}
+	return os.NewFile(uintptr(copied), fmt.Sprint("descriptor ", fd)), nil
 }
 
 func (c *control) listen() {
@@ -89,7 +110,8 @@ func splitOrders(data []byte, atEOF bool) (advance int, order []byte, err error)
 		return end + 1, data[:end], nil
 	}
 	const longest = 4096
-	if atEOF && len(data) > 0 || len(data) >= longest || slices.Contains([]string{"enable", "disable", "ping", "stop"}, string(data)) {
+	whole := slices.Contains([]string{"enable", "disable", "ping", "stop"}, string(data))
+	if whole || atEOF && len(data) > 0 || len(data) >= longest {
 		return len(data), data, nil
 	}
 	return 0, nil, nil

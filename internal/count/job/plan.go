@@ -1,0 +1,165 @@
+package job
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/counting"
+	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/pmu"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// A Plan is a job whose events and target have been looked up. It holds nothing open.
+type Plan struct {
+	job     Job
+	target  *target.Target
+	request counting.Request
+	rules   counting.Rules
+}
+
+// Plan looks up what the job names, and refuses what cannot be counted together.
+func (j Job) Plan() (*Plan, error) {
+	j.Observer = j.Observer.withDefaults()
+	p := &Plan{
+		job: j,
+		request: counting.Request{
+			NoInherit:     j.NoInherit,
+			Registry:      j.Events.Registry,
+			RequireShared: j.Events.RequireShared,
+		},
+		rules: counting.Rules{NoScale: j.NoScale, NoMerge: j.NoMerge},
+	}
+	if err := p.chooseTarget(); err != nil {
+		return nil, err
+	}
+	for _, text := range p.target.Notices {
+		j.Observer.Notice(text)
+	}
+	if err := p.chooseEvents(); err != nil {
+		return nil, err
+	}
+	if err := p.choosePlaces(j.Split); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plan) hasCommand() bool { return len(p.job.Command.Args) > 0 }
+
+func (p *Plan) chooseEvents() error {
+	b := specBuilder{catalog: pmu.System(), cgroupNames: make(map[string]string)}
+	wholeCPUs := p.target.WholeCPUs() && p.job.Split != result.PerThread
+	if err := b.choose(p.job.Events, wholeCPUs); err != nil {
+		return err
+	}
+	if p.job.Config != nil {
+		b.shareConfigured(p.job.Config, p.job.Observer.Notice)
+	}
+	b.applyToAll(p.job.Events, p.job.Observer.Notice)
+	p.request.Specs = b.specs
+	p.rules.CgroupNames = b.cgroupNames
+	return nil
+}
+
+// SplitFlag returns the name of the flag that asks for a split.
+func SplitFlag(split result.Split) string {
+	return [...]string{
+		result.Whole:     "",
+		result.PerThread: "per-thread",
+		result.PerCPU:    "no-aggr",
+		result.PerCore:   "per-core",
+		result.PerDie:    "per-die",
+		result.PerSocket: "per-socket",
+		result.PerNode:   "per-node",
+	}[split]
+}
+
+func (p *Plan) chooseTarget() (err error) {
+	choice := p.job.Target
+	split := p.job.Split
+	hasCgroups := p.job.Events.HasCgroups()
+	// A cgroup or a BPF program is counted on whole CPUs, so each stands for -a.
+	if (hasCgroups || len(p.job.Programs) > 0) && len(choice.PIDs)+len(choice.TIDs) == 0 {
+		choice.AllCPUs = true
+	}
+	if p.target, err = choice.Resolve(p.hasCommand()); err != nil {
+		return err
+	}
+	p.request.Targets = []perf.Target{p.target.Target}
+	switch kind := p.target.Kind; {
+	case hasCgroups && !p.target.WholeCPUs():
+		return usagef("a cgroup cannot be counted together with -p or -t")
+	case split > result.PerThread && !p.target.WholeCPUs():
+		return usagef("--%s needs -a or -C", SplitFlag(split))
+	case split == result.PerThread && (kind == target.Command || kind == target.CPUs):
+		return usagef("--per-thread needs -p, -t or -a")
+	case split == result.PerThread && kind == target.System:
+		p.rules.HideIdle = true
+		p.request.Targets, err = target.EveryProcess()
+		return err
+	}
+	return p.findPrograms(p.job.Programs)
+}
+
+func (p *Plan) findPrograms(lists []string) error {
+	for _, list := range lists {
+		for name := range strings.SplitSeq(list, ",") {
+			id, err := bpf.FindProgram(strings.TrimSpace(name))
+			if err != nil {
+				return err
+			}
+			if !slices.Contains(p.request.Programs, id) {
+				p.request.Programs = append(p.request.Programs, id)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) choosePlaces(split result.Split) (err error) {
+	if split == result.PerThread {
+		var tids []int
+		for _, t := range p.request.Targets {
+			tids = append(tids, t.Threads.Slice()...)
+		}
+		p.rules.Places = counting.SplitThreads(tids)
+		return nil
+	}
+	packages := slices.ContainsFunc(p.request.Specs, func(s record.Spec) bool { return s.PerPackage })
+	p.rules.Places, err = counting.SplitCPUs(os.DirFS("/sys"), p.target.CPUs.Slice(), split, packages)
+	return err
+}
+
+// subject names the target in perf's words.
+func (p *Plan) subject() string {
+	if len(p.request.Programs) > 0 {
+		return fmt.Sprintf("'BPF program(s) %s'", joinNumbers(p.request.Programs))
+	}
+	switch p.target.Kind {
+	case target.Processes:
+		return fmt.Sprintf("process id '%s'", joinNumbers(p.target.IDs))
+	case target.Threads:
+		return fmt.Sprintf("thread id '%s'", joinNumbers(p.target.IDs))
+	case target.CPUs:
+		return fmt.Sprintf("'CPU(s) %v'", p.target.CPUs)
+	case target.System:
+		return "'system wide'"
+	default:
+		return "'" + strings.Join(p.job.Command.Args, " ") + "'"
+	}
+}
+
+func joinNumbers[N ~int | ~uint32](numbers []N) string {
+	words := make([]string, len(numbers))
+	for i, n := range numbers {
+		words[i] = strconv.Itoa(int(n))
+	}
+	return strings.Join(words, ",")
+}
