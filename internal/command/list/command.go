@@ -8,6 +8,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/host/eventlist"
+	"github.com/sideband-perf/sideband/internal/view/events"
 	"github.com/sideband-perf/sideband/pmu"
 )
 
@@ -17,9 +19,9 @@ type options struct {
 }
 
 // New returns the command.
-func New() *cobra.Command { return newCommand(pmu.System(), tryOpen) }
+func New() *cobra.Command { return newCommand(pmu.System(), eventlist.TryOpen) }
 
-func newCommand(catalog *pmu.Catalog, try opener) *cobra.Command {
+func newCommand(catalog *pmu.Catalog, try eventlist.Opener) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "list [hw|sw|tool|cache|pmu|tracepoint|GLOB ...]",
@@ -35,7 +37,7 @@ Generic hardware, cache and software events are listed if the kernel opens them.
   sideband list --json faults`,
 		ValidArgs: []string{"hw", "sw", "tool", "cache", "pmu", "tracepoint"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return o.run(cmd, finder{catalog: catalog, try: try, unit: o.unit}, args)
+			return o.run(cmd, eventlist.Finder{Catalog: catalog, Try: try, Unit: o.unit}, args)
 		},
 	}
 	flags := cmd.Flags()
@@ -48,31 +50,31 @@ Generic hardware, cache and software events are listed if the kernel opens them.
 	return cmd
 }
 
-func (o *options) run(cmd *cobra.Command, f finder, args []string) error {
+func (o *options) run(cmd *cobra.Command, f eventlist.Finder, args []string) error {
 	if o.raw && o.json {
 		return cli.Usagef("give either --raw-dump or --json, not both")
 	}
-	entries, err := f.find(args)
+	entries, err := f.Find(args)
 	if err != nil {
 		return err
 	}
-	for _, notice := range f.notices {
+	for _, notice := range f.Notices {
 		cli.Noticef(cmd, "%s", notice)
 	}
 	var out []byte
 	switch {
 	case o.json:
-		if out, err = formatJSON(entries); err != nil {
+		if out, err = events.JSON(entries); err != nil {
 			return err
 		}
 	case o.raw:
-		out = formatNames(entries)
+		out = events.Names(entries)
 	default:
 		file, ok := cmd.OutOrStdout().(*os.File)
-		out = formatTable(entries, table{
-			heading: o.output == "" && ok && term.IsTerminal(int(file.Fd())),
-			forms:   len(args) == 0 && o.unit == "",
-			details: o.details,
+		out = events.Table(entries, events.Layout{
+			Heading: o.output == "" && ok && term.IsTerminal(int(file.Fd())),
+			Forms:   len(args) == 0 && o.unit == "",
+			Details: o.details,
 		})
 	}
 	if o.output != "" {

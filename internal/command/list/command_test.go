@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/host/eventlist"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -28,7 +29,7 @@ func firstOfEach(attr record.Attr) error {
 	return nil
 }
 
-func list(try opener, args ...string) testenv.Result {
+func list(try eventlist.Opener, args ...string) testenv.Result {
 	files := fstest.MapFS{}
 	for name, text := range map[string]string{
 		"cpu/type": "4", "cpu/events/slots": "config=0x400",

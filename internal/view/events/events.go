@@ -1,4 +1,5 @@
-package list
+// Package events writes lists of events as perf list does: as a table, as names, or as JSON.
+package events
 
 import (
 	"cmp"
@@ -6,20 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/host/eventlist"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/pmu"
 )
-
-func kindName(kind pmu.Kind) string {
-	return [...]string{
-		pmu.Hardware:   "Hardware event",
-		pmu.Software:   "Software event",
-		pmu.Tool:       "Tool event",
-		pmu.Cache:      "Hardware cache event",
-		pmu.Sysfs:      "Kernel PMU event",
-		pmu.Tracepoint: "Tracepoint event",
-	}[kind]
-}
 
 // names returns an event's names in perf's order, where a PMU event's short one is first.
 func names(e pmu.Entry) (first, second string) {
@@ -36,13 +27,15 @@ func encoding(e pmu.Entry) string {
 	return e.PMU + "/" + e.Terms + "/"
 }
 
-type table struct {
-	heading bool
-	forms   bool // show how to write the events that have no names
-	details bool
+// Layout says what a table shows besides the events.
+type Layout struct {
+	Heading bool
+	Forms   bool // how to write the events that have no names
+	Details bool // the terms that each PMU event stands for
 }
 
-func formatTable(entries []pmu.Entry, t table) []byte {
+// Table returns a line for each event.
+func Table(entries []pmu.Entry, layout Layout) []byte {
 	var out []byte
 	row := func(name, kind string) { out = fmt.Appendf(out, "  %-50s [%s]\n", safe.Text(name), kind) }
 	rows := func(entries []pmu.Entry) {
@@ -51,13 +44,13 @@ func formatTable(entries []pmu.Entry, t table) []byte {
 			if other != "" {
 				name += " OR " + other
 			}
-			row(name, kindName(e.Kind))
-			if t.details && e.Terms != "" {
+			row(name, eventlist.KindName(e.Kind))
+			if layout.Details && e.Terms != "" {
 				out = fmt.Appendf(out, "%8s%s\n", "", safe.Text(encoding(e)))
 			}
 		}
 	}
-	if t.heading && len(entries) > 0 {
+	if layout.Heading && len(entries) > 0 {
 		out = append(out, "\nList of pre-defined events (to be used in -e):\n\n"...)
 	}
 	split := slices.IndexFunc(entries, func(e pmu.Entry) bool { return e.Kind == pmu.Tracepoint })
@@ -65,7 +58,7 @@ func formatTable(entries []pmu.Entry, t table) []byte {
 		split = len(entries)
 	}
 	rows(entries[:split])
-	if t.forms {
+	if layout.Forms {
 		row("rNNN", "Raw hardware event descriptor")
 		row("cpu/t1=v1[,t2=v2,t3 ...]/modifier", "Raw hardware event descriptor")
 		row("mem:<addr>[/len][:access]", "Hardware breakpoint")
@@ -74,7 +67,8 @@ func formatTable(entries []pmu.Entry, t table) []byte {
 	return out
 }
 
-func formatNames(entries []pmu.Entry) []byte {
+// Names returns the events' names, on one line.
+func Names(entries []pmu.Entry) []byte {
 	var out []byte
 	for _, e := range entries {
 		out = append(out, safe.Text(e.Name)+" "...)
@@ -82,8 +76,8 @@ func formatNames(entries []pmu.Entry) []byte {
 	return append(out, '\n')
 }
 
-// formatJSON uses the field names of perf's JSON.
-func formatJSON(entries []pmu.Entry) ([]byte, error) {
+// JSON returns an array of the events, with the field names of perf's JSON.
+func JSON(entries []pmu.Entry) ([]byte, error) {
 	type event struct {
 		Unit       string `json:",omitempty"`
 		EventName  string
@@ -94,7 +88,7 @@ func formatJSON(entries []pmu.Entry) ([]byte, error) {
 	}
 	events := make([]event, len(entries))
 	for i, e := range entries {
-		events[i] = event{Unit: e.PMU, EventType: kindName(e.Kind), Encoding: encoding(e)}
+		events[i] = event{Unit: e.PMU, EventType: eventlist.KindName(e.Kind), Encoding: encoding(e)}
 		events[i].EventName, events[i].EventAlias = names(e)
 		if e.Scale != 0 || e.Unit != "" {
 			events[i].ScaleUnit = fmt.Sprintf("%G%s", cmp.Or(e.Scale, 1), e.Unit)

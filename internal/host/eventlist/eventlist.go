@@ -1,4 +1,5 @@
-package list
+// Package eventlist finds the events that this machine can count, by category or pattern.
+package eventlist
 
 import (
 	"cmp"
@@ -11,16 +12,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// opener reports why the kernel refuses an event, if it does.
-type opener func(record.Attr) error
+// Opener reports why the kernel refuses an event, if it does.
+type Opener func(record.Attr) error
 
-// tryOpen asks for the least that it can, so that any user gets the same answer.
-func tryOpen(attr record.Attr) error {
+// TryOpen is the Opener of the real kernel. It asks for the least that it can, so that any user gets the same answer.
+func TryOpen(attr record.Attr) error {
 	var err error
 	// Old Arm cores cannot leave the kernel out, and Apple's must leave guests out.
 	for _, bits := range []uint64{unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv | unix.PerfBitExcludeGuest, 0} {
@@ -34,13 +34,33 @@ func tryOpen(attr record.Attr) error {
 	return err
 }
 
-// finder picks the events that the arguments ask for and the machine has.
-type finder struct {
-	catalog *pmu.Catalog
-	try     opener
-	unit    string
-	notices []string
+// Finder picks the events that are asked for and that the machine has.
+type Finder struct {
+	Catalog *pmu.Catalog
+	Try     Opener
+	Unit    string // if set, only this PMU's events are found
+
+	// Notices tell what Find could not find, or could not check. Show them to the user.
+	Notices []string
 }
+
+// KindName returns perf's name for a kind of event.
+func KindName(kind pmu.Kind) string {
+	return [...]string{
+		pmu.Hardware:   "Hardware event",
+		pmu.Software:   "Software event",
+		pmu.Tool:       "Tool event",
+		pmu.Cache:      "Hardware cache event",
+		pmu.Sysfs:      "Kernel PMU event",
+		pmu.Tracepoint: "Tracepoint event",
+	}[kind]
+}
+
+// queryError reports an argument that is neither a category nor a pattern.
+type queryError struct{ error }
+
+// IsUsage tells a command that the fault lies in its command line.
+func (queryError) IsUsage() bool { return true }
 
 // query is one argument.
 type query struct {
@@ -49,7 +69,8 @@ type query struct {
 }
 
 func parseQuery(arg string) (query, error) {
-	switch arg = strings.ToLower(strings.TrimSpace(arg)); arg {
+	arg = strings.ToLower(strings.TrimSpace(arg))
+	switch arg {
 	case "hw", "hardware":
 		return query{[]pmu.Kind{pmu.Hardware}, "*"}, nil
 	case "sw", "software":
@@ -63,10 +84,12 @@ func parseQuery(arg string) (query, error) {
 	case "tracepoint":
 		return query{[]pmu.Kind{pmu.Tracepoint}, "*"}, nil
 	case "sdt", "metric", "metrics", "metricgroup", "metricgroups", "pfm":
-		return query{}, cli.Usagef("perf's category %q is not supported: use hw, sw, tool, cache, pmu or tracepoint", arg)
+		err := fmt.Errorf("perf's category %q is not supported: use hw, sw, tool, cache, pmu or tracepoint", arg)
+		return query{}, queryError{err}
 	}
 	if _, err := path.Match(arg, ""); err != nil {
-		return query{}, cli.Usagef("%q is not a pattern: close each [ with a ]", arg)
+		err := fmt.Errorf("%q is not a pattern: close each [ with a ]", arg)
+		return query{}, queryError{err}
 	}
 	arg = strings.ReplaceAll(arg, "[!", "[^")
 	if strings.HasSuffix(arg, ":") {
@@ -75,16 +98,21 @@ func parseQuery(arg string) (query, error) {
 	if strings.Contains(arg, ":") {
 		return query{[]pmu.Kind{pmu.Tracepoint}, arg}, nil
 	}
-	return query{[]pmu.Kind{pmu.Hardware, pmu.Software, pmu.Tool, pmu.Cache, pmu.Sysfs, pmu.Tracepoint}, "*" + arg + "*"}, nil
+	all := []pmu.Kind{pmu.Hardware, pmu.Software, pmu.Tool, pmu.Cache, pmu.Sysfs, pmu.Tracepoint}
+	return query{all, "*" + arg + "*"}, nil
 }
 
 func (q query) matches(name string) bool {
 	// A star must cross the slashes of msr/tsc/.
-	ok, _ := path.Match(strings.ReplaceAll(q.glob, "/", " "), strings.ReplaceAll(strings.ToLower(name), "/", " ")) // parseQuery checked it
+	glob := strings.ReplaceAll(q.glob, "/", " ")
+	name = strings.ReplaceAll(strings.ToLower(name), "/", " ")
+	ok, _ := path.Match(glob, name) // parseQuery has checked the pattern.
 	return ok && name != ""
 }
 
-func (f *finder) find(args []string) ([]pmu.Entry, error) {
+// Find returns each event that any argument asks for, once. An argument is a category, such as "hw", or a pattern.
+// With none, it returns all events.
+func (f *Finder) Find(args []string) ([]pmu.Entry, error) {
 	if len(args) == 0 {
 		args = []string{"*"}
 	}
@@ -104,16 +132,17 @@ func (f *finder) find(args []string) ([]pmu.Entry, error) {
 		}
 		for _, e := range entries {
 			if !seen[e.Name] {
-				seen[e.Name], found = true, append(found, e)
+				seen[e.Name] = true
+				found = append(found, e)
 			}
 		}
 	}
 	return found, nil
 }
 
-func (f *finder) whyNone(q query) string {
-	if f.unit != "" {
-		return " on PMU " + f.unit
+func (f *Finder) whyNone(q query) string {
+	if f.Unit != "" {
+		return " on PMU " + f.Unit
 	}
 	if len(q.kinds) == 1 && q.kinds[0] == pmu.Hardware {
 		return ": a virtual machine often has no hardware counters"
@@ -121,20 +150,22 @@ func (f *finder) whyNone(q query) string {
 	return ""
 }
 
-func (f *finder) answer(q query) ([]pmu.Entry, error) {
+func (f *Finder) answer(q query) ([]pmu.Entry, error) {
 	var found []pmu.Entry
 	for _, kind := range q.kinds {
-		if f.unit != "" && kind != pmu.Sysfs {
+		if f.Unit != "" && kind != pmu.Sysfs {
 			continue
 		}
-		entries, err := f.catalog.List(kind)
+		entries, err := f.Catalog.List(kind)
 		if err != nil && len(q.kinds) == 1 {
 			return nil, err
 		} else if err != nil {
-			f.noticef("left out every %s: %v", kindName(kind), err)
+			f.noticef("left out every %s: %v", KindName(kind), err)
 		}
 		for _, e := range entries {
-			if (q.matches(e.Name) || q.matches(e.Alias)) && (f.unit == "" || strings.EqualFold(f.unit, e.PMU)) && f.supported(e) {
+			named := q.matches(e.Name) || q.matches(e.Alias)
+			onUnit := f.Unit == "" || strings.EqualFold(f.Unit, e.PMU)
+			if named && onUnit && f.supported(e) {
 				found = append(found, e)
 			}
 		}
@@ -144,16 +175,16 @@ func (f *finder) answer(q query) ([]pmu.Entry, error) {
 
 // supported reports whether any core opens a generic event. The other kinds are
 // listed only where they exist.
-func (f *finder) supported(e pmu.Entry) bool {
+func (f *Finder) supported(e pmu.Entry) bool {
 	if e.Kind != pmu.Hardware && e.Kind != pmu.Software && e.Kind != pmu.Cache {
 		return true
 	}
-	specs, err := f.catalog.Parse(e.Name)
+	specs, err := f.Catalog.Parse(e.Name)
 	if err != nil {
 		f.noticef("left out hardware events: %v", errors.Unwrap(err))
 	}
 	return slices.ContainsFunc(specs, func(spec record.Spec) bool {
-		err := f.try(spec.Attr)
+		err := f.Try(spec.Attr)
 		if errors.Is(err, fs.ErrPermission) {
 			f.noticef("cannot tell which generic events this machine counts, so all are listed: perf_event_open: %v.\n"+
 				"To check them, run as root or with CAP_PERFMON.", err)
@@ -163,8 +194,8 @@ func (f *finder) supported(e pmu.Entry) bool {
 	})
 }
 
-func (f *finder) noticef(format string, args ...any) {
-	if notice := fmt.Sprintf(format, args...); !slices.Contains(f.notices, notice) {
-		f.notices = append(f.notices, notice)
+func (f *Finder) noticef(format string, args ...any) {
+	if notice := fmt.Sprintf(format, args...); !slices.Contains(f.Notices, notice) {
+		f.Notices = append(f.Notices, notice)
 	}
 }
