@@ -56,8 +56,14 @@ func Start() (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Monitor{statistics: statistics, known: map[bpf.ProgramID]*program{}, arrived: map[bpf.ProgramID]*program{}, names: map[string]string{}}
-	m.loads, m.fallback = perf.OpenSideBand(perf.Target{}, perf.SideBandOptions{Records: perf.SideBandBPF | perf.SideBandKsymbol}, m.note)
+	m := &Monitor{
+		statistics: statistics,
+		known:      map[bpf.ProgramID]*program{},
+		arrived:    map[bpf.ProgramID]*program{},
+		names:      map[string]string{},
+	}
+	options := perf.SideBandOptions{Records: perf.SideBandBPF | perf.SideBandKsymbol}
+	m.loads, m.fallback = perf.OpenSideBand(perf.Target{}, options, m.note)
 	if _, err := m.Refresh(); err != nil {
 		_ = m.Close()
 		return nil, err
@@ -68,6 +74,7 @@ func Start() (*Monitor, error) {
 // Fallback returns why the monitor is not told of loads, or nil if it is.
 func (m *Monitor) Fallback() error { return m.fallback }
 
+// note takes hold of a program as soon as the kernel reports its load. It runs on the side band's goroutine.
 func (m *Monitor) note(r record.Record) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -116,7 +123,8 @@ func (m *Monitor) Refresh() (result.ProgramInterval, error) {
 	}
 	if m.loads != nil {
 		lost, _ := m.loads.Lost()
-		interval.Complete, m.lost = lost == m.lost, lost
+		interval.Complete = lost == m.lost
+		m.lost = lost
 	}
 	return interval, nil
 }
@@ -126,7 +134,8 @@ func (m *Monitor) gather() error {
 	ids, err := bpf.ProgramIDs()
 	m.mu.Lock()
 	arrived := m.arrived
-	m.arrived, m.names = map[bpf.ProgramID]*program{}, map[string]string{}
+	m.arrived = map[bpf.ProgramID]*program{}
+	m.names = map[string]string{}
 	m.mu.Unlock()
 	for id, p := range arrived {
 		if m.known[id] == nil {
@@ -160,11 +169,13 @@ func (m *Monitor) measure(id bpf.ProgramID, p *program) (result.ProgramUsage, er
 		}
 	}
 	usage.Name, usage.Type = p.name, p.kind
-	usage.Runs, usage.RunTime = new(stats.RunCount-p.before.RunCount), new(uint64(stats.Runtime-p.before.Runtime))
+	usage.Runs = new(stats.RunCount - p.before.RunCount)
+	usage.RunTime = new(uint64(stats.Runtime - p.before.Runtime))
 	if meter.KernelCountsMisses(p.handle) {
 		usage.Misses = new(stats.RecursionMisses - p.before.RecursionMisses)
 	}
-	p.before, p.old = *stats, true
+	p.before = *stats
+	p.old = true
 
 	// Only letting go tells whether anyone else holds the program.
 	m.release(p)

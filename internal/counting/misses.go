@@ -9,14 +9,16 @@ type misses struct {
 }
 
 func (m *misses) add(run record.Loss) {
-	if m.runs++; m.runs == 1 {
+	m.runs++
+	if m.runs == 1 {
 		m.probe.Exact, m.recursion.Exact = true, true
 	}
-	m.probe, m.recursion = m.probe.Add(run.ProbeMissed), m.recursion.Add(run.RecursionMissed)
+	m.probe = m.probe.Add(run.ProbeMissed)
+	m.recursion = m.recursion.Add(run.RecursionMissed)
 }
 
 // means returns the figures that are worth showing, rounded up so that no miss is hidden.
-// A probe always tells its own.
+// A probe's misses are shown even if there were none.
 func (m *misses) means(isProbe bool) (probe, recursion *record.Figure) {
 	mean := func(sum record.Figure) *record.Figure {
 		return &record.Figure{N: (sum.N + m.runs - 1) / m.runs, Exact: sum.Exact}

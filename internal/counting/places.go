@@ -19,8 +19,8 @@ type Places struct {
 	packages map[int]topology.Location
 }
 
-// SplitCPUs groups CPUs by their location in sysfs. It reads nothing that neither the
-// split nor packages, which is for events that each package reports once, calls for.
+// SplitCPUs groups CPUs by their location in sysfs. Set packages if any event is reported once by
+// each package. It reads sysfs only for that, or for a split into pools.
 func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Places, error) {
 	p := &Places{split: split, index: make(map[int]int), packages: make(map[int]topology.Location)}
 	type pool struct {
@@ -51,12 +51,14 @@ func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Pla
 	return p, nil
 }
 
+// placeOf returns the place of a CPU, and the numbers that places are sorted by.
 func placeOf(split result.Split, cpu int, at topology.Location) (order []int, place result.Place) {
 	switch split {
 	case result.PerCPU:
 		return []int{cpu}, result.Place{ID: cpu}
 	case result.PerCore:
-		return []int{at.Socket, at.Die, at.Core}, result.Place{Name: fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)}
+		name := fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)
+		return []int{at.Socket, at.Die, at.Core}, result.Place{Name: name}
 	case result.PerDie:
 		return []int{at.Socket, at.Die}, result.Place{Name: fmt.Sprintf("S%d-D%d", at.Socket, at.Die)}
 	case result.PerSocket:
@@ -79,7 +81,8 @@ func SplitThreads(tids []int) *Places {
 
 func (p *Places) addThread(tid int) {
 	name, _ := perf.ThreadName(tid) // a thread that has exited is still counted
-	p.index[tid], p.list = len(p.list), append(p.list, result.Place{Name: cmp.Or(name, "unknown"), ID: tid})
+	p.index[tid] = len(p.list)
+	p.list = append(p.list, result.Place{Name: cmp.Or(name, "unknown"), ID: tid})
 }
 
 // of returns the index of a reading's place. A figure of no CPU or thread is shown in the first.

@@ -32,7 +32,8 @@ func (s *Set) openPrograms(r Request) error {
 			return err
 		}
 		s.parts = append(s.parts, cost)
-		first, info := len(s.lines), cost.Program()
+		first := len(s.lines)
+		info := cost.Program()
 		s.addCost(cost, specs)
 		for _, l := range s.lines[first:] {
 			l.Program = result.Program{ID: uint32(info.ID), Name: info.Name}
@@ -43,7 +44,8 @@ func (s *Set) openPrograms(r Request) error {
 
 func (s *Set) addCost(cost *bpf.Cost, specs []record.Spec) {
 	if reason, ok := reasonOf(cost.Fallback()); ok {
-		s.notice(fmt.Sprintf("cannot probe the BPF program: %s. Taking its runs and time from the kernel's statistics.", strings.TrimSuffix(reason, ".")))
+		s.notice(fmt.Sprintf("cannot probe the BPF program: %s. "+
+			"Taking its runs and time from the kernel's statistics.", strings.TrimSuffix(reason, ".")))
 	}
 	for _, counter := range []perf.Counter{cost.Runs(), cost.RunTime()} {
 		s.add(counter.Spec(), sourceBPF).counters = []perf.Counter{counter}
@@ -52,10 +54,12 @@ func (s *Set) addCost(cost *bpf.Cost, specs []record.Spec) {
 	for i, spec := range specs {
 		l := s.add(spec, sourceBPF)
 		counter, err := cost.Event(i)
-		if l.Err = err; err == nil {
+		l.Err = err
+		if err == nil {
 			l.counters = []perf.Counter{counter}
 		} else if reason, ok := reasonOf(err); ok && !errors.Is(err, errors.ErrUnsupported) {
-			l.Err, refused = errors.New(reason), append(refused, refusal{l, reason})
+			l.Err = errors.New(reason)
+			refused = append(refused, refusal{l, reason})
 		}
 	}
 	for _, message := range describe("cannot count %s for a BPF program: %s.", refused) {
@@ -74,7 +78,8 @@ func (s *Set) addCost(cost *bpf.Cost, specs []record.Spec) {
 func (s *Set) addOverhead(cost *bpf.Cost, specs []record.Spec) {
 	overhead, err := cost.Overhead()
 	l := s.add(record.Spec{Name: "bpf-overhead", Unit: "ns"}, sourceBPF)
-	if l.Err = err; err != nil {
+	if err != nil {
+		l.Err = err
 		return
 	}
 	l.measure = func() (uint64, error) {
@@ -92,6 +97,7 @@ func (s *Set) addOverhead(cost *bpf.Cost, specs []record.Spec) {
 		}
 		floors = append(floors, fmt.Sprintf("%.0f %s", floor, name))
 	}
-	s.Baselines = append(s.Baselines, fmt.Sprintf("the counts of program %d include part of the overhead: an empty program reads %s a run.",
-		cost.Program().ID, strings.Join(floors, ", ")))
+	baseline := fmt.Sprintf("the counts of program %d include part of the overhead: an empty program reads %s a run.",
+		cost.Program().ID, strings.Join(floors, ", "))
+	s.Baselines = append(s.Baselines, baseline)
 }

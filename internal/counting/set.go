@@ -53,6 +53,7 @@ type Event struct {
 	Err     error // why there is no count
 }
 
+// A line is an event with the counters behind it, one for each target.
 type line struct {
 	Event
 	asked    string // the name before any fallback
@@ -116,7 +117,8 @@ func (s *Set) openTargets(r Request) error {
 	// An event that no counter can count has not fallen back.
 	refused = slices.DeleteFunc(refused, func(r refusal) bool { return r.line.Err != nil })
 	if r.RequireShared && len(refused) > 0 {
-		return fmt.Errorf("%s.\nTo fall back to plain counters, leave out =require", describe("cannot count %s through BPF: %s", refused)[0])
+		first := describe("cannot count %s through BPF: %s", refused)[0]
+		return fmt.Errorf("%s.\nTo fall back to plain counters, leave out =require", first)
 	}
 	s.Notices = append(describe("cannot count %s through BPF: %s. Using plain counters.", refused), s.Notices...)
 	return plainErr
@@ -128,14 +130,16 @@ func (s *Set) openPlain(r Request) error {
 	var specs []record.Spec
 	for _, l := range s.lines {
 		if l.Source == sourcePlain {
-			lines, specs = append(lines, l), append(specs, l.Spec)
+			lines = append(lines, l)
+			specs = append(specs, l.Spec)
 		}
 	}
 	if len(specs) == 0 {
 		return nil
 	}
+	options := perf.Options{NoInherit: r.NoInherit, OnExec: r.OnExec, KeepUnsupported: true}
 	for _, target := range r.Targets {
-		list, err := perf.Open(target, specs, perf.Options{NoInherit: r.NoInherit, OnExec: r.OnExec, KeepUnsupported: true})
+		list, err := perf.Open(target, specs, options)
 		if r.mayLeaveOut(err) {
 			continue
 		}
@@ -149,7 +153,9 @@ func (s *Set) openPlain(r Request) error {
 		for i, event := range list.Events() {
 			// A unit that follows no task counts the same for every target.
 			if l := lines[i]; len(l.counters) == 0 || !l.Spec.CPUOnly {
-				l.Spec, l.Err, l.counters = event.Spec(), event.Err(), append(l.counters, event)
+				l.Spec = event.Spec()
+				l.Err = event.Err()
+				l.counters = append(l.counters, event)
 			}
 		}
 	}
@@ -179,7 +185,8 @@ func (s *Set) Enable() error {
 
 // Disable stops every counter, in the order of Enable, so that all cover spans of one length.
 func (s *Set) Disable() error {
-	s.enabled, s.since = s.span(), time.Time{}
+	s.enabled = s.span()
+	s.since = time.Time{}
 	return s.each(part.Disable)
 }
 
@@ -231,7 +238,7 @@ func (s *Set) each(act func(part) error) error {
 	return join(errs)
 }
 
-// join leaves out the news that a counter is no longer exact: its row will tell.
+// join joins errors, but for those that say a counter is no longer exact. That counter's row shows the reason.
 func join(errs []error) error {
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, bpf.ErrInexact) })...)
 }

@@ -16,7 +16,7 @@ type refusal struct {
 	reason string
 }
 
-// describe words refusals, one message for each reason. The format takes the events and the reason.
+// describe returns one message for each reason among the refusals. The format takes the events and the reason.
 func describe(format string, refused []refusal) []string {
 	var reasons, messages []string
 	events := make(map[string][]string)
@@ -29,7 +29,8 @@ func describe(format string, refused []refusal) []string {
 		}
 	}
 	for _, reason := range reasons {
-		messages = append(messages, fmt.Sprintf(format, strings.Join(events[reason], ", "), strings.TrimSuffix(reason, ".")))
+		names := strings.Join(events[reason], ", ")
+		messages = append(messages, fmt.Sprintf(format, names, strings.TrimSuffix(reason, ".")))
 	}
 	return messages
 }
@@ -64,7 +65,8 @@ func (s *Set) openShared(r Request) (refused []refusal, err error) {
 		case found:
 			batches[batch] = append(batches[batch], l)
 		default:
-			byEvent[k], batches = len(batches), append(batches, []*line{l})
+			byEvent[k] = len(batches)
+			batches = append(batches, []*line{l})
 		}
 	}
 	for _, batch := range batches {
@@ -89,7 +91,9 @@ func (s *Set) share(r Request, lines []*line) error {
 			continue
 		}
 		l := lines[i%len(lines)]
-		l.Source, l.counters, s.parts = sourceBPF, append(l.counters, counter), append(s.parts, counter)
+		l.Source = sourceBPF
+		l.counters = append(l.counters, counter)
+		s.parts = append(s.parts, counter)
 	}
 	return err
 }

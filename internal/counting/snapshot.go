@@ -72,7 +72,8 @@ func (l *line) missed() (loss record.Loss) {
 
 // wholeReading returns a figure that belongs to no CPU or thread, and is never multiplexed.
 func wholeReading(value uint64, span time.Duration) perf.Reading {
-	return perf.Reading{CPU: perf.Any, Thread: perf.Any, Count: perf.Count{Value: value, Enabled: uint64(span), Running: uint64(span)}}
+	count := perf.Count{Value: value, Enabled: uint64(span), Running: uint64(span)}
+	return perf.Reading{CPU: perf.Any, Thread: perf.Any, Count: count}
 }
 
 // Since returns what was counted after an earlier snapshot of the same set, which may be the zero one.

@@ -69,7 +69,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 		if t.NoScale || s.Spec.Snapshot { // a level does not grow with time
 			value = s.count.Value
 		}
-		// A run in which the event waited in vain for a counter says nothing of its value.
+		// A run in which the event never got a counter says nothing of its value.
 		if ran || s.count.Enabled == 0 {
 			c.value.Add(float64(value))
 		}
@@ -91,7 +91,8 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		c = snapshot.withTool(c)
 		row := firsts[i]
 		if t.NoMerge && merges[row] > 1 {
-			row, c.Spec.Name = i, c.Spec.Name+" ["+c.Spec.PMU+"]"
+			row = i
+			c.Spec.Name += " [" + c.Spec.PMU + "]"
 		}
 		in := func(place int) *sum {
 			at := position{row, place}
@@ -108,7 +109,8 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		}
 		for _, reading := range t.distinct(c) {
 			s := in(t.Places.of(reading))
-			s.count, s.cpus[reading.CPU] = s.count.Add(reading.Count), true
+			s.count = s.count.Add(reading.Count)
+			s.cpus[reading.CPU] = true
 		}
 	}
 	return sums
@@ -123,12 +125,15 @@ func mergeUnits(all []Count) []int {
 		turn               int
 		hasUnit            bool
 	}
-	turns, rows := make(map[key]int), make(map[key]int)
+	turns := make(map[key]int) // how often each event has come on each unit so far
+	rows := make(map[key]int)  // the first count of each row
 	firsts := make([]int, len(all))
 	for i, c := range all {
 		onUnit := key{name: c.Spec.Name, cgroup: c.Spec.Cgroup, program: c.Program.ID, unit: c.Spec.PMU}
 		row := onUnit
-		row.unit, row.hasUnit, row.turn = "", c.Spec.PMU != "", turns[onUnit]
+		row.unit = ""
+		row.hasUnit = c.Spec.PMU != ""
+		row.turn = turns[onUnit]
 		turns[onUnit]++
 		if _, found := rows[row]; !found {
 			rows[row] = i
@@ -185,12 +190,13 @@ func (t *Tally) Rows() []result.Row {
 	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
 		c := t.cells[at]
-		// What has no count anywhere is still said once.
+		// An event that could not be counted keeps its first row, to show why.
 		if t.HideIdle && c.value.Mean() == 0 && (c.Err == nil || at.place > 0) {
 			continue
 		}
 		row := c.row()
-		row.Place, row.Cgroup = t.Places.place(at.place), t.CgroupNames[c.Spec.Cgroup]
+		row.Place = t.Places.place(at.place)
+		row.Cgroup = t.CgroupNames[c.Spec.Cgroup]
 		if row.State == result.Counted {
 			row.Metrics = peersOf(at).derive(c)
 			if !told[at.count] {
@@ -205,7 +211,8 @@ func (t *Tally) Rows() []result.Row {
 
 // compare lists pools one by one, but CPUs and threads event by event, the busiest thread first.
 func (t *Tally) compare(a, b position) int {
-	byEvent, byPlace := cmp.Compare(a.count, b.count), cmp.Compare(a.place, b.place)
+	byEvent := cmp.Compare(a.count, b.count)
+	byPlace := cmp.Compare(a.place, b.place)
 	switch {
 	case t.Places.split.Pools():
 		return cmp.Or(byPlace, byEvent)
@@ -229,11 +236,19 @@ func (c *cell) scale() float64 { return cmp.Or(c.Spec.Scale, 1) }
 
 func (c *cell) row() result.Row {
 	row := result.Row{
-		CPUs: c.cpus, Program: c.Program, Event: c.Spec.Name, Source: c.Source, State: c.state(), Unit: c.Spec.Unit,
-		Enabled: uint64(math.Round(c.enabled.Mean())), Running: uint64(math.Round(c.running.Mean())),
+		CPUs:    c.cpus,
+		Program: c.Program,
+		Event:   c.Spec.Name,
+		Source:  c.Source,
+		State:   c.state(),
+		Unit:    c.Spec.Unit,
+		Enabled: uint64(math.Round(c.enabled.Mean())),
+		Running: uint64(math.Round(c.running.Mean())),
 	}
 	if row.State == result.Counted {
-		row.Value, row.Fraction, row.Noise = c.value.Mean()*c.scale(), c.scale() != math.Floor(c.scale()), c.value.Noise()
+		row.Value = c.value.Mean() * c.scale()
+		row.Fraction = c.scale() != math.Floor(c.scale())
+		row.Noise = c.value.Noise()
 	} else if row.State == result.NotCounted && c.Err != nil {
 		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
 	}

@@ -116,7 +116,8 @@ func hardwareCounters() Finding {
 		return Finding{
 			Status: Unavailable,
 			Why:    "this machine offers no counter for cycles. record samples a clock instead",
-			Fix:    "In a virtual machine, give the guest a virtual PMU (QEMU: -cpu host), or choose an instance type that has one",
+			Fix: "In a virtual machine, give the guest a virtual PMU (QEMU: -cpu host), " +
+				"or choose an instance type that has one",
 		}
 	}
 	return outcome(err, "Close other programs that hold the counters")
@@ -144,18 +145,21 @@ func probes(kernel bool) Finding {
 }
 
 func sharedCounters() Finding {
-	spec := record.Spec{Name: "page-faults", Attr: record.Attr{Type: record.PMUSoftware, Config: record.SoftwarePageFaults}}
+	attr := record.Attr{Type: record.PMUSoftware, Config: record.SoftwarePageFaults}
+	spec := record.Spec{Name: "page-faults", Attr: attr}
 	counter, err := bpf.OpenShared(self(), spec, bpf.SharedOptions{})
 	if err == nil {
 		return outcome(counter.Close(), "")
 	}
-	why, fix := err.Error(), "Use a kernel that lets BPF programs read counters"
+	why := err.Error()
+	fix := "Use a kernel that lets BPF programs read counters"
 	if unavailable, ok := errors.AsType[*bpf.UnavailableError](err); ok {
 		why = unavailable.Reason
 	}
 	var mounted unix.Statfs_t
 	if unix.Statfs("/sys/fs/bpf", &mounted) != nil || mounted.Type != unix.BPF_FS_MAGIC {
-		why, fix = "no BPF file system is mounted", "sudo mount -t bpf bpf /sys/fs/bpf, and run sideband as root"
+		why = "no BPF file system is mounted"
+		fix = "sudo mount -t bpf bpf /sys/fs/bpf, and run sideband as root"
 	} else if os.Geteuid() != 0 {
 		fix = useSudo
 	}

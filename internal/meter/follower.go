@@ -30,7 +30,7 @@ const (
 // Follower divides a leader's counts among accounts. It is not safe for concurrent use.
 type Follower struct {
 	loaded
-	switches bool     // it runs at context switches, so a CPU that went offline owes nothing
+	switches bool     // it runs at context switches, so a CPU that went offline has nothing left to flush
 	vital    []string // programs that must never be skipped
 }
 
@@ -42,7 +42,8 @@ func (s *Share) follow(o object) (*Follower, error) {
 	if s.latest != nil {
 		o.borrowed["prev_readings"] = s.latest
 	}
-	if o.constants != nil && s.attr.Type == record.PMUSoftware && s.attr.Config == record.SoftwareContextSwitches && s.attr.Flags&record.FlagExcludeKernel == 0 {
+	countsSwitches := s.attr.Type == record.PMUSoftware && s.attr.Config == record.SoftwareContextSwitches
+	if o.constants != nil && countsSwitches && s.attr.Flags&record.FlagExcludeKernel == 0 {
 		o.constants["switch_weight"] = 1
 	}
 	collection, err := o.load()
@@ -80,7 +81,11 @@ func (s *Share) FollowCPUs() (*Follower, error) { return s.follow(object{name: "
 func (s *Share) FollowCgroups(ids []uint64) (*Follower, error) { return s.followCgroups(ids, len(ids)) }
 
 func (s *Share) followCgroups(ids []uint64, room int) (*Follower, error) {
-	f, err := s.follow(object{name: "cgroups", constants: map[string]uint64{}, sizes: map[string]int{"accounts": room, "followed": room}})
+	f, err := s.follow(object{
+		name:      "cgroups",
+		constants: map[string]uint64{},
+		sizes:     map[string]int{"accounts": room, "followed": room},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +123,9 @@ func CheckCgroup(cgroup *os.File, cpu int) error {
 
 // Flush brings the accounts up to date with what is running on cpus now.
 func (f *Follower) Flush(cpus []int) error {
+	flush := f.collection.Programs["flush"]
 	for _, cpu := range cpus {
-		faults, err := f.collection.Programs["flush"].Run(&ebpf.RunOptions{CPU: uint32(cpu), Flags: unix.BPF_F_TEST_RUN_ON_CPU})
+		faults, err := flush.Run(&ebpf.RunOptions{CPU: uint32(cpu), Flags: unix.BPF_F_TEST_RUN_ON_CPU})
 		switch {
 		case errors.Is(err, unix.ENXIO) && f.switches:
 		case errors.Is(err, unix.ENXIO):

@@ -14,8 +14,14 @@ func Counting(attr record.Attr) record.Attr {
 	const selecting = record.FlagPinned | record.FlagExclusive | record.FlagExcludeUser | record.FlagExcludeKernel |
 		record.FlagExcludeHypervisor | record.FlagExcludeIdle | record.FlagExcludeHost | record.FlagExcludeGuest
 	return record.Attr{
-		Type: attr.Type, Flags: attr.Flags & selecting, BreakpointType: attr.BreakpointType,
-		Config: attr.Config, Config1: attr.Config1, Config2: attr.Config2, Config3: attr.Config3, Config4: attr.Config4,
+		Type:           attr.Type,
+		Flags:          attr.Flags & selecting,
+		BreakpointType: attr.BreakpointType,
+		Config:         attr.Config,
+		Config1:        attr.Config1,
+		Config2:        attr.Config2,
+		Config3:        attr.Config3,
+		Config4:        attr.Config4,
 	}
 }
 
@@ -24,7 +30,8 @@ func Counting(attr record.Attr) record.Attr {
 // where that bit changes nothing there are two.
 func registryKeys(attr record.Attr, size int) ([][]byte, error) {
 	if attr.Type == record.PMUTracepoint {
-		attr.SamplePeriod, attr.SampleType = 1, record.SampleRaw|record.SampleTime|record.SampleCPU|record.SamplePeriod
+		attr.SamplePeriod = 1
+		attr.SampleType = record.SampleRaw | record.SampleTime | record.SampleCPU | record.SamplePeriod
 	}
 	key, err := attr.Append(nil, binary.NativeEndian, size)
 	if err != nil || guestsMatter(attr) {

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	joinPatience  = 10 * time.Second
-	leavePatience = 2 * time.Second // the next user tidies up if this one cannot
+	joinTimeout  = 10 * time.Second
+	leaveTimeout = 2 * time.Second // the next user tidies up if this one cannot
 )
 
 var errNoLeader = errors.New("the entry does not describe a leader")
@@ -44,7 +44,7 @@ func Join(path string, attr record.Attr, cpus []int) (_ *Share, err error) {
 			share.restoreLimit()
 		}
 	}()
-	r, err := lockRegistry(path, true, joinPatience)
+	r, err := lockRegistry(path, true, joinTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (s *Share) join(r *registry, cpus []int) error {
 	if err != nil {
 		return fmt.Errorf("the event does not fit the keys of %s: %w", s.path, err)
 	}
-	live, err := r.sweep()
+	live, err := r.removeDead()
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,8 @@ func (s *Share) adoptMap(id ebpf.MapID) error {
 	case s.events == nil && m.Type() == ebpf.PerfEventArray:
 		s.events = m
 		return nil
-	case s.latest == nil && m.Type() == ebpf.PerCPUArray && info.Name == "prev_readings" && int(m.ValueSize()) == binary.Size(Total{}):
+	case s.latest == nil && m.Type() == ebpf.PerCPUArray && info.Name == "prev_readings" &&
+		int(m.ValueSize()) == binary.Size(Total{}):
 		s.latest = m
 		return nil
 	}
@@ -164,7 +165,8 @@ func (s *Share) lead(cpus []int) (entry, error) {
 		return entry{}, err
 	}
 	defer collection.Close()
-	s.events, s.latest = collection.DetachMap("events"), collection.DetachMap("prev_readings")
+	s.events = collection.DetachMap("events")
+	s.latest = collection.DetachMap("prev_readings")
 	if err := install(s.events, 0, s.attr, cpus); err != nil {
 		return entry{}, err
 	}
@@ -214,7 +216,8 @@ func (s *Share) release() {
 	if s.link != nil {
 		_ = s.link.Close()
 	}
-	_, _ = s.events.Close(), s.latest.Close()
+	_ = s.events.Close()
+	_ = s.latest.Close()
 	s.link, s.events, s.latest = nil, nil, nil
 }
 
@@ -222,7 +225,7 @@ func (s *Share) release() {
 func (s *Share) Close() {
 	defer s.restoreLimit()
 	s.release()
-	if r, err := lockRegistry(s.path, false, leavePatience); err == nil {
+	if r, err := lockRegistry(s.path, false, leaveTimeout); err == nil {
 		_ = r.tidy() // a dead entry holds nothing, and the next user tries again
 		r.unlock()
 	}

@@ -1,6 +1,11 @@
 //go:build linux
 
 // Package meter loads and drives the BPF programs behind the counters of package bpf.
+//
+// A leader is the one program that owns an event's counters, on every CPU. A registry, which perf uses too, lists the
+// leaders. A follower reads a leader's counters for one user, and adds what they gained to that user's accounts: one
+// for each thread or cgroup that it counts.
+//
 // Its errors are one-line reasons, fit to be shown beside a fallback.
 package meter
 
@@ -87,7 +92,8 @@ func (o object) load() (*ebpf.Collection, error) {
 	for name, m := range o.borrowed {
 		delete(spec.Maps, name)
 		for _, program := range spec.Programs {
-			if err := program.Instructions.AssociateMap(name, m); err != nil && !errors.Is(err, asm.ErrUnreferencedSymbol) {
+			err := program.Instructions.AssociateMap(name, m)
+			if err != nil && !errors.Is(err, asm.ErrUnreferencedSymbol) {
 				return nil, err
 			}
 		}
@@ -122,7 +128,8 @@ func explainLoad(err error) error {
 }
 
 func refusesReadHelper(line string) bool {
-	return strings.Contains(line, "bpf_perf_event_read_value") && !strings.Contains(line, "call ") && !strings.HasPrefix(line, ";")
+	return strings.Contains(line, "bpf_perf_event_read_value") &&
+		!strings.Contains(line, "call ") && !strings.HasPrefix(line, ";")
 }
 
 // Explain says which action failed, and what to do if it was for want of privilege.

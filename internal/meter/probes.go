@@ -45,7 +45,8 @@ func NewEvents() (*Events, error) {
 	}
 	// ebpf.NewMap would cut the map down to one event for each CPU.
 	request := [...]uint32{unix.BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, uint32(stride * MaxEvents)}
-	fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_MAP_CREATE, uintptr(unsafe.Pointer(&request)), unsafe.Sizeof(request))
+	fd, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_MAP_CREATE,
+		uintptr(unsafe.Pointer(&request)), unsafe.Sizeof(request))
 	if errno != 0 {
 		return nil, Explain("create a BPF map", errno)
 	}
@@ -85,7 +86,8 @@ func (e *Events) Probe(target *ebpf.Program) (*Probes, error) {
 		constants: map[string]uint64{"event_count": uint64(e.count), "cpu_count": uint64(e.stride)},
 		sizes:     map[string]int{"accounts": AccountEvents + e.count},
 		borrowed:  map[string]*ebpf.Map{"events": e.table},
-		target:    target, function: function,
+		target:    target,
+		function:  function,
 	}.load()
 	if errors.Is(err, unix.EPERM) {
 		return nil, Explain("load fentry programs", err)
@@ -143,11 +145,17 @@ func Empty() (*ebpf.Program, error) {
 	const name = "sideband_empty"
 	integer := &btf.Int{Name: "int", Size: 4, Encoding: btf.Signed}
 	function := &btf.Func{Name: name, Linkage: btf.GlobalFunc, Type: &btf.FuncProto{
-		Return: integer, Params: []btf.FuncParam{{Name: "context", Type: &btf.Pointer{Target: &btf.Struct{Name: "__sk_buff"}}}},
+		Return: integer,
+		Params: []btf.FuncParam{{Name: "context", Type: &btf.Pointer{Target: &btf.Struct{Name: "__sk_buff"}}}},
 	}}
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: name, Type: ebpf.SocketFilter, License: "Dual MIT/GPL",
-		Instructions: asm.Instructions{btf.WithFuncMetadata(asm.Mov.Imm(asm.R0, 0), function).WithSymbol(name), asm.Return()},
+		Name:    name,
+		Type:    ebpf.SocketFilter,
+		License: "Dual MIT/GPL",
+		Instructions: asm.Instructions{
+			btf.WithFuncMetadata(asm.Mov.Imm(asm.R0, 0), function).WithSymbol(name),
+			asm.Return(),
+		},
 	})
 	if err != nil {
 		return nil, explainLoad(err)
@@ -157,7 +165,8 @@ func Empty() (*ebpf.Program, error) {
 
 // Exercise runs the empty program many times, and returns how long a run took.
 func Exercise(empty *ebpf.Program) (time.Duration, error) {
-	const runs, packetSize = 500, 64
+	const runs = 500
+	const packetSize = 64
 	_, each, err := empty.Benchmark(make([]byte, packetSize), runs, nil)
 	return each, err
 }

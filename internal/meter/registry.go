@@ -27,7 +27,9 @@ const (
 	// perf does not check the number of entries, and its own 16 are few.
 	ownEntries = 256
 
-	minKeySize, maxKeySize, entrySize = 64, 4096, 8
+	minKeySize = 64
+	maxKeySize = 4096
+	entrySize  = 8
 )
 
 // entry is a value of the registry. Ids keep nothing alive.
@@ -43,14 +45,14 @@ type registry struct {
 }
 
 // lockRegistry opens the map at path and takes the lock that perf takes.
-func lockRegistry(path string, create bool, patience time.Duration) (*registry, error) {
+func lockRegistry(path string, create bool, timeout time.Duration) (*registry, error) {
 	for {
 		table, err := openTable(path, create)
 		if err != nil {
 			return nil, err
 		}
 		r := &registry{path, table}
-		if err = r.lock(patience); err == nil && r.stillPinned() {
+		if err = r.lock(timeout); err == nil && r.stillPinned() {
 			return r, nil
 		}
 		r.unlock()
@@ -61,7 +63,7 @@ func lockRegistry(path string, create bool, patience time.Duration) (*registry, 
 }
 
 // lock waits for as long as the lock changes hands, but not for a holder that is stuck or stopped.
-func (r *registry) lock(patience time.Duration) error {
+func (r *registry) lock(timeout time.Duration) error {
 	var holder string
 	var deadline time.Time
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
@@ -73,9 +75,10 @@ func (r *registry) lock(patience time.Duration) error {
 		if time.Now().After(deadline) {
 			now := r.holder()
 			if now == holder {
-				return fmt.Errorf("%s has kept %s locked for %v", holder, r.path, patience)
+				return fmt.Errorf("%s has kept %s locked for %v", holder, r.path, timeout)
 			}
-			holder, deadline = now, time.Now().Add(patience)
+			holder = now
+			deadline = time.Now().Add(timeout)
 		}
 		time.Sleep(pause)
 	}
@@ -157,7 +160,8 @@ func openTable(path string, create bool) (*ebpf.Map, error) {
 	if err != nil {
 		return nil, Explain("open "+path, err)
 	}
-	if size := table.KeySize(); table.Type() != ebpf.Hash || table.ValueSize() != entrySize || size < minKeySize || size > maxKeySize {
+	size := table.KeySize()
+	if table.Type() != ebpf.Hash || table.ValueSize() != entrySize || size < minKeySize || size > maxKeySize {
 		_ = table.Close()
 		return nil, fmt.Errorf("%s is not a map of perf attrs", path)
 	}
@@ -167,7 +171,13 @@ func openTable(path string, create bool) (*ebpf.Map, error) {
 func createTable(path string) (*ebpf.Map, error) {
 	// Distributions ship a perf that is as new as their kernel, or newer.
 	keySize := uint32(max(commonKeySize, sys.AttrSize()))
-	table, err := ebpf.NewMap(&ebpf.MapSpec{Name: ownName, Type: ebpf.Hash, KeySize: keySize, ValueSize: entrySize, MaxEntries: ownEntries})
+	table, err := ebpf.NewMap(&ebpf.MapSpec{
+		Name:       ownName,
+		Type:       ebpf.Hash,
+		KeySize:    keySize,
+		ValueSize:  entrySize,
+		MaxEntries: ownEntries,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -178,8 +188,8 @@ func createTable(path string) (*ebpf.Map, error) {
 	return table, nil
 }
 
-// sweep deletes the entries whose leader is gone, which perf never does, and returns the others.
-func (r *registry) sweep() (map[string]entry, error) {
+// removeDead deletes the entries whose leader is gone, which perf never does, and returns the others.
+func (r *registry) removeDead() (map[string]entry, error) {
 	var key []byte
 	var value entry
 	entries := map[string]entry{}
@@ -208,10 +218,10 @@ func (r *registry) sweep() (map[string]entry, error) {
 	return entries, nil
 }
 
-// tidy sweeps, and removes an empty registry of our own: a perf with another key
+// tidy removes the dead entries, and an empty registry of our own: a perf with another key
 // size is then free to create its own.
 func (r *registry) tidy() error {
-	live, err := r.sweep()
+	live, err := r.removeDead()
 	if err != nil || len(live) > 0 {
 		return err
 	}

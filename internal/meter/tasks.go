@@ -18,7 +18,7 @@ const (
 	lateThreads         = 1024       // how many may be started while the first are being named
 )
 
-// seed is struct task in tasks.c.
+// A seed is a thread to follow that the programs have not met yet. It is struct task in tasks.c.
 type seed struct {
 	Account uint32
 	Waiting bool
@@ -42,11 +42,13 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 	if err != nil {
 		return nil, err
 	}
-	count, inherit := len(tasks.Threads), uint64(0)
+	count := len(tasks.Threads)
+	inherit := uint64(0)
 	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
 	var vital, unused []string
 	if tasks.Inherit {
-		inherit, vital = 1, append(vital, "birth")
+		inherit = 1
+		vital = append(vital, "birth")
 	}
 	if tasks.OnExec {
 		hooks = append(hooks, hook{"begin", "task_rename"})
@@ -55,15 +57,22 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 		unused = append(unused, "begin")
 	}
 	// Once the last of a known number of seeds is claimed, the programs stop looking for more.
-	seedCount, room := uint64(count), count
+	seedCount := uint64(count)
+	room := count
 	if tasks.Again != nil {
-		seedCount, room = math.MaxUint32, count+lateThreads
+		seedCount = math.MaxUint32
+		room = count + lateThreads
 	}
 	f, err := s.follow(object{
-		name:      "tasks",
-		unused:    unused,
-		constants: map[string]uint64{"inherit": inherit, "seed_count": seedCount, "namespace_device": device, "namespace_inode": inode},
-		sizes:     map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
+		name:   "tasks",
+		unused: unused,
+		constants: map[string]uint64{
+			"inherit":          inherit,
+			"seed_count":       seedCount,
+			"namespace_device": device,
+			"namespace_inode":  inode,
+		},
+		sizes: map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
 	})
 	if err != nil {
 		return nil, err
@@ -72,45 +81,47 @@ func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
 	if err := f.attach(hooks...); err != nil {
 		return f.orClose(err)
 	}
-	return f.orClose(f.sow(tasks))
+	return f.orClose(f.addSeeds(tasks))
 }
 
-// sow names the first threads, and then those that they started meanwhile.
-func (f *Follower) sow(tasks Tasks) error {
-	sown, alive := map[int]bool{}, false
+// addSeeds tells the programs of the first threads, and then of those that they started meanwhile.
+func (f *Follower) addSeeds(tasks Tasks) error {
+	added := map[int]bool{}
+	alive := false
 	for account, tid := range tasks.Threads {
-		ok, err := f.plant(tid, seed{Account: uint32(account), Waiting: tasks.OnExec})
+		ok, err := f.addSeed(tid, seed{Account: uint32(account), Waiting: tasks.OnExec})
 		if err != nil {
 			return err
 		}
-		sown[tid], alive = true, alive || ok
+		added[tid] = true
+		alive = alive || ok
 	}
 	if !alive {
 		return fmt.Errorf("thread %d: %w", tasks.Threads[0], unix.ESRCH)
 	}
-	// What a named thread starts is inherited, so each round is for a shorter moment.
+	// The programs see what an added thread starts, so each round has a shorter gap to cover.
 	const rounds = 3
 	for round := 0; tasks.Again != nil && round < rounds; round++ {
-		before := len(sown)
+		before := len(added)
 		for tid, account := range tasks.Again() {
-			if sown[tid] {
+			if added[tid] {
 				continue
 			}
-			if _, err := f.plant(tid, seed{Account: uint32(account), Waiting: tasks.OnExec}); err != nil {
+			if _, err := f.addSeed(tid, seed{Account: uint32(account), Waiting: tasks.OnExec}); err != nil {
 				return err
 			}
-			sown[tid] = true
+			added[tid] = true
 		}
-		if len(sown) == before {
+		if len(added) == before {
 			break
 		}
 	}
 	return nil
 }
 
-// plant reports whether the thread is alive. The exit hook removes the seed of a thread that
+// addSeed reports whether the thread is alive. The exit hook removes the seed of a thread that
 // ends from now on; that of one which has ended is removed here, before its id can be reused.
-func (f *Follower) plant(tid int, s seed) (bool, error) {
+func (f *Follower) addSeed(tid int, s seed) (bool, error) {
 	seeds := f.collection.Maps["seeds"]
 	if err := seeds.Put(uint32(tid), s); err != nil {
 		return false, Explain("follow a thread", err)
@@ -147,7 +158,8 @@ func pidNamespace(threads []int) (device, inode uint64, err error) {
 			return 0, 0, Explain(fmt.Sprintf("identify the pid namespace of thread %d", tid), err)
 		}
 		if err == nil && theirs.Ino != own.Ino {
-			return 0, 0, fmt.Errorf("thread %d is in a nested pid namespace, which BPF can see only from the initial one", tid)
+			return 0, 0, fmt.Errorf("thread %d is in a nested pid namespace, "+
+				"which BPF can see only from the initial one", tid)
 		}
 	}
 	const kernelMinorBits = 20

@@ -44,7 +44,8 @@ const exclusions = record.FlagExcludeUser | record.FlagExcludeKernel | record.Fl
 func keyOf(attr record.Attr) key {
 	k := key{event: event{attr.Type, attr.Config}, exclude: attr.Flags & exclusions}
 	if attr.Type == record.PMUHardware || attr.Type == record.PMUCache {
-		k.core, k.config = uint32(attr.Config>>32), attr.Config&(1<<32-1)
+		k.core = uint32(attr.Config >> 32)
+		k.config = attr.Config & (1<<32 - 1)
 	}
 	return k
 }
@@ -54,7 +55,8 @@ const cacheReadMiss = 1 << 16
 
 // IsClock reports whether attr counts nanoseconds of CPU time.
 func IsClock(attr record.Attr) bool {
-	return attr.Type == record.PMUSoftware && (attr.Config == record.SoftwareCPUClock || attr.Config == record.SoftwareTaskClock)
+	return attr.Type == record.PMUSoftware &&
+		(attr.Config == record.SoftwareCPUClock || attr.Config == record.SoftwareTaskClock)
 }
 
 // Peers holds counts that were taken in one place over one span.
@@ -129,7 +131,8 @@ func PerSecond(count, nanoseconds float64) []Metric {
 	count *= 1e9
 	for _, larger := range [...]string{"K/sec", "M/sec", "G/sec"} {
 		if count > 1000*nanoseconds {
-			count, unit = count/1000, larger
+			count /= 1000
+			unit = larger
 		}
 	}
 	return quotient(count, nanoseconds, unit, Rate)

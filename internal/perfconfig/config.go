@@ -1,4 +1,8 @@
 // Package perfconfig reads and edits perf's configuration files.
+//
+// The parser and the editor are written by hand. perf has its own dialect of git's syntax, a bad line must be skipped
+// and not end the reading, and an edit must leave every other byte as the user wrote it. Libraries for INI files and
+// for git's configuration write a file anew from what they have parsed.
 package perfconfig
 
 import (
@@ -95,7 +99,8 @@ func (c *Config) read(path string, checkOwner bool) bool {
 		c.warnf("ignoring a configuration file: %w", err)
 		return true
 	}
-	if uid, _ := owner(info); checkOwner && uid != 0 && uid != os.Geteuid() {
+	uid, _ := owner(info)
+	if checkOwner && uid != 0 && uid != os.Geteuid() {
 		c.warnf("ignoring %s: it belongs to neither you nor root.\nTo use it anyway: PERF_CONFIG=%[1]s", path)
 		return true
 	}
@@ -108,7 +113,8 @@ func (c *Config) read(path string, checkOwner bool) bool {
 		if i, ok := c.index[e.Key]; ok {
 			c.settings[i] = e.Setting
 		} else {
-			c.index[e.Key], c.settings = len(c.settings), append(c.settings, e.Setting)
+			c.index[e.Key] = len(c.settings)
+			c.settings = append(c.settings, e.Setting)
 		}
 	}
 	return true
@@ -234,10 +240,12 @@ func parseBool(text string) (bool, error) {
 }
 
 func parseInt(text string) (int, error) {
-	text, factor := strings.ToLower(text), int64(1)
+	text = strings.ToLower(text)
+	factor := int64(1)
 	for i, suffix := range []string{"k", "m", "g"} {
 		if digits, ok := strings.CutSuffix(text, suffix); ok {
-			text, factor = strings.TrimSpace(digits), 1<<(10*(i+1))
+			text = strings.TrimSpace(digits)
+			factor = 1 << (10 * (i + 1))
 			break
 		}
 	}

@@ -98,7 +98,8 @@ func edit(path, text, key, value string) (string, error) {
 			return text[:e.start] + value + text[e.end:], nil
 		}
 	}
-	section, newline := sectionOf(key), lineEnd(text)
+	section := sectionOf(key)
+	newline := lineEnd(text)
 	line := newline + "\t" + key[len(section)+1:] + " = " + value
 	if end, ok := doc.ends[section]; ok {
 		return text[:end] + line + text[end:], nil
@@ -148,7 +149,9 @@ func replace(path, text string, old fs.FileInfo) (err error) {
 	}
 	defer func() {
 		if err != nil {
-			_, _ = temp.Close(), os.Remove(temp.Name()) // the first error is the one to report
+			// The first error is the one to report.
+			_ = temp.Close()
+			_ = os.Remove(temp.Name())
 		}
 	}()
 	if old != nil {

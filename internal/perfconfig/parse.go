@@ -46,7 +46,8 @@ func parse(file, text string) document {
 		e, used, err := p.statement()
 		p.skipToLineEnd()
 		if err != nil {
-			doc.faults = append(doc.faults, fmt.Errorf("%s:%d: ignoring %.80q: %w", file, line, strings.TrimSpace(text[start:p.at]), err))
+			bad := strings.TrimSpace(text[start:p.at])
+			doc.faults = append(doc.faults, fmt.Errorf("%s:%d: ignoring %.80q: %w", file, line, bad, err))
 			if len(doc.faults) == maxFaults {
 				doc.faults = append(doc.faults, fmt.Errorf("%s:%d: too many bad lines: ignoring the rest", file, line))
 				break
@@ -64,18 +65,22 @@ func parse(file, text string) document {
 
 // statement reads a header, a setting or both, and reports whether the line had any.
 func (p *parser) statement() (e entry, used bool, err error) {
-	if p.skipSpace(); p.take('[') {
+	p.skipSpace()
+	if p.take('[') {
 		p.section, err = p.header()
-		if p.skipping = err != nil; p.skipping {
+		p.skipping = err != nil
+		if p.skipping {
 			return e, false, fmt.Errorf("%w; the keys below it are ignored too", err)
 		}
 		used = true
 	}
-	if p.skipSpace(); p.done() {
+	p.skipSpace()
+	if p.done() {
 		return e, used, nil
 	}
 	name := p.name("")
-	e.start, e.end, e.Value = p.at, p.at, "true"
+	e.start, e.end = p.at, p.at
+	e.Value = "true" // as for a key with no equals sign
 	p.skipSpace()
 	e.bare = !p.take('=')
 	switch {
@@ -98,7 +103,8 @@ func (p *parser) header() (string, error) {
 	p.skipSpace()
 	section := p.name(".")
 	ok := section != ""
-	if p.skipSpace(); p.take('"') {
+	p.skipSpace()
+	if p.take('"') {
 		sub := []byte{'.'}
 		for ; !p.atLineEnd() && p.text[p.at] != '"'; p.at++ {
 			if p.take('\\') && p.atLineEnd() {
@@ -106,7 +112,8 @@ func (p *parser) header() (string, error) {
 			}
 			sub = append(sub, p.text[p.at])
 		}
-		section, ok = section+string(sub), ok && p.take('"')
+		section += string(sub)
+		ok = ok && p.take('"')
 		p.skipSpace()
 	}
 	if !ok || !p.take(']') || len(section) > maxName {
@@ -121,20 +128,23 @@ func (p *parser) value(e *entry) error {
 	p.skipSpace()
 	e.start, e.end = p.at, p.at
 	var value []byte
-	quoted, space := false, false
+	quoted := false
+	space := false // spaces have been skipped since the last byte of the value
 	for !p.atLineEnd() && (quoted || !p.done()) {
 		if !quoted && p.skipSpace() {
 			space = len(value) > 0
 			continue
 		}
 		c := p.text[p.at]
-		if p.at++; c == '\\' && p.at < len(p.text) && p.atLineEnd() {
+		p.at++
+		if c == '\\' && p.at < len(p.text) && p.atLineEnd() {
 			p.nextLine()
 			e.end = p.at
 			continue
 		}
 		if space {
-			value, space = append(value, ' '), false
+			value = append(value, ' ')
+			space = false
 		}
 		switch c {
 		case '"':
@@ -159,7 +169,10 @@ func (p *parser) value(e *entry) error {
 }
 
 // After a backslash, each of escapeLetters stands for the same place in escaped.
-const escapeLetters, escaped = `ntb"\`, "\n\t\b\"\\"
+const (
+	escapeLetters = `ntb"\`
+	escaped       = "\n\t\b\"\\"
+)
 
 func (p *parser) name(extra string) string {
 	start := p.at
@@ -226,7 +239,8 @@ func ParseKey(key string) (string, error) {
 	if section != "" && p.take('.') && last <= maxName {
 		sub := p.text[p.at-1 : last]
 		p.at = last + 1
-		if name := p.name(""); isName(name) && p.at == len(p.text) && !strings.ContainsFunc(sub, unicode.IsControl) {
+		name := p.name("")
+		if isName(name) && p.at == len(p.text) && !strings.ContainsFunc(sub, unicode.IsControl) {
 			return section + sub + "." + name, nil
 		}
 	}

@@ -111,7 +111,8 @@ func (o *options) set(cmd *cobra.Command, settings []perfconfig.Setting) error {
 	inForce := perfconfig.Load()
 	for _, s := range settings {
 		if winner, ok := inForce.Lookup(s.Key); !ok {
-			cli.Noticef(cmd, "%s is set in %s, which is not read here: check PERF_CONFIG, PERF_CONFIG_NOSYSTEM, PERF_CONFIG_NOGLOBAL and the file's owner", s.Key, path)
+			cli.Noticef(cmd, "%s is set in %s, which is not read here: "+
+				"check PERF_CONFIG, PERF_CONFIG_NOSYSTEM, PERF_CONFIG_NOGLOBAL and the file's owner", s.Key, path)
 		} else if winner.File != path && winner.Value != s.Value {
 			cli.Noticef(cmd, "%s is set in %s, but %s:%d overrides it", s.Key, path, winner.File, winner.Line)
 		}
