@@ -32,6 +32,7 @@ type Exit struct {
 	Status       int            // as a shell gives it: 128 plus the signal, if one killed it
 	Signal       syscall.Signal // 0 if it exited by itself
 	User, System time.Duration  // of the command, and the children that it waited for
+	MaxRSS       uint64         // peak resident bytes; the kernel starts it at this process's own peak
 	At           time.Time
 }
 
@@ -140,6 +141,9 @@ func (w *Workload) wait() {
 	user, system := w.held.Overhead()
 	w.exit.User = max(0, state.UserTime()-user)
 	w.exit.System = max(0, state.SystemTime()-system)
+	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
+		w.exit.MaxRSS = uint64(usage.Maxrss) << 10
+	}
 	w.exit.Status = state.ExitCode()
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		w.exit.Signal = status.Signal()

@@ -104,7 +104,8 @@ func (o *options) set(cmd *cobra.Command, settings []perfconfig.Setting) error {
 	}
 	switch err := perfconfig.Set(path, settings); {
 	case o.system && errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("cannot change %s: %w.\nRun as root, or leave out --system to change your own settings", path, err)
+		return fmt.Errorf("cannot change %s: %w.\n"+
+			"Run as root, or leave out --system to change your own settings", path, err)
 	case err != nil:
 		return fmt.Errorf("cannot change %s: %w", path, err)
 	}

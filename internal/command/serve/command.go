@@ -56,12 +56,17 @@ away from someone who runs stat --bpf-counters. With --profile it also serves
 	}
 	set := cmd.Flags()
 	set.StringArrayVarP(&f.events, "event", "e", nil, "count these `events` (default "+defaultEvents+")")
-	set.StringArrayVar(&f.cgroups, "for-each-cgroup", nil, "count in each cgroup that matches these `patterns`: names or regular expressions")
+	set.StringArrayVar(&f.cgroups, "for-each-cgroup", nil,
+		"count in each cgroup that matches these `patterns`: names or regular expressions")
 	set.IntVar(&f.fleet.MaxCgroups, "max-cgroups", 500, "serve at most `n` cgroups")
-	set.IntVar(&f.fleet.MaxPrograms, "max-programs", 500, "serve at most `n` BPF programs; 0 leaves the kernel's statistics off")
-	set.StringVar(&f.fleet.Registry, "bpf-attr-map", "", "find shared counters in the map pinned at `path` (default perf's)")
-	set.StringArrayVar(&f.addresses, "web.listen-address", nil, "listen on this `address`; may be repeated (default "+defaultAddress+")")
-	set.StringVar(&f.webConfig, "web.config.file", "", "take TLS and authentication from this `file`, as Prometheus's exporters do")
+	set.IntVar(&f.fleet.MaxPrograms, "max-programs", 500,
+		"serve at most `n` BPF programs; 0 leaves the kernel's statistics off")
+	set.StringVar(&f.fleet.Registry, "bpf-attr-map", "",
+		"find shared counters in the map pinned at `path` (default perf's)")
+	set.StringArrayVar(&f.addresses, "web.listen-address", nil,
+		"listen on this `address`; may be repeated (default "+defaultAddress+")")
+	set.StringVar(&f.webConfig, "web.config.file", "",
+		"take TLS and authentication from this `file`, as Prometheus's exporters do")
 	f.profile.register(set)
 	return cmd
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/version"
+	"github.com/sideband-perf/sideband/internal/count/server"
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/view/exposition"
@@ -26,7 +27,7 @@ import (
 )
 
 const (
-	profilePath    = "/debug/pprof/profile"
+	profilePath    = server.ProfilePath
 	profileEvent   = "cpu-clock"
 	defaultSeconds = 30 // as in Go's own handler
 	mostSeconds    = 3600
@@ -138,20 +139,14 @@ func (p *profiler) checkProcess() error {
 	return nil
 }
 
-// refuse answers so that go tool pprof shows the reason.
-func refuse(w http.ResponseWriter, status int, reason string) {
-	w.Header().Set("X-Go-Pprof", "1")
-	http.Error(w, reason, status)
-}
-
 func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	seconds, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("seconds"), strconv.Itoa(min(defaultSeconds, p.maxSeconds))))
 	if err != nil || seconds < 1 || seconds > p.maxSeconds {
-		refuse(w, http.StatusBadRequest, fmt.Sprintf("seconds takes a whole number from 1 to %d, which is --profile-max-seconds", p.maxSeconds))
+		server.RefuseProfile(w, http.StatusBadRequest, fmt.Sprintf("seconds takes a whole number from 1 to %d, which is --profile-max-seconds", p.maxSeconds))
 		return
 	}
 	if !p.busy.TryLock() {
-		refuse(w, http.StatusConflict, "another profile is being taken: try again when it ends")
+		server.RefuseProfile(w, http.StatusConflict, "another profile is being taken: try again when it ends")
 		return
 	}
 	length := time.Duration(seconds) * time.Second
@@ -163,10 +158,10 @@ func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}()
 	switch {
 	case r.Context().Err() != nil:
-		refuse(w, http.StatusServiceUnavailable, "the profile was cancelled")
+		server.RefuseProfile(w, http.StatusServiceUnavailable, "the profile was cancelled")
 	case err != nil:
 		p.notice("cannot take a profile: " + err.Error())
-		refuse(w, http.StatusInternalServerError, "cannot take a profile: "+err.Error())
+		server.RefuseProfile(w, http.StatusInternalServerError, "cannot take a profile: "+err.Error())
 	default:
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("Content-Disposition", `attachment; filename="profile.pb.gz"`)

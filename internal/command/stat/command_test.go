@@ -1,7 +1,6 @@
 package stat
 
 import (
-	"bufio"
 	"os"
 	"path/filepath"
 	"slices"

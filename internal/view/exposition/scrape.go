@@ -29,7 +29,8 @@ func (p *Page) AddScrape(scrape result.Scrape) {
 
 func (p *Page) addMachine(rows []result.Row, clocks map[string]bool) {
 	info := p.Family("sideband_event_info",
-		"How each event is counted for the machine: source is bpf for a shared counter, and perf_event for a plain one.")
+		"How each event is counted for the machine: "+
+			"source is bpf for a shared counter, and perf_event for a plain one.")
 	missed := p.Family("sideband_event_missed_total", "Hits of a probe or tracepoint that the kernel skipped.")
 	machine := p.eventFamilies("sideband_", "on the machine")
 	for _, row := range rows {
