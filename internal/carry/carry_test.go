@@ -25,7 +25,8 @@ func TestSameReportWithoutTheFiles(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			app, d := compile(t, "leaf"), newDesk(t)
-			if result := d.record(append(flags, app)...); name == "pipe" {
+			result := d.record(append(flags, app)...)
+			if name == "pipe" {
 				d.must(os.WriteFile(d.path("perf.data"), []byte(result.Stdout), 0o600))
 			}
 			here := d.report("--no-inline").Stdout

@@ -1,130 +1,108 @@
 package carry
 
 import (
-	"errors"
-	"maps"
+	"io/fs"
 	"math"
 	"os"
-	"slices"
-	"strings"
+	"sync"
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// maxTables bounds the memory of the symbol tables that are kept between rounds.
-const maxTables = 128 << 20
-
-// namer turns rounds into the symbols that they were the first to hit.
+// namer is the sink that turns samples into the symbols that they were the first to hit.
 type namer struct {
-	layout    *record.Layout
 	unwinding bool // the samples have stack dumps
-	holder    *holder
+	holder    mapped.Holder
 	kernel    *object.Store
 
-	machine *machine.Machine
-	changes []change // not applied yet, in time order
-	// By thread, the process of each that exited in this round and in the one before.
-	exited, ending map[int32]int32
+	recent  [1 << recentBits]recentHit
+	inRound map[*machine.Object]*table // spares most lookups in the two below
+	files   mapped.Tables[*table]
+	builtIn map[object.Key]*table // of the kernel, its modules and the vDSO
+	jits    map[int32]*jit
 
-	sample record.Sample
-	thread *machine.Thread
-	recent [1 << recentBits]recentHit
+	fresh []*table // those with symbols that have not been taken
+	notes []perfdata.Symbols
+	gaps  gaps
 
-	number int
-	tables map[*machine.Object]*table
-	memory int
-	fresh  []*table
-	jits   map[int32]*jit
-	notes  []perfdata.Symbols
-	gaps   gaps
+	mu          sync.Mutex // guards what follows and each table's info, against the holder's goroutine
+	overwritten []perfdata.Symbols
 }
 
+// A table is the symbols of one object.
 type table struct {
-	picker *object.Picker // nil if it could not be read
-	tried  int32          // through this process
-	used   int            // in this round
+	picker *object.Picker // nil if they could not be read
+	retry  bool           // another process may lead to the file
+	tried  int32          // the process that did not
+	info   fs.FileInfo    // of the file that they were read from
 	fresh  bool
 }
 
 func newNamer(layout *record.Layout) *namer {
-	return &namer{
-		layout: layout, holder: newHolder(), kernel: object.NewRunningStore(), machine: machine.New(),
-		unwinding: slices.ContainsFunc(layout.Attrs(), func(a record.Attr) bool { return a.SampleType&record.SampleStackUser != 0 }),
-		exited:    map[int32]int32{}, ending: map[int32]int32{}, tables: map[*machine.Object]*table{}, jits: map[int32]*jit{}, gaps: gaps{},
+	n := &namer{
+		kernel:  object.NewRunningStore(),
+		inRound: map[*machine.Object]*table{},
+		builtIn: map[object.Key]*table{},
+		jits:    map[int32]*jit{},
 	}
+	n.holder.Opened = n.checkOverwritten
+	samplesKernel := false
+	for _, attr := range layout.Attrs() {
+		n.unwinding = n.unwinding || attr.SampleType&record.SampleStackUser != 0
+		samplesKernel = samplesKernel || attr.Flags&record.FlagExcludeKernel == 0
+	}
+	if samplesKernel {
+		go n.kernel.ReadKallsyms() // It takes longer than a short command runs, so it cannot wait for a hit.
+	}
+	return n
 }
 
-func (n *namer) round(r round) []perfdata.Symbols {
-	n.number = r.number
-	n.replay(r)
+func (n *namer) visit(b *replay.Batch) {
+	for i := range b.Events {
+		n.visitSample(&b.Events[i])
+	}
+	for _, process := range b.Gone.Processes {
+		if j := n.jits[process.PID]; j != nil {
+			n.pickJIT(j, true)
+			delete(n.jits, process.PID)
+		}
+	}
+	n.holder.Forget(b.Gone)
+}
+
+// take returns the symbols that were picked since the last call.
+func (n *namer) take(final bool) []perfdata.Symbols {
 	for _, t := range n.fresh {
-		n.notes, t.fresh = append(n.notes, t.picker.Take()), false
+		n.notes = append(n.notes, t.picker.Take())
+		t.fresh = false
 	}
 	n.fresh = nil
+	clear(n.inRound)
 	for _, j := range n.jits {
-		n.pickJIT(j, false)
+		n.pickJIT(j, final)
 	}
-	// A thread's last samples can follow its exit record.
-	for tid, pid := range n.ending {
-		n.forget(pid, tid)
-	}
-	clear(n.ending)
-	n.exited, n.ending = n.ending, n.exited
-	n.evict()
-	return n.takeNotes()
-}
-
-func (n *namer) takeNotes() []perfdata.Symbols {
-	notes := append(n.notes, n.holder.takeOverwritten()...)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	notes := append(n.notes, n.overwritten...)
 	n.notes = nil
+	n.overwritten = nil
 	return notes
-}
-
-func (n *namer) forget(pid, tid int32) {
-	if !n.machine.Forget(pid, tid) {
-		return
-	}
-	if j := n.jits[pid]; j != nil {
-		n.pickJIT(j, true)
-		delete(n.jits, pid)
-	}
-	n.holder.release(pid)
 }
 
 // finish is called once the holder has seen the last round.
 func (n *namer) finish() []perfdata.Symbols {
-	for _, j := range n.jits {
-		n.pickJIT(j, true)
-	}
-	for pid := range n.holder.processes {
-		n.holder.release(pid)
-	}
-	return n.takeNotes()
+	notes := n.take(true)
+	n.holder.Close()
+	n.files.Clear()
+	return notes
 }
 
-// evict drops the tables that were least lately of use. One that is hit again is read again.
-func (n *namer) evict() {
-	if n.memory <= maxTables {
-		return
-	}
-	for _, o := range slices.SortedFunc(maps.Keys(n.tables), func(a, b *machine.Object) int { return n.tables[a].used - n.tables[b].used }) {
-		t := n.tables[o]
-		if n.memory <= maxTables || t.used == n.number {
-			break
-		}
-		if o.Kind == machine.File && t.picker != nil {
-			n.memory -= t.picker.Size()
-			n.holder.setRead(session.Key(o), nil)
-			delete(n.tables, o)
-		}
-	}
-}
-
-func (n *namer) pick(space *machine.Space, addr uint64, isReturn bool) {
+func (n *namer) pick(task *machine.Task, space *machine.Space, addr uint64, isReturn bool) {
 	m := space.Mapping(addr)
 	if m == nil {
 		return
@@ -136,57 +114,90 @@ func (n *namer) pick(space *machine.Space, addr uint64, isReturn bool) {
 		n.hitJIT(m.Object, addr)
 		return
 	}
-	t := n.table(m)
-	if t.used = n.number; t.picker != nil && t.picker.Hit(addr-m.Start+m.Position, isReturn) && !t.fresh {
-		t.fresh, n.fresh = true, append(n.fresh, t)
+	t := n.inRound[m.Object]
+	if t == nil || t.failedForAnother(task) {
+		t = n.table(task, m)
+		n.inRound[m.Object] = t
+	}
+	if t.picker != nil && t.picker.Hit(addr-m.Start+m.Position, isReturn) && !t.fresh {
+		t.fresh = true
+		n.fresh = append(n.fresh, t)
 	}
 }
 
-func (n *namer) table(m *machine.Mapping) *table {
-	o := m.Object
-	t := n.tables[o]
-	if t == nil {
-		t = new(table)
-		n.tables[o] = t
-	} else if t.picker != nil || t.tried == n.thread.PID || o.Kind != machine.File {
+func (t *table) failedForAnother(task *machine.Task) bool { return t.retry && t.tried != task.PID }
+
+func (n *namer) table(task *machine.Task, m *machine.Mapping) *table {
+	key := object.KeyOf(m.Object)
+	switch {
+	case key.Kind != object.User, key.Path == "[vdso]" && m.Start > math.MaxUint32: // A 32-bit process has another.
+		return n.builtInTable(key)
+	case !mapped.IsFile(key.Path), machine.IsJITDump(key.Path):
+		return &table{retry: key.Path == "[vdso]", tried: task.PID}
+	}
+	mapping := mapped.Mapping{Key: mapped.KeyOf(m.Object), PID: task.PID, TID: task.TID, Start: m.Start, End: m.End}
+	if t, ok := n.files.Peek(mapping.Key); ok && t.failedForAnother(task) {
+		n.files.Drop(mapping.Key)
+	}
+	return n.files.Get(mapping.Key, func() (*table, int) {
+		t, err := n.read(key, mapping)
+		if err != nil {
+			n.gaps.add(key.Path, err)
+			return &table{retry: true, tried: task.PID}, 0
+		}
+		delete(n.gaps.byName, key.Path)
+		return t, t.picker.Size()
+	})
+}
+
+func (n *namer) builtInTable(key object.Key) *table {
+	t := n.builtIn[key]
+	if t != nil {
 		return t
 	}
-	t.tried = n.thread.PID
-	picker, err := n.read(m)
-	key := session.Key(o)
-	switch {
-	case err == nil:
-		t.picker = picker
-		n.memory += picker.Size()
-		delete(n.gaps, key.Path)
-	case !errors.Is(err, errNoFile):
+	t = new(table)
+	if picker, err := n.kernel.PickRunning(key, n.unwinding); err != nil {
 		n.gaps.add(key.Path, err)
+	} else {
+		t.picker = picker
 	}
+	n.builtIn[key] = t
 	return t
 }
 
-var errNoFile = errors.New("no binary is behind the mapping")
-
-func (n *namer) read(m *machine.Mapping) (*object.Picker, error) {
-	key := session.Key(m.Object)
-	switch {
-	case key.Kind != object.User, key.Path == "[vdso]" && m.Start > math.MaxUint32: // a 32-bit process has another
-		return n.kernel.PickRunning(key, n.unwinding)
-	case !strings.HasPrefix(key.Path, "/"), machine.IsJITDump(key.Path):
-		return nil, errNoFile
-	}
-	file, err := n.holder.take(key, n.thread.PID, n.thread.TID, m.Start, m.End)
+func (n *namer) read(key object.Key, m mapped.Mapping) (*table, error) {
+	file, err := n.holder.Open(m)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	root := rootOf(n.thread.TID)
+	root := mapped.RootOf(m.TID)
 	if _, err := os.Stat(root); err != nil {
 		root = ""
 	}
 	picker, err := object.PickFile(file, key, root, n.unwinding)
-	if info, statErr := file.Stat(); err == nil && statErr == nil {
-		n.holder.setRead(key, info)
+	if err != nil {
+		return nil, err
 	}
-	return picker, err
+	n.holder.Done(m.Key)
+	return &table{picker: picker, info: file.Info()}, nil
+}
+
+// checkOverwritten makes a note of a file that has changed under its identity since its
+// symbols were read. Readers then know that they cannot tell which of the two ran.
+func (n *namer) checkOverwritten(key mapped.Key, file *mapped.File) {
+	t, ok := n.files.Peek(key)
+	if !ok || t.picker == nil || key.BuildID != "" {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now := file.Info()
+	if mapped.SameContents(t.info, now) {
+		return
+	}
+	t.info = now
+	n.overwritten = append(n.overwritten, perfdata.Symbols{
+		Source: perfdata.FromFile, Path: key.Path, Inode: key.Inode,
+		Size: uint64(now.Size()), Modified: uint64(now.ModTime().UnixNano()),
+	})
 }

@@ -28,6 +28,10 @@ type Thread struct {
 	checked uint64 // the machine's count of changes when task was last found true
 	active  uint64 // the time of its latest sign of life
 	ending  bool   // it is in a reaper's queue
+
+	// Only a machine that can describe itself keeps these.
+	namespaces []record.Namespace
+	dump       *origin // of a process, the mapping of its jitdump
 }
 
 // Machine is the state of the recorded system at one moment.
@@ -41,6 +45,7 @@ type Machine struct {
 	version uint64            // of the newest address space
 	changes uint64            // counts the records that were applied
 	loads   loads
+	origins *origins // nil unless it can describe itself
 }
 
 type objectKey struct {
@@ -99,6 +104,9 @@ func (m *Machine) start(pid, tid int32) *Thread {
 // A thread outlives its exit record, because its last samples can follow that.
 func (m *Machine) Apply(r record.Record) {
 	m.changes++
+	if m.origins != nil {
+		m.noteOrigin(r)
+	}
 	switch r := r.(type) {
 	case *record.Comm:
 		m.Thread(r.PID, r.TID).Comm = r.Name
@@ -132,6 +140,7 @@ func (m *Machine) fork(r *record.Fork) {
 	if !strings.HasPrefix(parent.Comm, ":") {
 		child.Comm = parent.Comm
 	}
+	child.namespaces = parent.namespaces
 	if child.Process == child {
 		child.Space = parent.Space.fork()
 	}
@@ -143,7 +152,11 @@ func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
 		end = math.MaxUint64
 	}
 	m.version++
-	s.place(Mapping{Start: start, End: end, Position: position, Object: o}, m.version)
+	mapping := Mapping{Start: start, End: end, Position: position, Object: o}
+	if m.origins != nil {
+		mapping.origin = m.origins.applying
+	}
+	s.place(mapping, m.version)
 }
 
 func (m *Machine) mapUser(r *record.Mmap) {

@@ -11,12 +11,16 @@ type Probes struct {
 	Now          func() time.Time
 	ThreadExists func(pid, tid int32) bool
 	CgroupExists func(path string) bool // if nil, cgroups are kept
+	// Waiting, if set, returns how many rounds the source has taken and not yet passed on.
+	// It is for one that can hold more than a recorder's backlog does.
+	Waiting func() int
 }
 
 // Gone is what a machine has forgotten.
 type Gone struct {
 	Processes []*Thread // whose last thread has ended, and with them their JITs
 	Objects   []*Object // that nothing maps any more
+	Time      uint64    // of the latest record by then
 }
 
 // Reaper bounds the machine of a recording that has no end. It is the one rule for forgetting:
@@ -126,6 +130,7 @@ func (r *Reaper) Any() bool { return len(r.gone.Processes)+len(r.gone.Objects) >
 // Take returns what was forgotten since the last call.
 func (r *Reaper) Take() Gone {
 	gone := r.gone
+	gone.Time = r.newest
 	r.gone = Gone{}
 	return gone
 }
@@ -192,6 +197,9 @@ func (r *Reaper) sweep() {
 
 func (r *Reaper) probe() missing {
 	found := missing{due: r.round + delayRounds}
+	if r.probes.Waiting != nil {
+		found.due += r.probes.Waiting()
+	}
 	for _, t := range r.machine.threads {
 		if t.TID > 0 && !t.ending && !t.exited && !r.probes.ThreadExists(t.PID, t.TID) {
 			found.threads = append(found.threads, t)

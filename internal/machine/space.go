@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"iter"
 	"math/rand/v2"
 	"sync/atomic"
 )
@@ -50,6 +51,8 @@ type Mapping struct {
 	Start, End uint64
 	Position   uint64 // of Start in the object
 	Object     *Object
+
+	origin *origin // nil unless the machine can describe itself
 }
 
 // Space is an address space.
@@ -101,6 +104,15 @@ func (s *Space) Bounds() (start, end uint64) {
 		end = n.End
 	}
 	return start, end
+}
+
+// All yields the mappings, which must not be changed, in the order of their addresses.
+func (s *Space) All() iter.Seq[*Mapping] {
+	return func(yield func(*Mapping) bool) { s.root.each(yield) }
+}
+
+func (n *node) each(yield func(*Mapping) bool) bool {
+	return n == nil || n.below.each(yield) && yield(&n.Mapping) && n.above.each(yield)
 }
 
 // before returns the mappings that end at or before addr.

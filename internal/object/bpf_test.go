@@ -62,7 +62,8 @@ func FuzzBTF(f *testing.F) {
 	f.Add(smallBTF(binary.LittleEndian))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file := NewStore(Options{}).BPF(smallProgram(), data)
-		if file.Lines(0x1000); len(file.Symbols()) != 2 {
+		file.Lines(0x1000)
+		if len(file.Symbols()) != 2 {
 			t.Errorf("the symbols are %v: %v", file.Symbols(), file.err)
 		}
 	})

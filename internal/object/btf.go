@@ -52,7 +52,8 @@ func parseBTF(data []byte) (btf, error) {
 		if !ok {
 			return b, fmt.Errorf("its BTF has a type of the unknown kind %d", kind)
 		}
-		if types.Bytes(size); kind == kindFunction {
+		types.Bytes(size)
+		if kind == kindFunction {
 			b.functions[id] = name
 		}
 	}

@@ -25,6 +25,19 @@ func BuildID(path string) ([]byte, error) {
 	return foundID(path, m.ID)
 }
 
+// BuildIDOf is [BuildID] for a file that is open.
+func BuildIDOf(file *os.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	m, err := elffile.New(file.Name(), file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	return foundID(m.Path, m.ID)
+}
+
 // KernelBuildID returns the running kernel's build id.
 func KernelBuildID() ([]byte, error) { return notesBuildID("/sys/kernel/notes") }
 

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"sort"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -20,7 +19,7 @@ type Carried struct {
 
 	mu          sync.Mutex
 	first       perfdata.Symbols
-	parts       sparseFile
+	parts       mapped.Sparse
 	symbols     ranges
 	names       map[int32]string
 	overwritten bool // it had several contents under one identity
@@ -79,7 +78,8 @@ func addressOf(segments []perfdata.Segment, pos uint64) uint64 {
 	addr := pos
 	for _, s := range segments {
 		if pos >= s.Position {
-			if addr = pos - s.Position + s.Addr; pos-s.Position < s.Size {
+			addr = pos - s.Position + s.Addr
+			if pos-s.Position < s.Size {
 				break
 			}
 		}
@@ -114,7 +114,8 @@ func (c *Carried) Original(key Key, lines bool) *File {
 	if !c.useful {
 		return nil
 	}
-	if f.Load(); len(f.symbols.Entries) > 0 || f.err == nil {
+	f.Load()
+	if len(f.symbols.Entries) > 0 || f.err == nil {
 		return f
 	}
 	if lines && c.first.HasLines {
@@ -151,29 +152,10 @@ func (c *Carried) image() *elffile.Image {
 	if c.overwritten || len(c.parts) == 0 {
 		return nil
 	}
-	var held uint64
-	for _, p := range c.parts {
-		held += uint64(len(p.Data))
-	}
 	m, err := elffile.New(c.key.Path, c.parts, int64(min(c.first.Size, 1<<62)))
 	if err != nil {
 		return nil
 	}
-	m.Held = held
+	m.Held = c.parts.Size()
 	return m
-}
-
-// A sparseFile is some parts of a file, by offset. Reading elsewhere fails.
-type sparseFile []perfdata.FilePart
-
-func (f sparseFile) ReadAt(p []byte, offset int64) (n int, err error) {
-	for n < len(p) {
-		at := uint64(offset) + uint64(n)
-		i := sort.Search(len(f), func(i int) bool { return f[i].Offset > at }) - 1
-		if i < 0 || at-f[i].Offset >= uint64(len(f[i].Data)) {
-			return n, io.EOF
-		}
-		n += copy(p[n:], f[i].Data[at-f[i].Offset:])
-	}
-	return n, nil
 }

@@ -140,7 +140,8 @@ func (s *Store) shown(name string) string {
 // Import returns the name of a symbol of another file: the one whose address the dynamic
 // linker stores at addr, or for a module, the kernel's that starts there.
 func (f *File) Import(addr uint64) (string, bool) {
-	if f.Load(); f.imports == nil {
+	f.Load()
+	if f.imports == nil {
 		return "", false
 	}
 	name, ok := f.imports(addr)
@@ -233,7 +234,8 @@ func (f *File) HasCode() bool {
 
 // Machine returns the architecture of the file's code.
 func (f *File) Machine() elf.Machine {
-	if f.Load(); f.machine != elf.EM_NONE {
+	f.Load()
+	if f.machine != elf.EM_NONE {
 		return f.machine
 	}
 	return machineOf(cmp.Or(f.store.options.Arch, runtime.GOARCH))

@@ -10,6 +10,7 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -114,10 +115,10 @@ func (j *JIT) inDump(dump Key, addr uint64) (history, []perfdata.Symbol) {
 		if s.options.SymFS != "" {
 			return s.openSupplied(dump.Path)
 		}
-		if file := s.inContainer(dump); file != nil {
+		if file, err := s.inContainer(dump); err == nil {
 			return file, nil
 		}
-		return OpenMapped(dump.Path, dump, false)
+		return mapped.OpenAt(dump.Path, dump.mapped())
 	}
 	return j.find(&j.dump, addr, open, func() jitParser { return new(jitDump) })
 }
@@ -131,13 +132,10 @@ func (s *Store) openSupplied(path string) (*os.File, error) {
 	return file, err
 }
 
-// PerfMapPath returns where a process that knows itself as pid describes its code.
-func PerfMapPath(pid int32) string { return fmt.Sprintf("/tmp/perf-%d.map", pid) }
-
 // openPerfMap opens the process's map. Nothing in a map says whose it is, so one in this
 // machine's /tmp must have been within the process's reach.
 func (j *JIT) openPerfMap() (*os.File, error) {
-	path, note := PerfMapPath(j.pid), &j.perfMap.note
+	path, note := mapped.PerfMapPath(j.pid), &j.perfMap.note
 	inside := path
 	if note.Path != "" {
 		inside = note.Path
@@ -161,7 +159,7 @@ func (j *JIT) openPerfMap() (*os.File, error) {
 		err = fmt.Errorf("%s is this machine's, and the recording is from %s", path, recorded)
 	case info.ModTime().UnixNano() < int64(note.Modified):
 		err = fmt.Errorf("%s is older than the process", path)
-	case Owner(info) != 0 && Owner(info) != os.Geteuid() && !j.store.options.Trusting:
+	case mapped.Owner(info) != 0 && mapped.Owner(info) != os.Geteuid() && !j.store.options.Trusting:
 		err = fmt.Errorf("%s belongs to another user, which needs -f", path)
 	default:
 		return file, nil

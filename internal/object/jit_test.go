@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -103,7 +104,7 @@ func TestPerfMapAsPeopleSaveIt(t *testing.T) {
 		jit, warnings := supplied(t, "perf-7.map", []byte(text))
 		symbol, _, _ := jit.Symbol(Key{}, 0x1a08, 0)
 		got := strings.Join(*warnings, "")
-		if symbol != (Symbol{"JS:*f a.js:1", 0x1a00, 0x1a20}) || !strings.Contains(got, warning) || warning == "" && got != "" {
+		if symbol != (Symbol{Name: "JS:*f a.js:1", Start: 0x1a00, End: 0x1a20}) || !strings.Contains(got, warning) || warning == "" && got != "" {
 			t.Errorf("%q gives %v, and warnings %q", text, symbol, got)
 		}
 	}
@@ -115,7 +116,7 @@ func TestPerfMapAsPeopleSaveIt(t *testing.T) {
 
 func TestPerfMapOfAnotherProcessIsNotUsed(t *testing.T) {
 	pid := int32(1<<30 + os.Getpid())
-	path := PerfMapPath(pid)
+	path := mapped.PerfMapPath(pid)
 	if err := os.WriteFile(path, []byte("10 10 f\n"), 0o600); err != nil {
 		t.Skip(err)
 	}
@@ -127,7 +128,7 @@ func TestPerfMapOfAnotherProcessIsNotUsed(t *testing.T) {
 		"":                       {},
 		"is from elsewhere":      {host: "elsewhere"},
 		"older than the process": {note: perfdata.Symbols{Path: path, Modified: uint64(time.Now().Add(time.Hour).UnixNano())}},
-		"had no /tmp/perf-1.map": {note: perfdata.Symbols{Path: PerfMapPath(1)}},
+		"had no /tmp/perf-1.map": {note: perfdata.Symbols{Path: mapped.PerfMapPath(1)}},
 	} {
 		var got string
 		s := NewStore(Options{Host: c.host, Warn: func(w string) { got += w }})

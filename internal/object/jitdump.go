@@ -94,7 +94,8 @@ func (d *jitDump) parse(file io.ReaderAt, size int64, _ bool, add func(perfdata.
 		if err := d.parseRecord(in, kind, total, time, add); err != nil {
 			return fmt.Errorf("the record at offset %#x: %w", d.offset, err)
 		}
-		if d.offset += int64(total); d.memory > maxJITMemory {
+		d.offset += int64(total)
+		if d.memory > maxJITMemory {
 			return errJITLimit
 		}
 	}
@@ -136,7 +137,8 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 	if c.Err() != nil {
 		return c.Err()
 	}
-	if s.End = s.Start + size; !d.cycles {
+	s.End = s.Start + size
+	if !d.cycles {
 		s.Time = time
 	}
 	d.byIndex[index] = s

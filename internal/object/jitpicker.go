@@ -2,7 +2,8 @@ package object
 
 import (
 	"fmt"
-	"os"
+	"io"
+	"io/fs"
 	"slices"
 
 	"github.com/sideband-perf/sideband/perfdata"
@@ -23,6 +24,12 @@ type JITPicker struct {
 	err     error
 }
 
+// JITFile is a perf map or a jitdump, which grows.
+type JITFile interface {
+	io.ReaderAt
+	Stat() (fs.FileInfo, error)
+}
+
 // NewJITPicker returns a picker for [perfdata.FromPerfMap] or [perfdata.FromJITDump].
 func NewJITPicker(source perfdata.SymbolSource) *JITPicker {
 	p := &JITPicker{parser: new(perfMap), picked: map[int32]bool{}}
@@ -41,7 +48,7 @@ func (p *JITPicker) Hit(addr uint64) {
 
 // Take reads what file has gained, and returns the symbols that are newly picked. The
 // file is nil while it does not exist. An error is returned once, and ends the reading.
-func (p *JITPicker) Take(file *os.File, final bool) (list []perfdata.Symbol, err error) {
+func (p *JITPicker) Take(file JITFile, final bool) (list []perfdata.Symbol, err error) {
 	known := len(p.symbols.list)
 	if file != nil && p.err == nil {
 		if p.err = readJIT(p.parser, file, final, p.symbols.add); p.err != nil {
@@ -79,7 +86,7 @@ func (p *JITPicker) Take(file *os.File, final bool) (list []perfdata.Symbol, err
 	return list, err
 }
 
-func readJIT(parser jitParser, file *os.File, final bool, add func(perfdata.Symbol)) error {
+func readJIT(parser jitParser, file JITFile, final bool, add func(perfdata.Symbol)) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err

@@ -1,52 +1,46 @@
 package object
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
-// OpenMapped opens path if it is the file that key describes: by its build id, or else by
-// its inode. Overlayfs and btrfs give stat another device than a mapping's, so that is
-// compared only with sameDevice, for a path that may lie in another filesystem.
-func OpenMapped(path string, key Key, sameDevice bool) (*os.File, error) {
-	file, info, err := OpenRegular(path)
+// KeyOf returns the key of an object, as its mapping describes it.
+func KeyOf(o *machine.Object) Key {
+	if o == nil {
+		return Key{}
+	}
+	key := Key{Path: o.Path, BuildID: o.BuildID, Inode: perfdata.Inode(o.Inode)}
+	switch o.Kind {
+	case machine.Kernel:
+		key.Kind = Kernel
+		key.Path = machine.KernelName
+		key.Reference = o.Path
+	case machine.Module:
+		key.Kind = Module
+	case machine.Anonymous:
+		key.Path = "//anon"
+	}
+	return key
+}
+
+// mapped returns the key of a user-space file as the holder of mapped files knows it.
+func (k Key) mapped() mapped.Key { return mapped.Key{Path: k.Path, BuildID: k.BuildID, Inode: k.Inode} }
+
+// imageOf reads the headers of a file, which stays the caller's.
+func imageOf(file *mapped.File) (*elffile.Image, error) {
+	m, err := elffile.New(file.Name(), file, file.Info().Size())
 	if err != nil {
 		return nil, err
 	}
-	if key.BuildID == "" {
-		err = checkInode(file, info, key.Inode, sameDevice)
-	} else if m, imageErr := elffile.New(path, file, info.Size()); imageErr != nil {
-		err = imageErr
-	} else if !elffile.SameID(m.ID, key.BuildID) {
-		err = &elffile.MismatchError{Path: path, ID: m.ID}
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-func checkInode(file *os.File, info fs.FileInfo, want perfdata.Inode, sameDevice bool) error {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	ok = ok && stat.Ino == want.Number && (!sameDevice || stat.Dev == unix.Mkdev(want.Major, want.Minor))
-	if ok && want.Generation != 0 {
-		// A linker unlinks its output first, and the new file often gets the old number.
-		const getVersion = 0x80087601 // FS_IOC_GETVERSION, which not every filesystem has
-		generation, err := unix.IoctlGetInt(int(file.Fd()), getVersion)
-		ok = err != nil || uint32(generation) == uint32(want.Generation)
-	}
-	if !ok {
-		return fmt.Errorf("%s is not the file that was mapped", file.Name())
-	}
-	return nil
+	m.Modified = file.Info().ModTime()
+	return m, nil
 }
 
 // checkWithoutID says why a file is not the one that was mapped without a build id.
@@ -56,45 +50,28 @@ func (s *Store) checkWithoutID(m *elffile.Image, key Key) error {
 	if c := s.Carried(key); c != nil {
 		return c.check(m, supplied)
 	}
-	file, ok := m.Source.(*os.File)
+	file, ok := m.Source.(*mapped.File)
 	if supplied || key.Inode.Number == 0 || !ok {
 		return nil
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return err
 	}
 	if written := s.options.Written; !written.IsZero() && m.Modified.After(written) {
 		return fmt.Errorf("%s has changed since the recording", m.Path)
 	}
-	return checkInode(file, info, key.Inode, false)
+	return file.CheckInode(key.Inode)
 }
 
-// Owner returns the user that a file belongs to.
-func Owner(info fs.FileInfo) int {
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return int(stat.Uid)
-	}
-	return -1
-}
-
-// Running is the machine's present processes.
+// Running is the machine's present processes, as [mapped.Running] finds them.
 type Running interface {
-	Roots() []string
+	Open(mapped.Key) (*os.File, error)
 	PerfMap(pid int32) (*os.File, error)
 }
 
-// inContainer opens a mapped file under the root of whichever running process has it, or returns nil.
-func (s *Store) inContainer(key Key) *os.File {
+// inContainer opens a mapped file under the root of whichever running process has it.
+func (s *Store) inContainer(key Key) (*os.File, error) {
 	if s.options.Running == nil {
-		return nil
+		return nil, fs.ErrNotExist
 	}
-	for _, root := range s.options.Running.Roots() {
-		if file, err := OpenMapped(root+key.Path, key, true); err == nil {
-			return file
-		}
-	}
-	return nil
+	return s.options.Running.Open(key.mapped())
 }
 
 // OpenRegular opens a file that a recording or a binary names, and refuses a FIFO or a device.

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"debug/elf"
 	"math"
-	"os"
 	"slices"
 	"sort"
 	"strings"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -41,16 +41,11 @@ func newPicker(source perfdata.SymbolSource, key Key, c contents) *Picker {
 
 // PickFile reads the symbols of an open binary, and of its debug file under root. With
 // unwinding, the first note also has what it takes to unwind through the binary.
-func PickFile(file *os.File, key Key, root string, unwinding bool) (*Picker, error) {
-	info, err := file.Stat()
+func PickFile(file *mapped.File, key Key, root string, unwinding bool) (*Picker, error) {
+	m, err := imageOf(file)
 	if err != nil {
 		return nil, err
 	}
-	m, err := elffile.New(key.Path, file, info.Size())
-	if err != nil {
-		return nil, err
-	}
-	m.Modified = info.ModTime()
 	return pickImage(m, key, root, unwinding)
 }
 

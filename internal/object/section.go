@@ -96,7 +96,8 @@ func (l *lazySection) load(first, last uint64) (err error) {
 		return err
 	}
 	for chunk := first; chunk <= last && err == nil; chunk++ {
-		if start := chunk * chunkSize; !l.loaded[chunk] {
+		start := chunk * chunkSize
+		if !l.loaded[chunk] {
 			_, err = l.image.Raw.ReadAt(l.data[start:limit(chunk)], int64(l.section.Offset+start))
 			l.loaded[chunk] = true
 		}

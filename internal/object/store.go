@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -134,15 +135,23 @@ func (s *Store) Close() error {
 
 // open opens an ELF file until Close, if it has the build id. Any will do for an empty id.
 func (s *Store) open(path, id string) (*elffile.Image, error) {
-	m, err := elffile.Open(path, id)
+	return s.openFound(id, func() (*os.File, error) { return mapped.OpenRegular(path) })
+}
+
+// openFound is open for the file that find returns. Only some of the open files have a
+// descriptor at any time, so find may be called again.
+func (s *Store) openFound(id string, find func() (*os.File, error)) (*elffile.Image, error) {
+	file, err := mapped.Open(find)
 	if err != nil {
 		return nil, err
 	}
-	return s.hold(m)
-}
-
-// hold keeps a file open until Close.
-func (s *Store) hold(m *elffile.Image) (*elffile.Image, error) {
+	m, err := elffile.FromSource(file.Name(), file, file.Info())
+	if err != nil {
+		return nil, err
+	}
+	if err := m.CheckID(id); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/unwind"
 )
 
@@ -27,33 +27,42 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.unwinding(binary, key.Path)
+	return unwindingTable(binary, func() []byte { return s.debugFrames(binary, key.Path) })
 }
 
-// HoldUnwinding opens path now, if it has the key's build id or else its inode, and returns a function
-// that reads its table on first use. That returns nil if the file is of no use.
-func (s *Store) HoldUnwinding(path string, key Key) (func() *unwind.Table, error) {
-	if key.BuildID == "" {
-		file, err := OpenMapped(path, key, false)
-		if err != nil {
-			return nil, err
-		}
-		_ = file.Close() // it was only checked
-	}
-	binary, err := s.open(path, key.BuildID)
+// UnwindingOf returns the table of a running program's file, which it goes on reading, and
+// roughly the bytes of memory that it takes. The table is nil if the file is of no use.
+func UnwindingOf(file *mapped.File) (table *unwind.Table, size int) {
+	m, err := imageOf(file)
 	if err != nil {
-		return nil, err
+		return nil, 0
 	}
-	return sync.OnceValue(func() *unwind.Table {
-		table, _ := s.unwinding(binary, key.Path)
-		return table
-	}), nil
+	for _, section := range m.Sections {
+		if strings.HasSuffix(section.Name, "_frame") || strings.HasSuffix(section.Name, ".gopclntab") {
+			size += int(min(section.Size, m.Held))
+		}
+	}
+	table, _ = unwindingTable(m, func() []byte { // What is damaged is left out of it.
+		s := NewStore(Options{})
+		defer s.Close()
+		return s.debugFrames(m, file.Name())
+	})
+	return table, size
+}
+
+// debugFrames returns the .debug_frame of a binary that was mapped from path, or of its debug file.
+func (s *Store) debugFrames(m *elffile.Image, path string) []byte {
+	if m.DebugSection("frame") == nil {
+		m = s.findDebug(m, path)
+	}
+	data, _ := elffile.Guarded(func() ([]byte, error) { return m.SectionData(m.DebugSection("frame")) })
+	return data // Without it, stacks end here and say so.
 }
 
 // MachineOf returns the machine that uname -m or GOARCH names.
 func MachineOf(arch string) elf.Machine { return machineOf(arch) }
 
-func (s *Store) unwinding(m *elffile.Image, path string) (*unwind.Table, error) {
+func unwindingTable(m *elffile.Image, debugFrames func() []byte) (*unwind.Table, error) {
 	if m.Class != elf.ELFCLASS64 || m.Data != elf.ELFDATA2LSB {
 		return nil, fmt.Errorf("%s is not for amd64 or arm64", m.Path)
 	}
@@ -75,14 +84,7 @@ func (s *Store) unwinding(m *elffile.Image, path string) (*unwind.Table, error) 
 			code, _ := m.Code(addr, size) // code that cannot be read is not recognised
 			return code
 		},
-		DebugFrames: func() []byte {
-			holder := m
-			if m.DebugSection("frame") == nil {
-				holder = s.findDebug(m, path)
-			}
-			data, _ := elffile.Guarded(func() ([]byte, error) { return holder.SectionData(holder.DebugSection("frame")) })
-			return data // without it, stacks end here and say so
-		},
+		DebugFrames: debugFrames,
 	}
 	for _, section := range m.Sections {
 		if strings.HasPrefix(section.Name, ".plt") || section.Name == ".iplt" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,11 +71,8 @@ func (s *Store) findBinary(key Key) (*elffile.Image, error) {
 	if err == nil {
 		return m, nil
 	}
-	if file := s.inContainer(key); file != nil {
-		if m, err = elffile.FromFile(file); err != nil {
-			return nil, err
-		}
-		return s.hold(m)
+	if m, err := s.openFound(id, func() (*os.File, error) { return s.inContainer(key) }); err == nil {
+		return m, nil
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist", s.rooted(path))

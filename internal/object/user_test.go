@@ -109,7 +109,8 @@ func TestFinding(t *testing.T) {
 					}
 					s := newTestStore(t, Options{SymFS: root, Cache: root + "/cache"})
 					f := s.File(Key{Path: "/bin/app", BuildID: id})
-					if f.Load(); len(s.warnings) > 0 {
+					f.Load()
+					if len(s.warnings) > 0 {
 						t.Errorf("Load warned: %q", s.warnings)
 					}
 					want, line := "hidden", 4
@@ -189,7 +190,8 @@ func TestSpecialFilesAreNotOpened(t *testing.T) {
 		t.Error("the FIFO was opened")
 	}
 	s := newTestStore(t, Options{})
-	if wantName(t, s.File(Key{Path: "//anon"}), 0, ""); len(s.warnings) > 0 {
+	wantName(t, s.File(Key{Path: "//anon"}), 0, "")
+	if len(s.warnings) > 0 {
 		t.Errorf("anonymous memory gives the warnings %q", s.warnings)
 	}
 }

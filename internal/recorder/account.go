@@ -31,8 +31,8 @@ func (a *Account) sampledAt(time uint64) {
 	a.Last = max(a.Last, time)
 }
 
-// books are what the account of loss is made from.
-type books struct {
+// lossCounts are what the account of loss is made from.
+type lossCounts struct {
 	ledger   *record.Ledger    // of the samples' rings
 	sample   record.Sample     // stands for each sample: only its id and event are set
 	bytes    uint64            // of all samples
@@ -41,26 +41,28 @@ type books struct {
 	totals   map[uint64]uint64 // the same of samples, by descriptor
 }
 
-// keep counts a sample, whose id comes first.
-func (r *Recorder) keep(body []byte) {
-	s := &r.books.sample
+// countSample counts a sample, whose id comes first.
+func (r *Recorder) countSample(body []byte) {
+	s := &r.counts.sample
 	if id := binary.NativeEndian.Uint64(body); id != s.ID {
 		s.ID = id
 		s.Event, _ = r.layout.Event(id)
 	}
-	r.books.ledger.Add(s)
-	r.books.bytes += uint64(record.HeaderSize + len(body))
+	r.account.Samples++
+	r.counts.ledger.Add(s)
+	r.counts.bytes += uint64(record.HeaderSize + len(body))
 }
 
-// note counts any other record that came among the samples.
-func (r *Recorder) note(raw record.Raw) {
+// countOther counts any other record that came among the samples.
+func (r *Recorder) countOther(raw record.Raw) {
 	switch raw.Type {
 	case record.TypeThrottle, record.TypeUnthrottle, record.TypeLost, record.TypeLostSamples:
 		rec, _ := r.layout.Decode(raw) // nil if it is damaged, which its reader will say
 		if lost, ok := rec.(*record.Lost); ok {
-			r.books.burst, r.account.RingFilled = max(r.books.burst, lost.Count), true
+			r.counts.burst = max(r.counts.burst, lost.Count)
+			r.account.RingFilled = true
 		}
-		r.books.ledger.Add(rec)
+		r.counts.ledger.Add(rec)
 	}
 }
 
@@ -73,7 +75,7 @@ func (r *Recorder) Finish() (Account, error) {
 	}
 	err := r.finishCapture()
 	if err == nil {
-		err = r.locked(r.round, r.mendNow, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.close)
+		err = r.locked(r.round, r.redescribe, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish)
 	}
 	return r.account, err
 }
@@ -94,7 +96,7 @@ func (r *Recorder) settleSamples() error {
 		readings, _ := e.Readings()
 		// At a cut the event is still running, and the two accounts must be of one moment.
 		counted.Lost.N = max(counted.Lost.N, perf.Total(readings).Lost)
-		a.Losses = append(a.Losses, r.books.ledger.Complete(event, counted))
+		a.Losses = append(a.Losses, r.counts.ledger.Complete(event, counted))
 		for i, reading := range readings {
 			d := r.events[event].Descriptors[i]
 			if err := r.writeTotal(event, d, d.ID, reading.Lost); err != nil {
@@ -104,23 +106,24 @@ func (r *Recorder) settleSamples() error {
 		}
 	}
 	loss.ShareThrottling(a.Losses, func(i int) bool { return r.events[i].Spec.Member })
-	a.Announced = r.books.ledger.Announced()
-	a.Overflow = max(r.books.burst, totalled-min(totalled, a.Announced)) * (r.books.bytes / max(1, a.Samples))
+	a.Announced = r.counts.ledger.Announced()
+	a.Overflow = max(r.counts.burst, totalled-min(totalled, a.Announced)) * (r.counts.bytes / max(1, a.Samples))
 	// Where the kernel keeps no totals, perf should still show what the rings reported.
 	return r.writeTotal(0, r.events[0].Descriptors[0], 0, a.Announced-min(totalled, a.Announced))
 }
 
 // writeTotal writes what a total has grown by since it was last written under that key.
 func (r *Recorder) writeTotal(event int, d perf.Descriptor, key, total uint64) error {
-	lost := total - min(total, r.books.totals[key])
+	lost := total - min(total, r.counts.totals[key])
 	if lost == 0 {
 		return nil
 	}
-	if r.books.totals == nil {
-		r.books.totals = map[uint64]uint64{}
+	if r.counts.totals == nil {
+		r.counts.totals = map[uint64]uint64{}
 	}
-	r.books.totals[key] = total
-	return r.write(&record.LostSamples{Stamp: record.Stamp{Event: event, ID: d.ID, CPU: int32(max(0, d.CPU))}, Count: lost})
+	r.counts.totals[key] = total
+	stamp := record.Stamp{Event: event, ID: d.ID, CPU: int32(max(0, d.CPU))}
+	return r.write(&record.LostSamples{Stamp: stamp, Count: lost})
 }
 
 func (r *Recorder) metadataLoss() record.Figure {
@@ -129,7 +132,7 @@ func (r *Recorder) metadataLoss() record.Figure {
 		counted, _ := list.Events()[0].Loss() // unknown on failure
 		lost = lost.Add(counted.Lost)
 	}
-	lost.N = max(lost.N, r.books.metadata)
+	lost.N = max(lost.N, r.counts.metadata)
 	return lost
 }
 
@@ -138,14 +141,15 @@ func (r *Recorder) metadataLoss() record.Figure {
 func (r *Recorder) settleMetadata() error {
 	lost := r.metadataLoss()
 	r.account.Losses = append(r.account.Losses, record.Loss{Lost: lost})
-	if lost.N == r.books.metadata {
+	if lost.N == r.counts.metadata {
 		return nil
 	}
-	return r.writeMetadataLoss(0, lost.N-r.books.metadata)
+	return r.writeMetadataLoss(0, lost.N-r.counts.metadata)
 }
 
 func (r *Recorder) writeMetadataLoss(time, count uint64) error {
-	r.books.metadata += count
+	r.counts.metadata += count
 	event := r.metadataEvent()
-	return r.write(&record.Lost{Stamp: record.Stamp{Event: event, Time: time}, ID: r.events[event].Descriptors[0].ID, Count: count})
+	stamp := record.Stamp{Event: event, Time: time}
+	return r.write(&record.Lost{Stamp: stamp, ID: r.events[event].Descriptors[0].ID, Count: count})
 }

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"encoding/binary"
 	"iter"
 	"sync"
 
@@ -23,18 +22,21 @@ const (
 
 func newBacklog() *backlog { return &backlog{full: make(chan []byte, backlogBytes/batchBytes)} }
 
-// cut returns the first of the whole records in batch, and the rest.
-func cut(batch []byte) (raw record.Raw, rest []byte, ok bool) {
-	if len(batch) < record.HeaderSize {
-		return raw, nil, false
+// Write implements [Sink].
+func (b *backlog) Write(batch []byte) (int, error) {
+	for raw, err := range record.Split(batch) {
+		if err != nil {
+			return 0, err
+		}
+		b.add(raw)
 	}
-	order := binary.NativeEndian
-	size := int(order.Uint16(batch[6:]))
-	if size < record.HeaderSize || size > len(batch) {
-		return raw, nil, false
-	}
-	raw.Type, raw.Misc, raw.Body = record.Type(order.Uint32(batch)), record.Misc(order.Uint16(batch[4:])), batch[record.HeaderSize:size]
-	return raw, batch[size:], true
+	return len(batch), nil
+}
+
+// WriteRaw implements [Sink].
+func (b *backlog) WriteRaw(raw record.Raw) error {
+	b.add(raw)
+	return nil
 }
 
 func (b *backlog) add(raw record.Raw) {
@@ -47,7 +49,13 @@ func (b *backlog) add(raw record.Raw) {
 		}
 		b.filling = batch[:0]
 	}
-	b.filling = AppendRecord(b.filling, raw)
+	b.filling = raw.Append(b.filling)
+}
+
+// send adds a record that has no body, and passes all on at once.
+func (b *backlog) send(marker record.Type) {
+	b.add(record.Raw{Type: marker})
+	b.flush()
 }
 
 func (b *backlog) flush() {
@@ -61,13 +69,19 @@ func (b *backlog) flush() {
 func (b *backlog) records() iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
 		for batch := range b.full {
-			for raw, rest, ok := cut(batch); ok; raw, rest, ok = cut(rest) {
-				if !yield(raw, nil) {
+			for raw, err := range record.Split(batch) {
+				if !yield(raw, err) {
 					return
 				}
 			}
 			b.spare.Put((*[batchBytes]byte)(batch[:batchBytes]))
 		}
+	}
+}
+
+// discard empties the backlog until it is closed, for a reader that has stopped.
+func (b *backlog) discard() {
+	for range b.full {
 	}
 }
 

@@ -1,8 +1,6 @@
 package recorder
 
 import (
-	"cmp"
-
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -25,7 +23,9 @@ func (r *Recorder) startCapture() {
 	deliver := func(write func() error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.captureErr = cmp.Or(r.captureErr, write())
+		if err := write(); err != nil && r.captureErr == nil {
+			r.captureErr = err
+		}
 	}
 	watcher, err := bpf.Watch(bpf.WatchOptions{
 		Program: func(p record.BPFProgram) { deliver(func() error { return r.sink.AddBPFProgram(p) }) },

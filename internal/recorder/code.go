@@ -59,7 +59,10 @@ func openCodeTracker(target perf.Target, specs []record.Spec, options perf.Optio
 	if _, err = mapAtMost(list, metadataPages()); err == nil {
 		c.layout, err = list.Layout()
 	}
-	if err = cmp.Or(err, list.Enable()); err != nil {
+	if err == nil {
+		err = list.Enable()
+	}
+	if err != nil {
 		_ = list.Close()
 		return nil, err
 	}
@@ -124,7 +127,9 @@ func (c *codeTracker) take() ([]record.Record, error) {
 			}
 		}
 	}
-	slices.SortStableFunc(records, func(a, b record.Record) int { return cmp.Compare(stampOf(a).Time, stampOf(b).Time) })
+	slices.SortStableFunc(records, func(a, b record.Record) int {
+		return cmp.Compare(stampOf(a).Time, stampOf(b).Time)
+	})
 	records = slices.DeleteFunc(records, func(rec record.Record) bool { return !c.wanted(rec) })
 	clear(c.symbols) // any later symbol is a new one, even at the same address
 	return records, nil
@@ -138,7 +143,7 @@ func (r *Recorder) drainCode() error {
 	for _, rec := range records {
 		stamp := stampOf(rec)
 		stamp.Event, stamp.ID = r.metadataEvent(), 0
-		r.mending.floor = max(r.mending.floor, stamp.Time)
+		r.redescribing.floor = max(r.redescribing.floor, stamp.Time)
 		if lost, ok := rec.(*record.Lost); ok {
 			err = r.writeMetadataLoss(stamp.Time, lost.Count)
 		} else {

@@ -6,9 +6,6 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-// typeBarrier is no record. It tells when the unwinder has passed on all that came before.
-const typeBarrier record.Type = 1<<16 - 1
-
 // Wake makes Run start a round now.
 func (r *Recorder) Wake() {
 	_ = r.samples.Wake() // Run wakes by itself within a round
@@ -30,13 +27,6 @@ func (r *Recorder) Cut(use func(Account) error) error {
 			return use(account)
 		}
 		r.unwinding.wait()
-		return r.unwinding.pass(func() error { return use(account) })
+		return r.unwinding.withSink(func() error { return use(account) })
 	})
-}
-
-// wait returns once the sink has all that the rounds so far have settled.
-func (u *unwinding) wait() {
-	u.backlog.add(record.Raw{Type: typeBarrier})
-	u.backlog.flush()
-	<-u.reached
 }

@@ -17,7 +17,7 @@ import (
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
 	if slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
-		r.unwinding = startUnwinding(sink, r.layout, r.stored)
+		r.unwinding = startUnwinding(sink, r.layout, r.stored, synth.Probes(r.options.Cgroups))
 		r.sink = r.unwinding
 	}
 	if err := r.locked(r.describeEvents, r.describeKernel); err != nil {
@@ -26,8 +26,11 @@ func (r *Recorder) Start(sink Sink) error {
 	r.trackCode()
 	r.startCapture()
 	finishInit := func() error { return r.write(new(record.FinishedInit)) }
-	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil || r.options.Held || r.options.Paused {
+	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil {
 		return err
+	}
+	if r.options.Held || r.options.Paused {
+		return nil
 	}
 	return r.Enable()
 }
@@ -115,7 +118,8 @@ func (r *Recorder) describeTasks() error {
 // describeHeld writes what a command's exec will not.
 func (r *Recorder) describeHeld(pid int) error {
 	// The first samples may come before the exec has named the task. This is perf's name for it.
-	if err := r.write(&record.Comm{PID: int32(pid), TID: int32(pid), Name: "perf-exec"}); err != nil || !r.options.Namespaces {
+	err := r.write(&record.Comm{PID: int32(pid), TID: int32(pid), Name: "perf-exec"})
+	if err != nil || !r.options.Namespaces {
 		return err
 	}
 	return r.write(r.system.Namespaces(pid, pid))
@@ -176,7 +180,8 @@ func (b *buildIDs) add(mode record.Mode, path string, id []byte) {
 	if b.seen == nil {
 		b.seen = make(map[[2]string]bool)
 	}
-	b.seen[key], b.list = true, append(b.list, record.BuildID{Mode: mode, PID: -1, ID: id, Path: path})
+	b.seen[key] = true
+	b.list = append(b.list, record.BuildID{Mode: mode, PID: -1, ID: id, Path: path})
 }
 
 // BuildIDs returns those of the kernel and of the files that have been mapped so far.

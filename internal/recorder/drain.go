@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"encoding/binary"
 	"os"
 	"time"
 
@@ -9,21 +8,46 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-// roundInterval is the longest that a record waits in a ring. It leaves a round
-// time to put it in the file within a second.
-const roundInterval = 800 * time.Millisecond
+const (
+	// roundInterval is the longest that a record waits in a ring. It leaves a round
+	// time to put it in the file within a second.
+	roundInterval = 800 * time.Millisecond
+	// settlePause comes before each round that is only there to settle the one before it.
+	settlePause = 5 * time.Millisecond
+)
+
+// A schedule says when the next round is due, if no ring asks for one sooner.
+//
+// An engine holds each record back until the next round has ended. So quick rounds follow
+// each that time has started, and a recorder that is killed has lost no more than an interval.
+type schedule struct {
+	settling int // how many quick rounds follow
+	left     int
+	due      time.Time
+}
+
+// roundAt notes a round, which may have been early.
+func (s *schedule) roundAt(now time.Time) {
+	switch {
+	case now.Before(s.due):
+	case s.left > 0:
+		s.left--
+		s.due = now.Add(settlePause)
+	default:
+		s.left = s.settling
+		s.due = now.Add(roundInterval)
+	}
+}
 
 // Run drains the rings until Stop is called, or the target's tasks have all exited.
 func (r *Recorder) Run() error {
 	for _, list := range r.lists()[1:] {
 		r.pollers.Go(func() { r.relayWakeUps(list) })
 	}
-	interval := roundInterval
-	if r.unwinding != nil { // it holds records back for a round
-		interval /= 2
-	}
+	next := schedule{settling: r.engines()}
+	next.roundAt(time.Now())
 	for {
-		result, err := r.samples.Poll(interval)
+		result, err := r.samples.Poll(max(0, time.Until(next.due)))
 		if err != nil || result.HungUp {
 			return err
 		}
@@ -32,13 +56,28 @@ func (r *Recorder) Run() error {
 			return nil
 		default:
 		}
-		if err = r.locked(r.round); err == nil && r.options.AfterRound != nil {
-			err = r.options.AfterRound(r.account.Samples)
+		next.roundAt(time.Now())
+		if err := r.locked(r.round); err != nil {
+			return err
 		}
-		if err != nil {
+		if r.options.AfterRound == nil {
+			continue
+		}
+		if err := r.options.AfterRound(r.account.Samples); err != nil {
 			return err
 		}
 	}
+}
+
+// engines returns how many a record passes, one after the other, before its symbols are saved.
+func (r *Recorder) engines() (n int) {
+	if r.unwinding != nil {
+		n++
+	}
+	if r.options.Prompt {
+		n++
+	}
+	return n
 }
 
 // The pause between the rounds that metadata starts doubles while it keeps coming.
@@ -73,7 +112,7 @@ func (r *Recorder) Stop() {
 }
 
 func (r *Recorder) round() error {
-	r.mending.floor = max(r.mending.floor, r.account.Last)
+	r.redescribing.floor = max(r.redescribing.floor, r.account.Last)
 	capacity := int64(r.account.RingPages * os.Getpagesize())
 	for _, ring := range r.samples.Rings() {
 		size, err := ring.WriteTo((*sampleTally)(r))
@@ -88,7 +127,7 @@ func (r *Recorder) round() error {
 	if err := r.drainCode(); err != nil {
 		return err
 	}
-	if err := r.mend(); err != nil {
+	if err := r.redescribeIfDue(); err != nil {
 		return err
 	}
 	return r.sink.EndRound()
@@ -99,35 +138,34 @@ type sampleTally Recorder
 
 func (t *sampleTally) Write(batch []byte) (int, error) {
 	n, err := t.sink.Write(batch)
-	if err == nil {
-		t.count(batch)
+	if err != nil {
+		return n, err
 	}
-	return n, err
+	return n, (*Recorder)(t).count(batch)
 }
 
-func (t *sampleTally) count(batch []byte) {
-	var first, last []byte
-	for rest := batch; len(rest) >= record.HeaderSize; {
-		size := int(binary.NativeEndian.Uint16(rest[6:]))
-		if size < record.HeaderSize || size > len(rest) {
-			break
+func (r *Recorder) count(batch []byte) error {
+	var first, last record.Raw
+	for raw, err := range record.Split(batch) {
+		if err != nil {
+			return err
 		}
-		kind, body := record.Type(binary.NativeEndian.Uint32(rest)), rest[record.HeaderSize:size]
-		if rest = rest[size:]; kind != record.TypeSample {
-			(*Recorder)(t).note(record.Raw{Type: kind, Body: body})
+		if raw.Type != record.TypeSample {
+			r.countOther(raw)
 			continue
 		}
-		(*Recorder)(t).keep(body)
-		if t.account.Samples++; first == nil {
-			first = body
+		r.countSample(raw.Body)
+		if first.Body == nil {
+			first = raw
 		}
-		last = body
+		last = raw
 	}
-	for _, body := range [...][]byte{first, last} {
-		if at, ok := t.layout.Time(record.Raw{Type: record.TypeSample, Body: body}); ok {
-			t.account.sampledAt(at)
+	for _, raw := range [...]record.Raw{first, last} {
+		if at, ok := r.layout.Time(raw); ok && raw.Body != nil {
+			r.account.sampledAt(at)
 		}
 	}
+	return nil
 }
 
 func (r *Recorder) drainMetadata() error {
@@ -157,7 +195,7 @@ func (r *Recorder) writeMetadata(raw record.Raw) error {
 	}
 	switch rec := rec.(type) {
 	case *record.Lost:
-		r.books.metadata += rec.Count
+		r.counts.metadata += rec.Count
 	case *record.Mmap:
 		// The kernel gives none before 5.12, nor for a file whose first page is not in memory.
 		if len(rec.BuildID) == 0 {

@@ -11,7 +11,7 @@ import (
 // Stream is a sink whose records another goroutine reads as they come. If that falls
 // behind, the kernel drops samples, and counts them.
 type Stream struct {
-	backlog *backlog
+	*backlog
 
 	mu       sync.Mutex
 	programs []record.BPFProgram
@@ -21,23 +21,9 @@ type Stream struct {
 // NewStream returns an empty stream.
 func NewStream() *Stream { return &Stream{backlog: newBacklog()} }
 
-func (s *Stream) Write(batch []byte) (int, error) {
-	for raw, rest, ok := cut(batch); ok; raw, rest, ok = cut(rest) {
-		s.backlog.add(raw)
-	}
-	return len(batch), nil
-}
-
-// WriteRaw implements [Sink].
-func (s *Stream) WriteRaw(raw record.Raw) error {
-	s.backlog.add(raw)
-	return nil
-}
-
 // EndRound implements [Sink].
 func (s *Stream) EndRound() error {
-	s.backlog.add(record.Raw{Type: record.TypeFinishedRound})
-	s.backlog.flush()
+	s.send(record.TypeFinishedRound)
 	return nil
 }
 
@@ -64,7 +50,8 @@ func (s *Stream) Records() iter.Seq2[record.Raw, error] { return s.backlog.recor
 func (s *Stream) TakeBPF() (programs []record.BPFProgram, btf []record.BTF) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	programs, btf, s.programs, s.btf = s.programs, s.btf, nil, nil
+	programs, btf = s.programs, s.btf
+	s.programs, s.btf = nil, nil
 	return programs, btf
 }
 
@@ -82,9 +69,9 @@ func (r *Recorder) LossSoFar() (losses []record.Loss, announced uint64) {
 	for _, e := range r.samples.Events() {
 		if e.Err() == nil {
 			counted, _ := e.Loss() // unknown on failure
-			losses = append(losses, r.books.ledger.Complete(len(losses), counted))
+			losses = append(losses, r.counts.ledger.Complete(len(losses), counted))
 		}
 	}
 	loss.ShareThrottling(losses, func(i int) bool { return r.events[i].Spec.Member })
-	return append(losses, record.Loss{Lost: r.metadataLoss()}), r.books.ledger.Announced()
+	return append(losses, record.Loss{Lost: r.metadataLoss()}), r.counts.ledger.Announced()
 }

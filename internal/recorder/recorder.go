@@ -98,14 +98,14 @@ type Recorder struct {
 	stop              chan struct{}
 	stopOnce          sync.Once
 
-	mu         sync.Mutex // guards the sink and what follows, against the watcher's goroutine
-	sink       Sink
-	captureErr error
-	scratch    []byte
-	buildIDs   buildIDs
-	account    Account
-	books      books
-	mending    mending
+	mu           sync.Mutex // guards the sink and what follows, against the watcher's goroutine
+	sink         Sink
+	captureErr   error
+	scratch      []byte
+	buildIDs     buildIDs
+	account      Account
+	counts       lossCounts
+	redescribing redescribing
 }
 
 // Open opens and maps the events, which [Sampling.Apply] has prepared.
@@ -114,11 +114,13 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 		return nil, errors.New("no events to record")
 	}
 	// perf finds unwind tables through the mappings that hold them.
-	options.DataMappings = options.DataMappings || slices.ContainsFunc(specs, func(s record.Spec) bool { return s.CallGraph == Dumps })
+	if slices.ContainsFunc(specs, func(s record.Spec) bool { return s.CallGraph == Dumps }) {
+		options.DataMappings = true
+	}
 	r := &Recorder{options: options, target: target, stop: make(chan struct{})}
 	describe := synth.Options{Data: options.DataMappings, Namespaces: options.Namespaces}
 	if !options.NoBuildIDs {
-		describe.BuildID = object.BuildID
+		describe.BuildID = object.BuildIDOf
 	}
 	r.system = synth.New(describe)
 	// Metadata comes first, so that no task is sampled whose birth went unrecorded.
@@ -164,10 +166,11 @@ func (r *Recorder) announce(list *perf.List) {
 // dummy returns an event that takes no samples, and stamps its records as like does.
 func dummy(like record.Spec, flags record.Flags) []record.Spec {
 	// A refusal names the event that the user asked for, which would meet it too.
+	flags |= record.FlagSampleIDAll | record.FlagExcludeKernel | record.FlagExcludeHypervisor
 	return []record.Spec{{Name: like.Name, Attr: record.Attr{
 		Type: record.PMUSoftware, Config: record.SoftwareDummy, SamplePeriod: 1,
 		SampleType: record.SampleIP | stampFields | like.Attr.SampleType&record.SampleCPU,
-		Flags:      flags | record.FlagSampleIDAll | record.FlagExcludeKernel | record.FlagExcludeHypervisor | like.Attr.Flags&record.FlagUseClockID,
+		Flags:      flags | like.Attr.Flags&record.FlagUseClockID,
 		ClockID:    like.Attr.ClockID,
 	}}}
 }
@@ -195,15 +198,17 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 	}
 	options := perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held}
 	metadata := dummy(specs[0], r.metadataFlags())
-	if a := &metadata[0].Attr; r.options.Prompt {
-		a.Flags, a.Wakeup = a.Flags|record.FlagWatermark, 1
+	if r.options.Prompt {
+		metadata[0].Attr.Flags |= record.FlagWatermark
+		metadata[0].Attr.Wakeup = 1
 	}
 	if r.metadata, err = perf.Open(target, metadata, options); err != nil {
 		return err
 	}
 	r.announce(r.metadata)
 	pages, err := mapAtMost(r.metadata, metadataPages())
-	if r.mending.nearlyFull = pages * os.Getpagesize() / 4 * 3; err != nil || r.options.Held {
+	r.redescribing.nearlyFull = pages * os.Getpagesize() / 4 * 3
+	if err != nil || r.options.Held {
 		return err
 	}
 	return r.metadata.Enable()
@@ -215,7 +220,8 @@ func (r *Recorder) openSamples(specs []record.Spec) (err error) {
 		return err
 	}
 	r.announce(r.samples)
-	if r.account.RingPages = r.options.RingPages; r.options.RingPages != 0 {
+	if r.options.RingPages != 0 {
+		r.account.RingPages = r.options.RingPages
 		return r.samples.Map(r.options.RingPages)
 	}
 	wanted := ringPages(specs, len(r.metadata.Rings()))
@@ -224,7 +230,8 @@ func (r *Recorder) openSamples(specs []record.Spec) (err error) {
 	}
 	// Less than perf's default may surprise; less than our own wish need not.
 	if size := r.account.RingPages * os.Getpagesize(); size < minRingBytes {
-		r.notice("locked memory allows rings of only %d KiB. Using those, which lose samples sooner.\nTo allow more: raise ulimit -l, or sudo sysctl kernel.perf_event_mlock_kb=1024", size>>10)
+		r.notice("locked memory allows rings of only %d KiB. Using those, which lose samples sooner.\n"+
+			"To allow more: raise ulimit -l, or sudo sysctl kernel.perf_event_mlock_kb=1024", size>>10)
 	}
 	return nil
 }
@@ -242,14 +249,18 @@ func mapAtMost(list *perf.List, pages int) (int, error) {
 
 func (r *Recorder) listEvents() error {
 	r.layout, r.stored = record.NewLayout(binary.NativeEndian), record.NewLayout(binary.NativeEndian)
-	r.books.ledger = record.NewLedger(r.layout)
+	r.counts.ledger = record.NewLedger(r.layout)
 	for _, e := range slices.Concat(r.samples.Events(), r.metadata.Events()) {
 		if e.Err() != nil { // its unit is on none of the target's CPUs, as a fallback has said
 			continue
 		}
 		event := Event{Spec: e.Spec(), Descriptors: e.Descriptors()}
 		event.Spec.Attr = asStored(event.Spec)
-		if err := cmp.Or(r.layout.Add(e.Spec().Attr, event.IDs()), r.stored.Add(event.Spec.Attr, event.IDs())); err != nil {
+		err := r.layout.Add(e.Spec().Attr, event.IDs())
+		if err == nil {
+			err = r.stored.Add(event.Spec.Attr, event.IDs())
+		}
+		if err != nil {
 			return fmt.Errorf("cannot record %s: %w", event.Spec.Name, err)
 		}
 		r.events = append(r.events, event)

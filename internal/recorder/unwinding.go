@@ -1,90 +1,76 @@
 package recorder
 
 import (
-	"errors"
+	"debug/elf"
 	"fmt"
+	"iter"
 	"runtime"
-	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/stage"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/unwind"
-	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// unwinding is a sink that replaces stack dumps by call chains, on a goroutine of its
-// own, and passes all records on to another sink in time order.
+// A Previewer is a sink that wants to hear at once of generated code whose record is held
+// back. The process may have ended by that record's turn, and taken its /tmp with it.
+type Previewer interface{ Preview(*record.Mmap) }
+
+// unwinding is a sink that takes records through the engine, which replaces stack dumps by
+// call chains on all cores, and passes them on to another sink in time order.
 type unwinding struct {
-	backlog *backlog
-	done    chan struct{}
+	*backlog
+	sampled, stored *record.Layout
+	tables          *unwindTables
+
 	reached chan struct{} // a barrier
+	stopped chan struct{} // closed once the engine has
 	closing sync.Once
 
 	mu   sync.Mutex // guards what follows
 	sink Sink
 	err  error
 
-	// The rest belongs to the goroutine.
-	sampled, stored *record.Layout
-	machine         *machine.Machine
-	unwinder        *unwind.Unwinder
-	store           *object.Store
-	held            map[object.Key]func() *unwind.Table
-	sample          record.Sample
-	chain           []uint64
-	scratch         []byte
+	// These are storage for the engine's sink.
+	sample        record.Sample
+	chain         []uint64
+	body, samples []byte
 }
 
-// maxChain keeps a call chain well within a record.
-const maxChain = 4096
-
-func startUnwinding(sink Sink, sampled, stored *record.Layout) *unwinding {
-	var host unix.Utsname
-	_ = unix.Uname(&host) // without it, the vDSO is known only by its build id
+func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Probes) *unwinding {
 	u := &unwinding{
-		backlog: newBacklog(), done: make(chan struct{}), reached: make(chan struct{}),
-		sink: sink, sampled: sampled, stored: stored, machine: machine.New(),
-		store: object.NewStore(object.Options{Release: unix.ByteSliceToString(host.Release[:])}),
-		held:  map[object.Key]func() *unwind.Table{},
+		backlog: newBacklog(),
+		sampled: sampled,
+		stored:  stored,
+		tables:  newUnwindTables(),
+		reached: make(chan struct{}),
+		stopped: make(chan struct{}),
+		sink:    sink,
 	}
-	u.unwinder = unwind.New(object.MachineOf(runtime.GOARCH), u.table)
-	go u.run()
+	go u.run(probes)
 	return u
 }
 
-func (u *unwinding) Write(batch []byte) (int, error) {
-	for raw, rest, ok := cut(batch); ok; raw, rest, ok = cut(rest) {
-		u.backlog.add(raw)
-	}
-	return len(batch), nil
-}
-
-func (u *unwinding) WriteRaw(raw record.Raw) error {
-	u.backlog.add(raw)
-	return nil
-}
-
 func (u *unwinding) AddBPFProgram(p record.BPFProgram) error {
-	return u.pass(func() error { return u.sink.AddBPFProgram(p) })
+	return u.withSink(func() error { return u.sink.AddBPFProgram(p) })
 }
 
 func (u *unwinding) AddBTF(b record.BTF) error {
-	return u.pass(func() error { return u.sink.AddBTF(b) })
+	return u.withSink(func() error { return u.sink.AddBTF(b) })
 }
 
 // EndRound also reports what has gone wrong with earlier rounds.
 func (u *unwinding) EndRound() error {
-	u.backlog.add(record.Raw{Type: record.TypeFinishedRound})
-	u.backlog.flush()
-	return u.pass(func() error { return nil })
+	u.send(record.TypeFinishedRound)
+	return u.withSink(func() error { return nil })
 }
 
-// pass uses the sink, unless it has failed.
-func (u *unwinding) pass(use func() error) error {
+// withSink calls use, which alone may use the sink meanwhile, unless that has failed.
+func (u *unwinding) withSink(use func() error) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.err == nil {
@@ -93,133 +79,149 @@ func (u *unwinding) pass(use func() error) error {
 	return u.err
 }
 
-// close waits until the sink has everything. Nothing may be written after it.
-func (u *unwinding) close() (err error) {
-	if u != nil {
-		u.closing.Do(func() {
-			u.backlog.close()
-			<-u.done
-			err = errors.Join(u.pass(u.sink.EndRound), u.store.Close())
-		})
+// wait returns once the sink has all that the rounds so far have settled.
+func (u *unwinding) wait() {
+	u.send(replay.TypeBarrier)
+	select {
+	case <-u.reached:
+	case <-u.stopped:
 	}
+}
+
+// finish waits until the sink has everything. Nothing may be written after it.
+func (u *unwinding) finish() (err error) {
+	if u == nil {
+		return nil
+	}
+	u.closing.Do(func() {
+		u.backlog.close()
+		<-u.stopped
+		err = u.withSink(u.sink.EndRound)
+	})
 	return err
 }
 
-func (u *unwinding) run() {
-	defer close(u.done)
-	arriving := func(yield func(record.Raw, error) bool) {
-		for raw, err := range u.backlog.records() {
-			if raw.Type == record.TypeMmap2 || raw.Type == record.TypeFork {
-				u.foresee(raw)
+// close also lets go of the files. Until then the sink can share those that are gone.
+func (u *unwinding) close() error {
+	if u == nil {
+		return nil
+	}
+	defer u.tables.close()
+	return u.finish()
+}
+
+func (u *unwinding) run(probes machine.Probes) {
+	engine := replay.New(u, replay.Options{
+		Parallel: []func() replay.Stage{stage.Unwind(stage.Unwinding{
+			Machine:   func(*replay.Batch) elf.Machine { return object.MachineOf(runtime.GOARCH) },
+			Table:     u.tables.table,
+			Recording: true,
+		})},
+		Records: func(t record.Type) bool { return t != record.TypeFinishedRound },
+		Whole:   true,
+		Live:    &probes,
+	})
+	for batch, err := range engine.Batches() {
+		// After a failure, which the next round reports, this only empties the backlog.
+		_ = u.withSink(func() error {
+			if err != nil {
+				return fmt.Errorf("cannot unwind: %w", err)
+			}
+			return u.write(batch)
+		})
+		if err != nil {
+			break
+		}
+		u.tables.holder.Forget(batch.Gone)
+		if n := len(batch.Events); n > 0 && isBarrier(&batch.Events[n-1]) {
+			u.reached <- struct{}{}
+		}
+	}
+	close(u.stopped)
+	u.discard()
+}
+
+func isBarrier(e *replay.Event) bool { return e.Other != nil && e.Other.Raw.Type == replay.TypeBarrier }
+
+// Layout makes the backlog a source for the engine.
+func (u *unwinding) Layout() *record.Layout { return u.sampled }
+
+// Records shows the holder each record as it arrives, since a process may end before its turn.
+func (u *unwinding) Records() iter.Seq2[record.Raw, error] {
+	return func(yield func(record.Raw, error) bool) {
+		for raw, err := range u.records() {
+			if mapped.Follows(raw.Type) {
+				u.hold(raw)
 			}
 			if !yield(raw, err) {
 				return
 			}
 		}
 	}
-	for raw, err := range record.Order(arriving, u.sampled) {
-		if raw.Type == typeBarrier {
-			u.reached <- struct{}{}
-			continue
-		}
-		if err == nil {
-			raw, err = u.convert(raw)
-		}
-		// After a failure, which the next round reports, this only empties the backlog.
-		_ = u.pass(func() error {
-			switch {
-			case err != nil:
-				return fmt.Errorf("cannot unwind: %w", err)
-			case raw.Type == record.TypeFinishedRound:
-				return u.sink.EndRound()
-			}
-			return u.sink.WriteRaw(raw)
-		})
-	}
 }
 
-func (u *unwinding) convert(raw record.Raw) (record.Raw, error) {
-	switch raw.Type {
-	case record.TypeSample:
-		return u.convertSample(raw)
-	case record.TypeMmap2, record.TypeFork:
-		rec, err := u.sampled.Decode(raw)
-		u.machine.Apply(rec)
-		return raw, err
-	default:
-		return raw, nil
+func (u *unwinding) hold(raw record.Raw) {
+	rec, err := u.sampled.Decode(raw)
+	if err != nil {
+		return // The engine reports it.
 	}
-}
-
-func (u *unwinding) convertSample(raw record.Raw) (record.Raw, error) {
-	s := &u.sample
-	if err := u.sampled.Sample(raw, s); err != nil {
-		return raw, err
+	m, ok := rec.(*record.Mmap)
+	if !ok || !machine.IsAnonymous(m.Path) {
+		u.tables.holder.Note(rec) // A sink's holder shares the file when its turn comes.
+		return
 	}
-	attr := &u.sampled.Attrs()[s.Event]
-	if attr.SampleType == u.stored.Attrs()[s.Event].SampleType {
-		return raw, nil
-	}
-	limit, user := maxChain, unwind.UserPart(s.Callchain)
-	if attr.SampleMaxStack != 0 {
-		limit = min(limit, int(attr.SampleMaxStack))
-	}
-	space := u.machine.Thread(s.PID, s.TID).Space
-	chain, ending := u.unwinder.Unwind(append(u.chain[:0], s.Callchain[:user]...), space, s, attr.SampleRegsUser, limit)
-	chain, ending = u.unwinder.Extend(chain, ending, space, s.Callchain[min(user+1, len(s.Callchain)):], limit)
-	u.chain, s.Callchain = s.Callchain, unwind.Mark(chain, ending)
-	raw, err := u.stored.Encode(s, u.scratch)
-	u.scratch = raw.Body
-	return raw, err
-}
-
-// A Foreseer is a sink that wants to hear at once of mappings and forks whose records are held back.
-type Foreseer interface{ Foresee(record.Record) }
-
-// foresee acts on a record as it arrives, since its process may end before its turn.
-func (u *unwinding) foresee(raw record.Raw) {
-	rec, _ := u.sampled.Decode(raw) // convert reports a failure
-	time, _ := u.sampled.Time(raw)  // without one it is not held back
-	if sink, ok := u.sink.(Foreseer); ok && time != 0 {
+	if sink, ok := u.sink.(Previewer); ok && !m.Data && m.Time != 0 {
 		u.mu.Lock()
-		sink.Foresee(rec)
-		u.mu.Unlock()
-	}
-	if m, ok := rec.(*record.Mmap); ok {
-		u.hold(m)
+		defer u.mu.Unlock()
+		sink.Preview(m)
 	}
 }
 
-// hold opens the file of an executable mapping, by way of its process if that still lives.
-func (u *unwinding) hold(m *record.Mmap) {
-	if m.Data || m.Mode == record.ModeKernel || !strings.HasPrefix(m.Path, "/") || strings.HasPrefix(m.Path, "//") {
-		return
-	}
-	key := object.Key{Path: m.Path, BuildID: string(m.BuildID), Inode: perfdata.Inode(machine.InodeOf(m))}
-	if u.held[key] != nil {
-		return
-	}
-	for _, path := range []string{
-		fmt.Sprintf("/proc/%d/root%s", m.PID, m.Path),
-		fmt.Sprintf("/proc/%d/map_files/%x-%x", m.PID, m.Addr, m.Addr+m.Len), // even if deleted, but only for root
-		fmt.Sprintf("/proc/%d/exe", m.PID),
-		m.Path,
-	} {
-		if table, err := u.store.HoldUnwinding(path, key); err == nil {
-			u.held[key] = table
-			return
+// write passes a batch on. Samples that follow each other go in one piece, as from a ring.
+func (u *unwinding) write(b *replay.Batch) error {
+	for i := range b.Events {
+		if err := u.writeEvent(&b.Events[i]); err != nil {
+			return err
 		}
 	}
+	if err := u.flushSamples(); err != nil || !b.EndsRound {
+		return err
+	}
+	return u.sink.EndRound()
 }
 
-func (u *unwinding) table(o *machine.Object) *unwind.Table {
-	key := object.Key{Path: o.Path, BuildID: o.BuildID, Inode: perfdata.Inode(o.Inode)}
-	if u.held[key] == nil && o.Path == "[vdso]" {
-		table, _ := u.store.Unwinding(key) // without it, frame pointers lead on
-		u.held[key] = func() *unwind.Table { return table }
+func (u *unwinding) writeEvent(e *replay.Event) error {
+	if e.Other == nil {
+		return u.addSample(e)
 	}
-	if table := u.held[key]; table != nil {
-		return table()
+	if err := u.flushSamples(); err != nil || isBarrier(e) {
+		return err
 	}
+	return u.sink.WriteRaw(e.Other.Raw)
+}
+
+func (u *unwinding) addSample(e *replay.Event) error {
+	u.sample = *e.Fields
+	s := &u.sample
+	// An event that stores its dumps is left as it is.
+	if u.stored.Attrs()[s.Event].SampleType != u.sampled.Attrs()[s.Event].SampleType {
+		u.chain = unwind.Mark(append(u.chain[:0], e.Callchain...), e.Ending)
+		s.Callchain = u.chain
+	}
+	raw, err := u.stored.Encode(s, u.body)
+	if err != nil {
+		return fmt.Errorf("cannot unwind: %w", err)
+	}
+	u.body = raw.Body
+	u.samples = raw.Append(u.samples)
 	return nil
+}
+
+func (u *unwinding) flushSamples() error {
+	if len(u.samples) == 0 {
+		return nil
+	}
+	_, err := u.sink.Write(u.samples)
+	u.samples = u.samples[:0]
+	return err
 }

@@ -63,6 +63,9 @@ func (r *reader) add(raw record.Raw) (err error) {
 		err = r.addKernelRecord(raw)
 	case raw.Type == record.TypeFinishedRound:
 		r.endRound(raw)
+	case raw.Type == TypeBarrier:
+		r.addOther(raw, nil)
+		r.flush()
 	default:
 		r.addOther(raw, nil)
 	}

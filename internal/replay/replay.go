@@ -33,6 +33,10 @@ type Describer interface {
 	Header() *perfdata.Header
 }
 
+// TypeBarrier is no record of a recording. From a source, it ends the batch at once, so
+// that a sink which asks for it learns when it has all that the rounds so far have settled.
+const TypeBarrier record.Type = 1<<16 - 1
+
 // Stage changes, adds or drops the events of a batch.
 type Stage func(*Batch)
 

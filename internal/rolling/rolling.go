@@ -1,9 +1,9 @@
 // Package rolling spreads a recording over several files, or keeps only its latest
 // part, so that each file stands alone.
 //
-// It follows the records that describe tasks, mappings and kernel code, and opens each
-// file with what is true at that point. Reading /proc again would miss a task that was
-// born in one file and whose last samples are in the next.
+// It keeps a machine up to date with the records, and opens each file with that machine's
+// description of itself. Reading /proc again would miss a task that was born in one file
+// and whose last samples are in the next.
 package rolling
 
 import (
@@ -19,14 +19,17 @@ type Options struct {
 	// latest rounds that have this many bytes of samples.
 	Window int
 
-	Now    func() time.Time
-	Runs   func(pid, tid int32) bool // whether a thread still exists
-	HasBTF func(id uint32) bool      // whether the kernel still has that BTF
+	Now       func() time.Time
+	Runs      func(pid, tid int32) bool // whether a thread still exists
+	HasBTF    func(id uint32) bool      // whether the kernel still has that BTF
+	HasCgroup func(path string) bool    // whether a cgroup still exists; if nil, all are kept
 }
 
 // Sink is a [recorder.Sink] whose file can change between rounds.
 type Sink struct {
-	memory *memory
+	layout *record.Layout
+	now    func() time.Time
+	past   *past
 	window *window // nil if records go straight to the file
 	file   recorder.Sink
 	share  Share
@@ -35,24 +38,29 @@ type Sink struct {
 
 // New returns a sink that writes to file.
 func New(file recorder.Sink, layout *record.Layout, options Options) *Sink {
-	s := &Sink{memory: newMemory(layout, options), file: file, share: newShare(layout)}
+	s := &Sink{layout: layout, now: options.Now, file: file, share: newShare(layout)}
+	var waiting func() int
 	if options.Window > 0 {
 		s.window = &window{size: options.Window}
+		waiting = func() int { return len(s.window.rounds) }
 	}
+	s.past = newPast(layout, options, waiting)
 	return s
 }
 
 // Switch goes on in another file. With a window, call Dump first.
 func (s *Sink) Switch(file recorder.Sink) error {
-	if s.file, s.share = file, newShare(s.memory.layout); s.window != nil {
+	s.file = file
+	s.share = newShare(s.layout)
+	if s.window != nil {
 		return nil
 	}
-	return s.replay()
+	return s.beginFile()
 }
 
-func (s *Sink) replay() error {
-	err := s.memory.replay(s.file)
-	s.share.Programs = len(s.memory.programs)
+func (s *Sink) beginFile() error {
+	err := s.past.describe(s.file)
+	s.share.Programs = len(s.past.programs.byID)
 	return err
 }
 
@@ -60,8 +68,10 @@ func (s *Sink) replay() error {
 func (s *Sink) Share() Share { return s.share }
 
 func (s *Sink) write(records []byte) (int, error) {
-	for raw := range recorder.Samples(records) {
-		s.share.keep(s.memory.layout, raw)
+	for raw := range record.Split(records) { // The file refuses records that are not whole.
+		if raw.Type == record.TypeSample {
+			s.share.keep(s.layout, raw)
+		}
 	}
 	return s.file.Write(records)
 }
@@ -77,18 +87,19 @@ func (s *Sink) Write(records []byte) (int, error) {
 
 // WriteRaw takes any record.
 func (s *Sink) WriteRaw(raw record.Raw) error {
-	switch w := s.window; {
+	w := s.window
+	switch {
 	case w == nil && raw.Type == record.TypeSample:
-		s.share.keep(s.memory.layout, raw)
+		s.share.keep(s.layout, raw)
 		return s.file.WriteRaw(raw)
 	case w == nil:
-		s.memory.add(raw)
+		s.past.add(raw)
 		return s.file.WriteRaw(raw)
 	case !s.begun:
 		s.begun = raw.Type == record.TypeFinishedInit
-		s.memory.add(raw)
+		s.past.add(raw)
 	case raw.Type == record.TypeSample:
-		w.open.samples = recorder.AppendRecord(w.open.samples, raw)
+		w.open.samples = raw.Append(w.open.samples)
 	default:
 		w.open.others = append(w.open.others, raw.Clone())
 		w.open.weight += recordWeight + len(raw.Body)
@@ -96,18 +107,19 @@ func (s *Sink) WriteRaw(raw record.Raw) error {
 	return nil
 }
 
-// Foresee makes the sink a [recorder.Foreseer], if its file is one and is being written.
-func (s *Sink) Foresee(rec record.Record) {
-	if file, ok := s.file.(recorder.Foreseer); ok && s.window == nil {
-		file.Foresee(rec)
+// Preview makes the sink a [recorder.Previewer], if its file is one and is being written.
+func (s *Sink) Preview(m *record.Mmap) {
+	if file, ok := s.file.(recorder.Previewer); ok && s.window == nil {
+		file.Preview(m)
 	}
 }
 
 // AddBPFProgram takes a program, which every file gets in which it can have run.
 func (s *Sink) AddBPFProgram(p record.BPFProgram) error {
-	if s.memory.addProgram(p); s.window == nil {
+	s.past.programs.add(p)
+	if s.window == nil {
 		s.share.Programs++
-		return s.memory.writeProgram(s.file, p)
+		return s.past.programs.write(s.file, p)
 	}
 	for _, f := range p.Functions {
 		s.window.open.weight += len(f.Code)
@@ -117,7 +129,8 @@ func (s *Sink) AddBPFProgram(p record.BPFProgram) error {
 
 // AddBTF takes type information, which a file gets with the first program that uses it.
 func (s *Sink) AddBTF(b record.BTF) error {
-	if s.memory.types[b.ID] = new(types{BTF: b}); s.window != nil {
+	s.past.programs.addBTF(b)
+	if s.window != nil {
 		s.window.open.weight += len(b.Data)
 	}
 	return nil
@@ -125,24 +138,26 @@ func (s *Sink) AddBTF(b record.BTF) error {
 
 // EndRound follows each pass over all rings.
 func (s *Sink) EndRound() error {
-	now := s.memory.options.Now()
 	if s.window == nil {
-		s.memory.endRound(now)
+		s.past.endRound(s.now())
 		return s.file.EndRound()
 	}
-	for s.window.endRound(now); s.window.overflows(); {
+	s.window.endRound(s.now())
+	for s.window.overflows() {
 		oldest := s.window.pop()
-		for raw := range recorder.Samples(oldest.samples) {
-			s.share.Overwritten[eventOf(s.memory.layout, raw)]++
+		for raw := range record.Split(oldest.samples) {
+			if raw.Type == record.TypeSample {
+				s.share.Overwritten[eventOf(s.layout, raw)]++
+			}
 		}
-		s.forget(oldest)
+		s.addToPast(oldest)
 	}
 	return nil
 }
 
-func (s *Sink) forget(r round) {
+func (s *Sink) addToPast(r round) {
 	for _, raw := range r.others {
-		s.memory.add(raw)
+		s.past.add(raw)
 	}
-	s.memory.endRound(r.drained)
+	s.past.endRound(r.drained)
 }

@@ -25,7 +25,7 @@ type file struct {
 func newFile() *file { return &file{programs: map[uint32]bool{}, types: map[uint32]bool{}} }
 
 func (f *file) Write(batch []byte) (int, error) {
-	for raw := range recorder.Samples(batch) {
+	for raw := range record.Split(batch) {
 		f.records = append(f.records, raw.Clone())
 	}
 	return len(batch), nil
@@ -133,7 +133,7 @@ func (s *system) step() {
 			return to.AddBPFProgram(record.BPFProgram{ID: uint32(id), BTFID: max(1, uint32(id%2*id))})
 		})
 	default:
-		s.samples = recorder.AppendRecord(s.samples, s.encode(&record.Sample{Stamp: stamp, IP: s.Uint64N(8)}))
+		s.samples = s.encode(&record.Sample{Stamp: stamp, IP: s.Uint64N(8)}).Append(s.samples)
 	}
 }
 
@@ -195,15 +195,22 @@ func TestEachFileNamesItsSamplesAsTheWholeDoes(t *testing.T) {
 				}
 				delete(want, at) // so that a second copy differs
 			}
-			if overwritten += int(share.Overwritten[0]); len(names) != int(share.Kept[0]) {
+			overwritten += int(share.Overwritten[0])
+			if len(names) != int(share.Kept[0]) {
 				t.Fatalf("file %d has %d samples: %+v", i, len(names), share)
 			}
 		}
 		if len(want) != overwritten || (overwritten > 0) != (window > 0) {
 			t.Errorf("window %d: %d samples are in no file, and %d were overwritten", window, len(want), overwritten)
 		}
-		if m := sink.memory; len(m.processes)+len(m.programs)+len(m.types) > 200 {
-			t.Errorf("%d processes, %d programs and %d BTFs are remembered", len(m.processes), len(m.programs), len(m.types))
+		threads := 0
+		for _, r := range sink.past.follower.Machine.Describe() {
+			if r.Type() == record.TypeComm {
+				threads++
+			}
+		}
+		if programs := sink.past.programs.size(); threads+programs > 200 {
+			t.Errorf("%d threads, and %d programs and BTFs, are remembered", threads, programs)
 		}
 	}
 }

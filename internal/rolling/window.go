@@ -1,7 +1,6 @@
 package rolling
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/sideband-perf/sideband/record"
@@ -38,11 +37,16 @@ func (w *window) endRound(now time.Time) {
 	r := w.open
 	// A round that stays for hours must not pin the storage of a much larger one.
 	if cap(r.samples) > 2*len(r.samples) {
-		w.spare, r.samples = r.samples, append([]byte(nil), r.samples...)
+		w.spare = r.samples
+		r.samples = append([]byte(nil), r.samples...)
 	}
-	r.drained, r.weight = now, r.weight+recordWeight
-	w.rounds, w.samples, w.weight = append(w.rounds, r), w.samples+len(r.samples), w.weight+r.weight
-	w.open, w.spare = round{samples: w.spare[:0]}, nil
+	r.drained = now
+	r.weight += recordWeight
+	w.rounds = append(w.rounds, r)
+	w.samples += len(r.samples)
+	w.weight += r.weight
+	w.open = round{samples: w.spare[:0]}
+	w.spare = nil
 }
 
 // overflows reports whether the oldest round has to go.
@@ -53,10 +57,17 @@ func (w *window) overflows() bool {
 // pop removes the oldest round, which is valid until the next round ends.
 func (w *window) pop() round {
 	r := w.rounds[0]
-	w.rounds[0], w.rounds = round{}, w.rounds[1:]
-	w.samples, w.weight, w.spare = w.samples-len(r.samples), w.weight-r.weight, r.samples
+	w.rounds[0] = round{}
+	w.rounds = w.rounds[1:]
+	w.samples -= len(r.samples)
+	w.weight -= r.weight
+	w.spare = r.samples
 	return r
 }
+
+// A pastTaker is a file that wants to know when its records were taken long ago. Which
+// threads run now then says nothing of which its later rounds have.
+type pastTaker interface{ ExpectPast() }
 
 // Dump writes what the window holds to the file, and empties it.
 func (s *Sink) Dump() error {
@@ -64,19 +75,26 @@ func (s *Sink) Dump() error {
 	if w == nil {
 		return nil
 	}
-	err := s.replay()
-	for err == nil && len(w.rounds) > 0 {
-		r := w.pop()
-		err = cmp.Or(s.play(r), s.file.EndRound())
-		s.forget(r)
+	if file, ok := s.file.(pastTaker); ok {
+		file.ExpectPast()
 	}
-	if err != nil {
+	if err := s.beginFile(); err != nil {
 		return err
+	}
+	for len(w.rounds) > 0 {
+		r := w.pop()
+		if err := s.play(r); err != nil {
+			return err
+		}
+		if err := s.file.EndRound(); err != nil {
+			return err
+		}
+		s.addToPast(r)
 	}
 	last := w.open
 	w.open = round{}
 	for _, raw := range last.others {
-		s.memory.add(raw)
+		s.past.add(raw)
 	}
 	return s.play(last)
 }

@@ -20,7 +20,8 @@ func (s *System) Family(pids []int) (tids []int) {
 	seen := map[int]bool{}
 	for queue := pids[:len(pids):len(pids)]; len(queue) > 0; queue = queue[1:] {
 		if pid := queue[0]; !seen[pid] {
-			seen[pid], queue = true, append(queue, children[pid]...)
+			seen[pid] = true
+			queue = append(queue, children[pid]...)
 			tids = append(tids, numbered(s.procPath(pid, "task"), "")...)
 		}
 	}

@@ -1,14 +1,13 @@
 package synth
 
 import (
-	"fmt"
-	"io/fs"
 	"math"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -16,12 +15,6 @@ import (
 const VDSOName = "[vdso]"
 
 const anonymous = "//anon"
-
-type fileKey struct {
-	major, minor uint32
-	inode        uint64
-	path         string
-}
 
 func (s *System) mappings(pid, tid int, maps string, yield func(record.Record, error) bool) bool {
 	for line := range strings.Lines(maps) {
@@ -49,13 +42,14 @@ func (s *System) BuildID(m *record.Mmap) []byte {
 	if m.Inode == 0 && (m.Path != VDSOName || m.Addr <= math.MaxUint32) {
 		return nil
 	}
-	key := fileKey{m.Major, m.Minor, m.Inode, m.Path}
+	key := mapped.MappingOf(m).Key
 	id, known := s.buildIDs[key]
 	if !known {
 		if len(s.buildIDs) >= maxCachedFiles {
 			clear(s.buildIDs)
 		}
-		id, key.path = usable(s.readBuildID(m)), strings.Clone(key.path)
+		id = usable(s.readBuildID(m))
+		key.Path = strings.Clone(key.Path) // It may be a part of all the process's mappings.
 		s.buildIDs[key] = id
 	}
 	return id
@@ -65,19 +59,14 @@ func (s *System) readBuildID(m *record.Mmap) ([]byte, error) {
 	if m.Inode == 0 {
 		return object.VDSOBuildID()
 	}
-	for _, path := range []string{
-		s.procPath(int(m.TID), "root") + m.Path,
-		s.procPath(int(m.TID), "map_files", fmt.Sprintf("%x-%x", m.Addr, m.Addr+m.Len)), // deleted files too, with privilege
-		s.procPath(int(m.TID), "exe"),
-		s.options.Root + m.Path, // the process is gone
-	} {
-		// Devices are not compared: overlayfs and btrfs give stat another than the mapping's.
-		var stat syscall.Stat_t
-		if syscall.Stat(path, &stat) == nil && stat.Ino == m.Inode && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
-			return s.options.BuildID(path)
-		}
+	mapping := mapped.MappingOf(m)
+	mapping.Root = s.options.Root
+	file, err := mapping.Open()
+	if err != nil {
+		return nil, err
 	}
-	return nil, fs.ErrNotExist
+	defer file.Close()
+	return s.options.BuildID(file)
 }
 
 // usable returns a build id if it was found and a record has room for it.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 )
 
 // Options selects what is described.
@@ -19,18 +21,18 @@ type Options struct {
 
 	// BuildID returns the build id of an ELF file. Without it, no record
 	// carries a build id.
-	BuildID func(path string) ([]byte, error)
+	BuildID func(*os.File) ([]byte, error)
 }
 
 // System reads one machine. It is not safe for concurrent use.
 type System struct {
 	options  Options
-	buildIDs map[fileKey][]byte
+	buildIDs map[mapped.Key][]byte
 }
 
 // New returns a System.
 func New(options Options) *System {
-	return &System{options: options, buildIDs: make(map[fileKey][]byte)}
+	return &System{options: options, buildIDs: make(map[mapped.Key][]byte)}
 }
 
 func (s *System) path(parts ...string) string {

@@ -2,6 +2,7 @@ package synth
 
 import (
 	"errors"
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 // fake returns a machine made of the given files, on which a file's build id is its content.
 func fake(t *testing.T, files map[string]string) *System {
 	t.Helper()
-	s := New(Options{Root: t.TempDir(), BuildID: os.ReadFile})
+	s := New(Options{Root: t.TempDir(), BuildID: func(f *os.File) ([]byte, error) { return io.ReadAll(f) }})
 	for name, content := range files {
 		write(t, s.path(name), content)
 	}

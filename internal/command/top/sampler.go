@@ -15,12 +15,12 @@ import (
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/carry"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/live"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -60,7 +60,7 @@ func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error)
 	}
 	names := o.names.Session(cmd)
 	names.Inline = false // it would read the debug information of all that runs
-	names.Objects.Running = carry.Running{}
+	names.Objects.Running = mapped.Running{}
 	lines := slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)
 	names.Symbols = s.chains || lines || slices.Contains(o.keys, aggregate.Symbol)
 	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: s.warn}
