@@ -19,7 +19,8 @@ func places(t *testing.T, split result.Split) *Places {
 	sysfs := fstest.MapFS{}
 	for cpu, socket := range []string{"2", "10", "2", "10"} {
 		dir := fmt.Sprintf("devices/system/cpu/cpu%d/topology/", cpu)
-		sysfs[dir+"physical_package_id"], sysfs[dir+"core_id"] = &fstest.MapFile{Data: []byte(socket)}, &fstest.MapFile{Data: []byte("0")}
+		sysfs[dir+"physical_package_id"] = &fstest.MapFile{Data: []byte(socket)}
+		sysfs[dir+"core_id"] = &fstest.MapFile{Data: []byte("0")}
 	}
 	p, err := SplitCPUs(sysfs, []int{0, 1, 2, 3}, split, true)
 	if err != nil {
@@ -54,12 +55,15 @@ func TestTally(t *testing.T) {
 	type all = []Count
 	type reading = [2]uint64
 	a := record.Spec{Name: "a"}
-	whole, sockets := Rules{Places: places(t, result.Whole)}, Rules{Places: places(t, result.PerSocket)}
+	whole := Rules{Places: places(t, result.Whole)}
+	sockets := Rules{Places: places(t, result.PerSocket)}
 	each := []reading{{1, 100}, {10, 100}, {2, 100}, {20, 100}}
 	multiplexed := all{counted(a, reading{10, 10}, reading{10, 100})}
 	units := all{
-		counted(record.Spec{Name: "a", PMU: "m0"}, reading{1, 100}), counted(record.Spec{Name: "a", PMU: "m1"}, reading{2, 100}),
-		counted(record.Spec{Name: "a", PMU: "m0"}, reading{10, 100}), counted(record.Spec{Name: "a", PMU: "m1"}, reading{20, 100}),
+		counted(record.Spec{Name: "a", PMU: "m0"}, reading{1, 100}),
+		counted(record.Spec{Name: "a", PMU: "m1"}, reading{2, 100}),
+		counted(record.Spec{Name: "a", PMU: "m0"}, reading{10, 100}),
+		counted(record.Spec{Name: "a", PMU: "m1"}, reading{20, 100}),
 	}
 	failed := Count{Event: Event{Spec: record.Spec{Name: "a", PMU: "m1"}, Err: errors.New(", for a reason")}}
 	lacking := Count{Event: Event{Spec: record.Spec{Name: "b"}, Err: errors.ErrUnsupported}}
@@ -89,7 +93,8 @@ func TestSince(t *testing.T) {
 			{Event: Event{Spec: record.Spec{Name: "level", Snapshot: true}}, Readings: readings},
 		}}
 	}
-	later, rules := at(150, 200, 150), Rules{Places: new(Places)}
+	later := at(150, 200, 150)
+	rules := Rules{Places: new(Places)}
 	if got, want := tallied(rules, later.Since(at(100, 100, 100)).Counts), "total=100 level=150"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

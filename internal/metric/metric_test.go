@@ -57,7 +57,8 @@ func TestSeries(t *testing.T) {
 	for _, seconds := range []float64{0.0013407, 0.0011925, 0.0011527} {
 		s.Add(seconds)
 	}
-	if math.Abs(s.Mean()-0.0012286) > 1e-7 || math.Abs(s.StandardError()-0.0000572) > 1e-7 || math.Abs(s.Noise()-4.65) > 0.01 {
+	if math.Abs(s.Mean()-0.0012286) > 1e-7 || math.Abs(s.StandardError()-0.0000572) > 1e-7 ||
+		math.Abs(s.Noise()-4.65) > 0.01 {
 		t.Errorf("got %v +- %v (%v%%)", s.Mean(), s.StandardError(), s.Noise())
 	}
 }

@@ -80,7 +80,8 @@ func TestPerfReadsTheSame(t *testing.T) {
 	perf := testenv.Tool(t, "perf")
 	path := save(t, "config", sample)
 	t.Setenv("PERF_CONFIG", path)
-	if err := Set(path, []Setting{{Key: "report.empty", Value: ` a;"b"\ `}, {Key: "new.Sub.key", Value: "x\ty"}}); err != nil {
+	err := Set(path, []Setting{{Key: "report.empty", Value: ` a;"b"\ `}, {Key: "new.Sub.key", Value: "x\ty"}})
+	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(testenv.Run(t, perf, "config").Stdout, listing(Load())); diff != "" {
@@ -109,7 +110,8 @@ func TestBadLinesAreNamedAndSkipped(t *testing.T) {
 		strings.Repeat("?\n", 1000):        "too many bad lines",
 		strings.Repeat("#", maxFileSize+1): "1 MiB",
 	} {
-		if c := LoadFile(save(t, "config", text)); len(c.Warnings) > maxFaults+1 || !strings.Contains(fmt.Sprint(c.Warnings), want) {
+		if c := LoadFile(save(t, "config", text)); len(c.Warnings) > maxFaults+1 ||
+			!strings.Contains(fmt.Sprint(c.Warnings), want) {
 			t.Errorf("%.10q: got %q, want %q", text, c.Warnings, want)
 		}
 	}
@@ -239,7 +241,8 @@ func TestSetKeepsLinkAndMode(t *testing.T) {
 func TestFailedSetLosesNothing(t *testing.T) {
 	for text, value := range map[string]string{"[a]\nb = \"open\n": "1", "[a]\n": "x\ry", "[b]\n": strings.Repeat("x", maxFileSize)} {
 		path := save(t, "config", text)
-		if err := Set(path, []Setting{{Key: "a.a", Value: "1"}, {Key: "a.b", Value: value}}); err == nil || contents(t, path) != text {
+		err := Set(path, []Setting{{Key: "a.a", Value: "1"}, {Key: "a.b", Value: value}})
+		if err == nil || contents(t, path) != text {
 			t.Errorf("%q became %.50q: %v", text, contents(t, path), err)
 		}
 	}

@@ -141,7 +141,8 @@ func TestRefusals(t *testing.T) {
 		"top -i 0": "--interval takes", "top -i nan": "--interval takes", "top -n -1": "negative",
 		"top -s size": "cannot sort by", "list all": "unexpected argument", "show": "expected list or top",
 	} {
-		if r := testenv.Try(t, exec.Command(testenv.Sideband(t), strings.Fields("bpf "+args)...)); r.Status != 129 || !strings.Contains(r.Stderr, want) {
+		r := testenv.Try(t, exec.Command(testenv.Sideband(t), strings.Fields("bpf "+args)...))
+		if r.Status != 129 || !strings.Contains(r.Stderr, want) {
 			t.Errorf("%s: got %+v, want %q", args, r, want)
 		}
 	}

@@ -40,7 +40,8 @@ func TestListGetAndSet(t *testing.T) {
 		cmd := exec.Command(sideband, strings.Fields("config "+step.args)...)
 		cmd.Env = append([]string{"HOME=" + home, "PERF_CONFIG_NOSYSTEM=1"}, strings.Fields(step.env)...)
 		got := testenv.Try(t, cmd)
-		if got.Stdout != step.stdout || got.Status != step.status || !strings.Contains(got.Stderr, step.stderr) || step.stderr == "" && got.Stderr != "" {
+		if got.Stdout != step.stdout || got.Status != step.status || !strings.Contains(got.Stderr, step.stderr) ||
+			step.stderr == "" && got.Stderr != "" {
 			t.Errorf("%+v: got %+v", step, got)
 		}
 	}

@@ -36,7 +36,8 @@ func newTerminal(t *testing.T) *terminal {
 		t.Fatal(err)
 	}
 	// Without line editing, the shell leaves the terminal's modes as it finds them.
-	s.run("new-session", "-d", "-x", "100", "-y", "30", "-c", dir, "env", "PS1=ready>", "TERM=screen", testenv.Tool(t, "bash"), "--norc", "--noediting")
+	s.run("new-session", "-d", "-x", "100", "-y", "30", "-c", dir, "env", "PS1=ready>", "TERM=screen",
+		testenv.Tool(t, "bash"), "--norc", "--noediting")
 	s.await("ready>")
 	return s
 }

@@ -20,7 +20,8 @@ func agree(t *testing.T, prepare func(*exec.Cmd)) {
 		return testenv.Try(t, cmd)
 	}
 	var report struct{ Checks []doctor.Finding }
-	if result := run("doctor", "--json"); json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Checks) != 10 {
+	result := run("doctor", "--json")
+	if json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Checks) != 10 {
 		t.Fatalf("got %+v", result)
 	}
 	commands := map[string]string{
@@ -40,7 +41,8 @@ func agree(t *testing.T, prepare func(*exec.Cmd)) {
 		}
 		if flags, ok := commands[f.Name]; ok {
 			result := run(append(strings.Fields("stat "+flags), sideband, "version")...)
-			if worked := result.Status == 0 && !strings.Contains(result.Stderr, "<not supported>"); worked != (f.Status != doctor.Unavailable) {
+			worked := result.Status == 0 && !strings.Contains(result.Stderr, "<not supported>")
+			if worked != (f.Status != doctor.Unavailable) {
 				t.Errorf("doctor says %+v, but stat %s gives %+v", f, flags, result)
 			}
 		}

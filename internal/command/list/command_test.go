@@ -84,7 +84,8 @@ func TestSelection(t *testing.T) {
 		"*:cpu_????":   "power:cpu_idle",
 		"--unit power": "power/pkg/",
 	} {
-		if got := list(firstOfEach, strings.Fields("--raw-dump "+args)...); got != (testenv.Result{Stdout: want + " \n"}) {
+		got := list(firstOfEach, strings.Fields("--raw-dump "+args)...)
+		if got != (testenv.Result{Stdout: want + " \n"}) {
 			t.Errorf("%s: got %+v, want %q", args, got, want)
 		}
 	}
@@ -126,7 +127,10 @@ func TestSameLinesAsPerf(t *testing.T) {
 	testenv.Mounts(t) // or perf mounts tracefs for everyone
 	lines := func(program, arg string) []string {
 		all := strings.Split(testenv.Run(t, program, "list", arg).Stdout, "\n")
-		return slices.DeleteFunc(all, func(line string) bool { return !strings.HasSuffix(line, " event]") || strings.Contains(line, "[Tool") })
+		return slices.DeleteFunc(all, func(line string) bool {
+			return !strings.HasSuffix(line, " event]") ||
+				strings.Contains(line, "[Tool")
+		})
 	}
 	for _, arg := range []string{"hw", "sw", "sched:*"} {
 		if diff := cmp.Diff(lines(perf, arg), lines(sideband, arg)); diff != "" {

@@ -141,7 +141,8 @@ func TestRefusals(t *testing.T) {
 		"--web.config.file=" + write(t, dir, "half.yml", "tls_server_config: {cert_file: c}\n"): "key",
 	} {
 		words := append([]string{"serve", "--web.listen-address", "127.0.0.1:0"}, strings.Fields(args)...)
-		if result := testenv.Try(t, exec.Command(testenv.Sideband(t), words...)); result.Status == 0 || !strings.Contains(result.Stderr, want) {
+		result := testenv.Try(t, exec.Command(testenv.Sideband(t), words...))
+		if result.Status == 0 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s: got %+v, want %q", args, result, want)
 		}
 	}

@@ -66,7 +66,8 @@ func TestPrometheusScrapesTwoInstances(t *testing.T) {
 	open := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name)
 	guarded := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name, "--web.config.file", config)
 
-	full := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name, "--max-programs", "500", "--profile", "--profile-cgroup", cgroup.Name)
+	full := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name, "--max-programs", "500",
+		"--profile", "--profile-cgroup", cgroup.Name)
 	_, page := full.get(t, "/metrics")
 	full.stop(t)
 	check := exec.Command(promtool, "check", "metrics")

@@ -98,7 +98,8 @@ func TestSixteenUsers(t *testing.T) {
 		target.ask(t, "fault", 20000) // long enough for the kernel to give each its turn
 		for _, s := range runs {
 			for _, row := range s.stop(t).rows {
-				if shared := mode != nil; (row.Percent == 100) != shared || (row.Source == "bpf") != shared || shared && !(row.value() > 0) {
+				if shared := mode != nil; (row.Percent == 100) != shared || (row.Source == "bpf") != shared ||
+					shared && !(row.value() > 0) {
 					t.Errorf("%v: got %+v", mode, row)
 				}
 			}
@@ -111,10 +112,12 @@ func checkFallback(t *testing.T, run func(args ...string) *exec.Cmd, reason stri
 	work := []string{"-j", "-e", "faults:u,cs:u", "-r", "2", faulter(t), "child", "5000"}
 	r := parse(t, stderrOf(t, run(append([]string{"--bpf-counters"}, work...)...)))
 	within(t, "faults", r.rows[0].value(), 5000, 5000+startup)
-	if r.sources() != "perf_event perf_event" || strings.Count(r.comments, "\n") != 1 || !strings.Contains(r.comments, reason) {
+	if r.sources() != "perf_event perf_event" || strings.Count(r.comments, "\n") != 1 ||
+		!strings.Contains(r.comments, reason) {
 		t.Errorf("got %+v, want one line with %q", r, reason)
 	}
-	if got := testenv.Try(t, run(append([]string{"--bpf-counters=require"}, work...)...)); got.Status != 1 || !strings.Contains(got.Stderr, reason) || strings.Contains(got.Stderr, "{") {
+	got := testenv.Try(t, run(append([]string{"--bpf-counters=require"}, work...)...))
+	if got.Status != 1 || !strings.Contains(got.Stderr, reason) || strings.Contains(got.Stderr, "{") {
 		t.Errorf("require: got %+v", got)
 	}
 }
@@ -143,9 +146,12 @@ func TestFallbackWithoutHelper(t *testing.T) {
 func TestFallbackEventByEvent(t *testing.T) {
 	testenv.NeedHost(t)
 	needShared(t)
-	r := count(t, "--bpf-counters", "-e", "{cs,migrations},faults,software/config=999/", "-e", "syscalls:sys_enter_write", "--filter", "fd == 1", "sh", "-c", writes)
-	if r.sources() != "perf_event perf_event bpf perf_event perf_event" || r.rows[3].Text != "<not supported>" || r.rows[4].value() != 1000 ||
-		strings.Count(r.comments, "\n") != 2 || !strings.Contains(r.comments, "group") || !strings.Contains(r.comments, "filter") {
+	r := count(t, "--bpf-counters", "-e", "{cs,migrations},faults,software/config=999/",
+		"-e", "syscalls:sys_enter_write", "--filter", "fd == 1", "sh", "-c", writes)
+	if r.sources() != "perf_event perf_event bpf perf_event perf_event" || r.rows[3].Text != "<not supported>" ||
+		r.rows[4].value() != 1000 ||
+		strings.Count(r.comments, "\n") != 2 || !strings.Contains(r.comments, "group") ||
+		!strings.Contains(r.comments, "filter") {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -155,7 +161,8 @@ func TestConfiguredEvents(t *testing.T) {
 	needShared(t)
 	cmd := stat(t, "-j", "-e", "page-faults,minor-faults,context-switches,task-clock", "true")
 	cmd.Env = append(cmd.Env, "PERF_CONFIG="+tempFile(t, "[stat]\r\n\tbpf-counter-events = major-faults, no-such-event,faults ,software/config=3,period=1/\r\n"))
-	if r := parse(t, stderrOf(t, cmd)); r.sources() != "bpf perf_event bpf perf_event" || !strings.Contains(r.comments, ":2: ignoring no-such-event") {
+	r := parse(t, stderrOf(t, cmd))
+	if r.sources() != "bpf perf_event bpf perf_event" || !strings.Contains(r.comments, ":2: ignoring no-such-event") {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -174,7 +181,8 @@ func TestProgramCost(t *testing.T) {
 	for i, program := range []*server{busy, bare} {
 		r := report{rows: slices.DeleteFunc(slices.Clone(all.rows), func(r row) bool { return fmt.Sprint(r.Program) != program.greeting })}
 		runs, time, clock := r.find(t, "bpf-runs"), r.find(t, "bpf-run-time"), r.find(t, "cpu-clock")
-		if want := []float64{50000, 123}[i]; runs.value() != want || time.MetricUnit != "ns per run" || r.find(t, "bpf-overhead").MetricUnit != "ns per run" {
+		if want := []float64{50000, 123}[i]; runs.value() != want || time.MetricUnit != "ns per run" ||
+			r.find(t, "bpf-overhead").MetricUnit != "ns per run" {
 			t.Errorf("want %v runs, got %+v", want, r)
 		}
 		within(t, "time per run", time.Metric*runs.value()/time.value(), 0.999, 1.001)
@@ -182,7 +190,8 @@ func TestProgramCost(t *testing.T) {
 			t.Errorf("got %+v", misses)
 		}
 		probed := program == busy && testenv.InGuest() && testenv.Guest() != helperless
-		if counted := clock.value() > 0; probed && !counted || program == bare && counted || !counted && clock.Reason == "" {
+		if counted := clock.value() > 0; probed && !counted || program == bare && counted ||
+			!counted && clock.Reason == "" {
 			t.Errorf("got %+v\n%s", clock, all.comments)
 		}
 	}

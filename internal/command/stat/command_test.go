@@ -110,16 +110,20 @@ func TestDestinations(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	}
-	if text := contents(t, path); strings.Count(text, "# started on") != 2 || strings.Count(text, "\tfaults:u\t") != 2 || strings.Contains(text, "old") {
+	text := contents(t, path)
+	if strings.Count(text, "# started on") != 2 || strings.Count(text, "\tfaults:u\t") != 2 ||
+		strings.Contains(text, "old") {
 		t.Errorf("-o, then --append:\n%s", text)
 	}
 
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	must(t, err)
 	defer log.Close()
-	cmd := stat(t, "-n", "--log-fd", "3", "-r", "2", "--pre", "echo pre >&3", "--post", "echo post >&3", "sh", "-c", "echo run >&3")
+	cmd := stat(t, "-n", "--log-fd", "3", "-r", "2", "--pre", "echo pre >&3", "--post", "echo post >&3", "sh",
+		"-c", "echo run >&3")
 	cmd.ExtraFiles = []*os.File{log}
-	if stderr := stderrOf(t, cmd); stderr != "" || !strings.HasPrefix(contents(t, log.Name()), strings.Repeat("pre\nrun\npost\n", 2)+"\n "+heading) {
+	stderr := stderrOf(t, cmd)
+	if stderr != "" || !strings.HasPrefix(contents(t, log.Name()), strings.Repeat("pre\nrun\npost\n", 2)+"\n "+heading) {
 		t.Errorf("--log-fd: got %q and\n%s", stderr, contents(t, log.Name()))
 	}
 
@@ -155,9 +159,11 @@ func TestRepeatForEver(t *testing.T) {
 	testenv.NeedHost(t)
 	path, runs := tempFile(t, ""), tempFile(t, "")
 	// The third run interrupts stat, which is its parent.
-	cmd := stat(t, "-o", path, "-r", "0", "-e", "faults:u", "sh", "-c", `echo >>"$0"; [ "$(wc -l <"$0")" -lt 3 ] || { kill -INT $PPID; exec sleep 1000; }`, runs)
+	cmd := stat(t, "-o", path, "-r", "0", "-e", "faults:u", "sh",
+		"-c", `echo >>"$0"; [ "$(wc -l <"$0")" -lt 3 ] || { kill -INT $PPID; exec sleep 1000; }`, runs)
 	testenv.Try(t, cmd)
-	if got := contents(t, path); strings.Count(got, heading) != 3 || strings.Contains(got, "+-") || contents(t, runs) != "\n\n\n" {
+	got := contents(t, path)
+	if strings.Count(got, heading) != 3 || strings.Contains(got, "+-") || contents(t, runs) != "\n\n\n" {
 		t.Errorf("want three runs, each printed by itself:\n%s", got)
 	}
 }
@@ -168,7 +174,8 @@ func TestSyncBeforeEachRun(t *testing.T) {
 	trace := tempFile(t, "")
 	cmd := stat(t, "-S", "-r", "2", "-n", "true")
 	cmd.Path = testenv.Tool(t, "strace")
-	cmd.Args = append([]string{"strace", "-f", "-o", trace, "-e", "trace=sync", "-e", "inject=sync:error=ENOSYS"}, cmd.Args...)
+	cmd.Args = append([]string{"strace", "-f", "-o", trace, "-e", "trace=sync", "-e", "inject=sync:error=ENOSYS"},
+		cmd.Args...)
 	stderrOf(t, cmd)
 	if got := contents(t, trace); strings.Count(got, " sync(") != 2 {
 		t.Errorf("want two calls of sync:\n%s", got)
@@ -179,7 +186,10 @@ func TestIntervalClear(t *testing.T) {
 	testenv.NeedHost(t)
 	got := stderrOf(t, stat(t, "-I", "10", "--interval-count", "3", "--interval-clear", "-e", "faults:u", "-p", serve(t, stat(t, "-n", faulter(t))).pid()))
 	screens := strings.Split(got, "\x1b[H\x1b[2J")
-	if len(screens) != 4 || slices.ContainsFunc(screens[1:], func(s string) bool { return !strings.HasPrefix(s, "#") || strings.Count(s, "faults") != 1 }) {
+	if len(screens) != 4 || slices.ContainsFunc(screens[1:], func(s string) bool {
+		return !strings.HasPrefix(s, "#") ||
+			strings.Count(s, "faults") != 1
+	}) {
 		t.Errorf("want three screens, each with the heading and one row: %q", got)
 	}
 }

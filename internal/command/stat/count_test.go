@@ -23,7 +23,9 @@ func TestCommand(t *testing.T) {
 	r := count(t, "--", faulter(t), "child", fmt.Sprint(faults))
 	within(t, "with a child", r.find(t, "page-faults").value(), faults, faults+startup)
 	clock := r.find(t, "task-clock")
-	if rate := r.find(t, "page-faults"); clock.MetricUnit != "CPUs utilized" || !strings.HasSuffix(rate.MetricUnit, "/sec") || clock.Source != "perf_event" || r.comments != "" {
+	rate := r.find(t, "page-faults")
+	if clock.MetricUnit != "CPUs utilized" || !strings.HasSuffix(rate.MetricUnit, "/sec") ||
+		clock.Source != "perf_event" || r.comments != "" {
 		t.Errorf("got %+v", r)
 	}
 	within(t, "milliseconds against the running time", clock.value()*1e6/clock.Runtime, 0.9, 1.1)
@@ -41,7 +43,8 @@ func TestPrivilegeLevels(t *testing.T) {
 	args := []string{"-e", "faults", faulter(t), "fault", "5000"}
 	within(t, "--all-user", count(t, append([]string{"--all-user"}, args...)...).rows[0].value(), 5000, 5000+startup)
 	within(t, "--all-kernel", count(t, append([]string{"--all-kernel"}, args...)...).rows[0].value(), 0, 100)
-	if text := stderrOf(t, stat(t, "--all-user", "-e", "faults:k,cs", "true")); strings.Count(text, "--all-user overrides") != 1 {
+	text := stderrOf(t, stat(t, "--all-user", "-e", "faults:k,cs", "true"))
+	if strings.Count(text, "--all-user overrides") != 1 {
 		t.Errorf("want one notice, of faults:k, in:\n%s", text)
 	}
 }
@@ -53,7 +56,8 @@ func TestFilter(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	const event = "syscalls:sys_enter_write"
-	r := count(t, "-e", event, "--filter", "fd == 1", "-e", event, "--filter", "fd == 1", "--filter", "count == 2", "sh", "-c", writes)
+	r := count(t, "-e", event, "--filter", "fd == 1", "-e", event, "--filter", "fd == 1", "--filter", "count == 2",
+		"sh", "-c", writes)
 	if len(r.rows) != 2 || r.rows[0].value() != 1000 || r.rows[1].value() != 300 {
 		t.Errorf("got %+v, want 1000 and 300", r)
 	}
@@ -98,7 +102,9 @@ func TestAttach(t *testing.T) {
 	testenv.NeedRoot(t)
 	target := serve(t, exec.Command(faulter(t)))
 	process, thread := steer(t, "-e", "faults", "-p", target.pid()), steer(t, "-e", "faults", "-i", "-t", target.pid())
-	perThread, everyThread := steer(t, "-e", "faults", "--per-thread", "-p", target.pid()), steer(t, "-e", "faults", "--per-thread", "-a")
+	perThread := steer(t, "-e", "faults", "--per-thread", "-p", target.pid())
+	everyThread := steer(t, "-e", "faults",
+		"--per-thread", "-a")
 	target.ask(t, "fault", 3000)
 	for _, s := range []*steered{perThread, everyThread} {
 		rows := s.stop(t).rows
@@ -223,7 +229,8 @@ func TestTopology(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", flag, got, want)
 		}
 	}
-	if rows := count(t, "-C", "3-5", "--per-socket", "-e", "cs", "true").rows; len(rows) != 2 || rows[0].CPUs != 1 || rows[1].CPUs != 2 {
+	if rows := count(t, "-C", "3-5", "--per-socket", "-e", "cs", "true").rows; len(rows) != 2 || rows[0].CPUs != 1 ||
+		rows[1].CPUs != 2 {
 		t.Errorf("part of each socket: %+v", rows)
 	}
 }
@@ -240,7 +247,8 @@ func TestMultiplexing(t *testing.T) {
 	work := []string{faulter(t), "fault", "20000"}
 	whole := count(t, work...)
 	exact := whole.find(t, "instructions")
-	if exact.Percent != 100 || exact.MetricUnit != "insn per cycle" || whole.find(t, "cycles").MetricUnit != "GHz" || whole.find(t, "branches").Text != "<not supported>" {
+	if exact.Percent != 100 || exact.MetricUnit != "insn per cycle" || whole.find(t, "cycles").MetricUnit != "GHz" ||
+		whole.find(t, "branches").Text != "<not supported>" {
 		t.Errorf("got %+v", whole)
 	}
 	many := []string{"-e", strings.Repeat("instructions,", 11) + "instructions"}

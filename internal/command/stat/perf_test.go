@@ -87,7 +87,9 @@ func TestOutputMatchesPerf(t *testing.T) {
 		for _, args := range cases {
 			words := append([]string{format}, strings.Fields(args)...)
 			text := format == "--no-big-num"
-			if diff := cmp.Diff(shape(stderrOf(t, command(t, perf, words...)), text), shape(stderrOf(t, stat(t, words...)), text)); diff != "" {
+			diff := cmp.Diff(shape(stderrOf(t, command(t, perf, words...)), text),
+				shape(stderrOf(t, stat(t, words...)), text))
+			if diff != "" {
 				t.Errorf("%v (-perf +ours):\n%s", words, diff)
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/browser"
+	"github.com/sideband-perf/sideband/internal/view/terminal"
 	"github.com/sideband-perf/sideband/internal/workload"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -79,7 +80,7 @@ func (o *options) print(w io.Writer, s *sampler, view browser.Options) error {
 	for ended := false; !ended; {
 		select {
 		case received := <-signals:
-			return browser.Interrupted{Signal: received}
+			return terminal.Interrupted{Signal: received}
 		case <-s.ended:
 			ended = true
 		case <-ticks.C:
@@ -93,7 +94,7 @@ func (o *options) print(w io.Writer, s *sampler, view browser.Options) error {
 		go func() { written <- o.writeTables(w, snapshot, view) }()
 		select {
 		case received := <-signals:
-			return browser.Interrupted{Signal: received}
+			return terminal.Interrupted{Signal: received}
 		case err := <-written:
 			if err != nil {
 				return err

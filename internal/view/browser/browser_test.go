@@ -33,7 +33,8 @@ func TestShortNamesStayApart(t *testing.T) {
 	apple := "Crate<" + long + "Apple, " + long + "int>::weigh"
 	pear := "Crate<" + long + "Pear, " + long + "int>::weigh"
 	got := distinguish([]string{apple, pear}, []int{40, 40})
-	if !strings.Contains(got[0], "Apple") || !strings.Contains(got[1], "Pear") || !strings.HasSuffix(got[0], "::weigh") {
+	if !strings.Contains(got[0], "Apple") || !strings.Contains(got[1], "Pear") ||
+		!strings.HasSuffix(got[0], "::weigh") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -6,9 +6,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
-// Interrupted is the error of a browser that a signal ended.
-type Interrupted = terminal.Interrupted
-
 // A page fills the screen, but for the last line.
 type page interface {
 	draw(c *canvas)

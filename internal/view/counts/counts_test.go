@@ -111,7 +111,8 @@ func TestTextStaysText(t *testing.T) {
 	}
 
 	var object struct{ Thread, Cgroup string }
-	if err := json.Unmarshal([]byte(write(JSON)), &object); err != nil || object.Thread != name+"-7" || object.Cgroup != name {
+	if err := json.Unmarshal([]byte(write(JSON)), &object); err != nil || object.Thread != name+"-7" ||
+		object.Cgroup != name {
 		t.Errorf("JSON: %q, %v", object, err)
 	}
 }
