@@ -69,9 +69,11 @@ func (b builtin) event() event {
 	e := newEvent(b.name, b.kind, b.config)
 	switch {
 	case b.tool != record.ToolNone:
-		e.Tool, e.Unit = b.tool, "ns"
+		e.Tool = b.tool
+		e.Unit = "ns"
 	case b.kind == record.PMUSoftware && b.config <= record.SoftwareTaskClock:
-		e.Scale, e.Unit = 1e-6, "msec"
+		e.Scale = 1e-6
+		e.Unit = "msec"
 	}
 	return e
 }
@@ -103,17 +105,20 @@ func findCache(name token) (builtin, bool, error) {
 	rest := "-" + name.text
 	spelled := ""
 	take := func(part string) int {
-		index, longest := -1, ""
+		index := -1
+		longest := ""
 		for i, spellings := range strings.Split(part, ",") {
 			for word := range strings.FieldsSeq(spellings) {
 				word = "-" + word
 				if len(word) > len(longest) && len(word) <= len(rest) && strings.EqualFold(rest[:len(word)], word) &&
 					(len(word) == len(rest) || rest[len(word)] == '-') {
-					index, longest = i, word
+					index = i
+					longest = word
 				}
 			}
 		}
-		rest, spelled = rest[len(longest):], spelled+longest
+		rest = rest[len(longest):]
+		spelled = spelled + longest
 		return index
 	}
 	cache := take(cacheNames)
@@ -129,9 +134,11 @@ func findCache(name token) (builtin, bool, error) {
 	}
 	operation, result = max(operation, 0), max(result, 0)
 	if !cacheHas(cache, operation) {
-		return builtin{}, false, name.errorf("%s is not an event: that cache has no such operation\nTo see the cache events: sideband list cache", spelled[1:])
+		return builtin{}, false, name.errorf("%s is not an event: that cache has no such operation\n"+
+			"To see the cache events: sideband list cache", spelled[1:])
 	}
-	return builtin{name: spelled[1:], kind: record.PMUCache, config: uint64(cache | operation<<8 | result<<16)}, true, nil
+	config := uint64(cache | operation<<8 | result<<16)
+	return builtin{name: spelled[1:], kind: record.PMUCache, config: config}, true, nil
 }
 
 // cacheEvents returns the usual name of every cache event.
@@ -140,7 +147,8 @@ func cacheEvents() []string {
 	for cache, spellings := range strings.Split(cacheNames, ",") {
 		prefix := strings.Fields(spellings)[0] + "-"
 		for operation, spellings := range strings.Split(cacheOperations, ",") {
-			if words := strings.Fields(spellings); cacheHas(cache, operation) {
+			words := strings.Fields(spellings)
+			if cacheHas(cache, operation) {
 				names = append(names, prefix+words[1], prefix+words[0]+"-misses")
 			}
 		}

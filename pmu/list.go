@@ -91,7 +91,14 @@ func (m *machine) sysfsEntries() ([]Entry, error) {
 			if err != nil {
 				return nil, err
 			}
-			entry := Entry{Name: name + "/" + alias + "/", Kind: Sysfs, PMU: name, Terms: joinTerms(terms), Scale: e.Scale, Unit: e.Unit}
+			entry := Entry{
+				Name:  name + "/" + alias + "/",
+				Kind:  Sysfs,
+				PMU:   name,
+				Terms: joinTerms(terms),
+				Scale: e.Scale,
+				Unit:  e.Unit,
+			}
 			if u.core {
 				entry.Alias = alias
 			}

@@ -28,10 +28,12 @@ func modifier(letter rune) rune {
 func modify(events []event, letters token) error {
 	var seen []rune
 	for i, letter := range letters.text {
-		at, m := token{offset: letters.offset + i}, modifier(letter)
+		at := token{offset: letters.offset + i}
+		m := modifier(letter)
 		switch {
 		case m == 0:
-			return at.errorf("unknown modifier %q\nThe modifiers are u, k and h (user, kernel, hypervisor), I, G, H, p, P, S, D, e, W and b.", letter)
+			return at.errorf("unknown modifier %q\n"+
+				"The modifiers are u, k and h (user, kernel, hypervisor), I, G, H, p, P, S, D, e, W and b.", letter)
 		case m != 'p' && strings.ContainsRune(string(seen), m):
 			return at.errorf("modifier %q is given twice", letter)
 		case m == 'p' && strings.Count(string(seen), "p") == maxPrecise:

@@ -13,7 +13,7 @@ const (
 	maxTerms = 64
 )
 
-// event is a spec in the making.
+// event is a spec, with what the parser must remember until it is complete.
 type event struct {
 	record.Spec
 	core      bool // its unit is a CPU core's
@@ -23,7 +23,8 @@ type event struct {
 }
 
 func newEvent(name string, kind record.PMUType, config uint64) event {
-	return event{Spec: record.Spec{Name: name, Attr: record.Attr{Type: kind, Config: config, Flags: record.FlagExcludeGuest}}}
+	attr := record.Attr{Type: kind, Config: config, Flags: record.FlagExcludeGuest}
+	return event{Spec: record.Spec{Name: name, Attr: attr}}
 }
 
 // phrase is one event as it was written: head:second/terms/:modifiers.
@@ -50,7 +51,8 @@ func (ph phrase) spell(head string) string {
 // spellOn spells the event called name as a term of one unit: cpu_core/cycles/u.
 func (ph phrase) spellOn(u *unit, name string) string {
 	ph.terms = append([]term{{name: token{text: name}}}, ph.terms...)
-	ph.slashes, ph.colon = true, false
+	ph.slashes = true
+	ph.colon = false
 	return ph.spell(u.name)
 }
 
@@ -96,7 +98,8 @@ func (p *parser) list() ([]record.Spec, error) {
 // item reads a group or an event.
 func (p *parser) item() ([]event, error) {
 	before := p.scanner
-	if name := p.word(); p.take("{") {
+	name := p.word()
+	if p.take("{") {
 		return p.group(name)
 	}
 	p.scanner = before
@@ -129,7 +132,8 @@ func (p *parser) group(name token) ([]event, error) {
 	var all []event
 	for _, group := range splitByUnit(members) {
 		for i := range group {
-			group[i].Member, group[i].Group = i > 0, name.text
+			group[i].Member = i > 0
+			group[i].Group = name.text
 		}
 		if err := modify(group, letters); err != nil {
 			return nil, err
@@ -147,7 +151,8 @@ func splitByUnit(members []event) [][]event {
 	byUnit := map[string][]event{}
 	var kernel []event
 	var tools [][]event
-	split, core := false, ""
+	split := false
+	core := ""
 	for _, e := range members {
 		if e.Tool != record.ToolNone {
 			tools = append(tools, []event{e})
@@ -204,9 +209,12 @@ func (p *parser) event() ([]event, error) {
 
 // named reads the rest of any event but a breakpoint or a probe, and looks it up.
 func (p *parser) named(ph *phrase) ([]event, error) {
-	if before := p.scanner; p.take(":") {
-		if ph.second = p.word(); p.isModifiers(*ph) {
-			p.scanner, ph.second = before, token{}
+	before := p.scanner
+	if p.take(":") {
+		ph.second = p.word()
+		if p.isModifiers(*ph) {
+			p.scanner = before
+			ph.second = token{}
 		}
 	}
 	if err := p.tail(ph); err != nil {

@@ -332,7 +332,8 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("got %+v, %v", specs, err)
 			}
 			// A name parses back to its event, unless a term or a group has come between.
-			if spec := specs[0]; !strings.Contains(strings.ToLower(input), "name") && !strings.Contains(input, "}") {
+			spec := specs[0]
+			if !strings.Contains(strings.ToLower(input), "name") && !strings.Contains(input, "}") {
 				if !slices.ContainsFunc(mustParse(t, c, spec.Name), func(s record.Spec) bool { return s.Attr == spec.Attr }) {
 					t.Fatalf("the name of %+v is another event's", spec)
 				}

@@ -65,14 +65,16 @@ func (p *parser) probePlace(kind string, into *record.Probe) (path, symbol token
 	if symbol.text == "" {
 		return path, symbol, p.expected("the name of a function")
 	}
-	if before := p.scanner; kind[0] == 'k' && p.take(":") {
+	before := p.scanner
+	if kind[0] == 'k' && p.take(":") {
 		if inModule := p.until(",:/{}+"); len(inModule.text) > 1 && strings.Trim(inModule.text, modifierLetters) != "" {
 			symbol.text += ":" + inModule.text
 		} else {
 			p.scanner = before
 		}
 	}
-	if into.Symbol = symbol.text; p.take("+") {
+	into.Symbol = symbol.text
+	if p.take("+") {
 		into.Offset, err = p.word().number()
 	}
 	return path, symbol, err
@@ -96,7 +98,8 @@ func (s *scanner) quotedOr(length func(text string) int) (token, error) {
 func symbolLength(text string) int {
 	depth := 0
 	for i := 0; i < len(text); i++ {
-		c, rest := text[i], text[i+1:]
+		c := text[i]
+		rest := text[i+1:]
 		switch {
 		case strings.HasSuffix(text[:i], "operator") && strings.IndexByte("<>+-=", c) >= 0:
 			i += len(rest) - len(strings.TrimLeft(rest, "<>+-="))
@@ -137,7 +140,8 @@ func takeMaxActive(terms []term, kind string, into *record.Probe) ([]term, error
 			continue
 		}
 		if kind != "kretprobe" {
-			return nil, t.name.errorf("only a kretprobe takes maxactive, the number of calls that it can follow at once")
+			return nil, t.name.errorf("only a kretprobe takes maxactive, " +
+				"the number of calls that it can follow at once")
 		}
 		n, err := t.value.number()
 		if err != nil || n < 1 || n > maxActive {

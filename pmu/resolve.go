@@ -47,7 +47,8 @@ func (m *machine) builtinEvents(b builtin, ph phrase) ([]event, error) {
 	}
 	var events []event
 	for _, core := range cores {
-		e.Name, e.expanded = ph.spellOn(core, b.name), true
+		e.Name = ph.spellOn(core, b.name)
+		e.expanded = true
 		if err := e.setTerms(ph.terms); err != nil {
 			return nil, err
 		}
@@ -65,7 +66,9 @@ func single(e event, terms []term) ([]event, error) {
 // moveTo gives the event to a unit. A generic event keeps its type, and names the
 // unit only where there is a choice, since kernels before 5.13 refuse that.
 func (e *event) moveTo(u *unit, hybrid bool) {
-	e.PMU, e.core, e.CPUOnly = u.name, u.core, u.cpuOnly
+	e.PMU = u.name
+	e.core = u.core
+	e.CPUOnly = u.cpuOnly
 	if hybrid || !u.core {
 		e.CPUs = slices.Clone(u.cpus)
 	}
@@ -175,7 +178,8 @@ func (m *machine) unitEvent(u *unit, terms []term, spell func([]term) string) (e
 			return e, err
 		}
 		if chosen != "" {
-			return e, t.name.errorf("%s and %s are two events\nGive each its own slashes: %s/%s/,%s/%s/", chosen, t.name.text, u.name, chosen, u.name, t.name.text)
+			return e, t.name.errorf("%s and %s are two events\nGive each its own slashes: %s/%s/,%s/%s/",
+				chosen, t.name.text, u.name, chosen, u.name, t.name.text)
 		}
 		chosen = t.name.text
 	}
@@ -208,7 +212,9 @@ func (m *machine) choose(u *unit, t *term, e *event) ([]term, error) {
 		return nil, err
 	}
 	if ok && !t.hasValue && (b.kind == record.PMURaw || u.core && b.kind != record.PMUSoftware) {
-		t.name.text, e.Attr.Type, e.Attr.Config = b.name, b.kind, b.config
+		t.name.text = b.name
+		e.Attr.Type = b.kind
+		e.Attr.Config = b.config
 		return nil, nil
 	}
 	var aliases []string
@@ -253,14 +259,16 @@ func (m *machine) setField(u *unit, attr *record.Attr, t term) error {
 		return err
 	}
 	if !f.set(attr, value) {
-		return t.value.errorf("%s is too big for term %s of PMU %s: the most is %#x", t.value.text, t.name.text, u.name, uint64(math.MaxUint64)>>(64-len(f.bits)))
+		return t.value.errorf("%s is too big for term %s of PMU %s: the most is %#x",
+			t.value.text, t.name.text, u.name, uint64(math.MaxUint64)>>(64-len(f.bits)))
 	}
 	return nil
 }
 
 // native restates a raw or generic hardware event as its core's own, where sysfs says how.
 func (m *machine) native(attr record.Attr) record.Attr {
-	config, kind := attr.Config&math.MaxUint32, record.PMUType(attr.Config>>unitShift)
+	config := attr.Config & math.MaxUint32
+	kind := record.PMUType(attr.Config >> unitShift)
 	generic := attr.Type == record.PMUHardware && config <= record.HardwareRefCycles
 	if !generic && attr.Type != record.PMURaw {
 		return attr

@@ -14,9 +14,11 @@ type token struct {
 
 // number reads t as perf does: hexadecimal after 0x, and otherwise decimal.
 func (t token) number() (uint64, error) {
-	digits, base := strings.ToLower(t.text), 10
+	digits := strings.ToLower(t.text)
+	base := 10
 	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
-		digits, base = hex, 16
+		digits = hex
+		base = 16
 	}
 	n, err := strconv.ParseUint(digits, base, 64)
 	if err != nil {

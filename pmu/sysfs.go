@@ -40,7 +40,8 @@ func (m *machine) names(dir ...string) []string {
 		// Sort uncore_cha_2 before uncore_cha_10.
 		slices.SortStableFunc(names, func(a, b string) int {
 			const digits = "0123456789"
-			return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)))
+			byStem := cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits))
+			return cmp.Or(byStem, cmp.Compare(len(a), len(b)))
 		})
 		m.listings[key] = names
 	}
@@ -79,7 +80,13 @@ func (m *machine) unit(name string) (*unit, error) {
 	if err := cmp.Or(typeErr, maskErr, cpusErr, numberErr, listErr); err != nil {
 		return nil, fmt.Errorf("cannot read PMU %s from sysfs: %w", name, err)
 	}
-	u := &unit{name: name, kind: record.PMUType(number), cpus: list, cpuOnly: mask != "", core: name == "cpu" || cpus != ""}
+	u := &unit{
+		name:    name,
+		kind:    record.PMUType(number),
+		cpus:    list,
+		cpuOnly: mask != "",
+		core:    name == "cpu" || cpus != "",
+	}
 	m.units[name] = u
 	return u, nil
 }
@@ -144,7 +151,8 @@ func (m *machine) unitSpellings() []string {
 }
 
 func matchFold(pattern, name string) bool {
-	ok, _ := path.Match(strings.ToLower(strings.ReplaceAll(pattern, "[!", "[^")), strings.ToLower(name)) // a bad pattern matches nothing
+	pattern = strings.ToLower(strings.ReplaceAll(pattern, "[!", "[^"))
+	ok, _ := path.Match(pattern, strings.ToLower(name)) // a bad pattern matches nothing
 	return ok
 }
 
@@ -176,7 +184,9 @@ func (m *machine) alias(u *unit, name string, e *event) ([]term, error) {
 			errs = append(errs, fmt.Errorf("its scale %q is not a positive number", scale))
 		}
 	}
-	e.Unit, e.PerPackage, e.Snapshot = read(".unit"), read(".per-pkg") == "1", read(".snapshot") == "1"
+	e.Unit = read(".unit")
+	e.PerPackage = read(".per-pkg") == "1"
+	e.Snapshot = read(".snapshot") == "1"
 	if err := cmp.Or(errs...); err != nil {
 		return nil, fmt.Errorf("cannot read event %s/%s/ from sysfs: %w", u.name, name, err)
 	}
@@ -197,7 +207,8 @@ func (m *machine) format(u *unit, name string) (format, error) {
 	word, ranges, _ := strings.Cut(text, ":")
 	bits, err := parseRanges(ranges, 63)
 	if err != nil || len(bits) == 0 || configWord(new(record.Attr), word) == nil {
-		return format{}, fmt.Errorf("cannot read term %s of PMU %s from sysfs: %q is not like config:0-7", name, u.name, text)
+		return format{}, fmt.Errorf("cannot read term %s of PMU %s from sysfs: %q is not like config:0-7",
+			name, u.name, text)
 	}
 	return format{word, bits}, nil
 }

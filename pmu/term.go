@@ -31,7 +31,8 @@ func unknownTerm(name token, of string, terms, aliases []string) *Error {
 		return name.errorf("perf's term %q is not supported", name.text)
 	}
 	terms = slices.Concat(terms, strings.Fields(commonTerms))
-	return name.unknownf(slices.Concat(terms, aliases), "%w %q for %s\nIts terms are %s.", errUnknownTerm, name.text, of, strings.Join(terms, ", "))
+	return name.unknownf(slices.Concat(terms, aliases), "%w %q for %s\nIts terms are %s.",
+		errUnknownTerm, name.text, of, strings.Join(terms, ", "))
 }
 
 // setTerms applies terms that any event takes.
@@ -73,10 +74,12 @@ func (e *event) setTerm(name string, value token) error {
 	}
 	switch name {
 	case "period":
-		e.Attr.SamplePeriod, e.Attr.Flags = n, e.Attr.Flags&^record.FlagFreq
+		e.Attr.SamplePeriod = n
+		e.Attr.Flags &^= record.FlagFreq
 		return inRange(math.MaxInt64)
 	case "freq":
-		e.Attr.SamplePeriod, e.Attr.Flags = n, e.Attr.Flags|record.FlagFreq
+		e.Attr.SamplePeriod = n
+		e.Attr.Flags |= record.FlagFreq
 		return inRange(math.MaxInt32)
 	case "stack-size":
 		e.Attr.SampleStackUser = uint32(n+7) &^ 7
@@ -86,7 +89,9 @@ func (e *event) setTerm(name string, value token) error {
 		return inRange(math.MaxUint16)
 	}
 	if name == "config" && n != e.Attr.Config && e.Attr.Type == record.PMUSoftware {
-		e.Scale, e.Unit = 0, "" // they were those of the event that it no longer is
+		// The scale and the unit were those of the old config.
+		e.Scale = 0
+		e.Unit = ""
 	}
 	*configWord(&e.Attr, name) = n
 	return nil

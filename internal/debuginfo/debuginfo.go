@@ -1,6 +1,10 @@
 // Package debuginfo finds the source line of an address, and the functions that were
-// inlined there, in DWARF 2 to 5. It reads only the compilation units that are asked
-// about, and only the attributes that it needs, which debug/dwarf cannot.
+// inlined there, in DWARF 2 to 5.
+//
+// It stands in for debug/dwarf for two reasons. That package needs whole sections in memory and
+// allocates for every entry, where this one reads only the compilation units that are asked about,
+// and only the attributes that it needs. And that package may panic on a damaged file, where this
+// one returns an error. The tests compare the two at every address of real programs.
 package debuginfo
 
 import (
@@ -34,7 +38,7 @@ type Info struct {
 	hasListed       bool
 	hasScanned      bool
 
-	starts []uint64 // of the units, as far as they have been walked, and then of the next
+	starts []uint64 // the offsets of the units that walk has found, and then where it goes on
 	units  map[uint64]*unit
 	tables map[uint64]*abbreviations
 	names  map[uint64]string // by the offset of an entry
@@ -60,12 +64,16 @@ func (d *Info) Frames(addr uint64, lines bool) ([]Frame, error) {
 		return nil, err
 	}
 	if !u.hasScopes {
-		u.hasScopes, err = true, cmp.Or(err, u.readScopes())
+		u.hasScopes = true
+		scopesErr := u.readScopes()
+		err = cmp.Or(err, scopesErr)
 	}
 	frames := make([]Frame, 1, 4)
 	if lines {
 		if !u.hasLines {
-			u.hasLines, err = true, cmp.Or(err, u.readLines())
+			u.hasLines = true
+			linesErr := u.readLines()
+			err = cmp.Or(err, linesErr)
 		}
 		frames[0].File, frames[0].Line = u.lineAt(addr)
 	}
@@ -91,9 +99,11 @@ func (d *Info) unbounded(s Section, offset, size uint64, parse func(*wire.Cursor
 	for ; ; size *= 4 {
 		c := d.cursor(s, offset, size)
 		whole := uint64(c.Len()) < size
-		if parse(&c); c.Err() == nil {
+		parse(&c)
+		if c.Err() == nil {
 			return nil
-		} else if whole || errors.Is(c.Err(), errDamaged) {
+		}
+		if whole || errors.Is(c.Err(), errDamaged) {
 			return errDamaged
 		}
 	}
@@ -113,8 +123,9 @@ func (d *Info) table(s Section, offset uint64) (c wire.Cursor, offsetSize int) {
 	return c, offsetSize
 }
 
+// text returns the string at offset, or "" if it is damaged.
 func (d *Info) text(s Section, offset uint64) (text string) {
-	_ = d.unbounded(s, offset, 512, func(c *wire.Cursor) { text = string(c.Terminated()) }) // it stays unknown
+	_ = d.unbounded(s, offset, 512, func(c *wire.Cursor) { text = string(c.Terminated()) })
 	return text
 }
 
@@ -135,7 +146,9 @@ func (s spans) add(start, end, index uint64) spans {
 
 // sort puts the lowest index last among those of one start, for find to take it.
 func (s spans) sort() {
-	slices.SortFunc(s, func(a, b span) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.index, a.index)) })
+	slices.SortFunc(s, func(a, b span) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.index, a.index))
+	})
 }
 
 func (s spans) find(addr uint64) (uint64, bool) {
@@ -155,7 +168,8 @@ func (d *Info) unitFor(addr uint64) (u *unit, err error) {
 	offset, ok := d.listed.find(addr)
 	if !ok {
 		if !d.hasScanned {
-			d.hasScanned, err = true, d.scanUnits()
+			d.hasScanned = true
+			err = d.scanUnits()
 		}
 		if offset, ok = d.scanned.find(addr); !ok {
 			return nil, err
@@ -171,11 +185,15 @@ func (d *Info) readListed() {
 	for offset := uint64(0); ; {
 		c, offsetSize := d.table(d.aranges, offset)
 		offset += uint64(c.Pos() + c.Len())
-		_, start, size, _ := c.U16(), c.Uint(offsetSize), int(c.U8()), c.U8()
+		c.U16() // the version
+		start := c.Uint(offsetSize)
+		size := int(c.U8())
+		c.U8() // the size of a segment
 		if c.Err() != nil || size != 4 && size != 8 {
 			return
 		}
-		for c.Bytes(uint64(-c.Pos() & (2*size - 1))); c.Len() > 0; {
+		c.Bytes(uint64(-c.Pos() & (2*size - 1))) // padding, up to a multiple of a pair's size
+		for c.Len() > 0 {
 			addr := c.Uint(size)
 			d.listed = d.listed.add(addr, addr+c.Uint(size), start)
 		}
@@ -193,7 +211,8 @@ func (d *Info) scanUnits() (err error) {
 			continue
 		}
 		u, unitErr := d.unit(offset)
-		if err = cmp.Or(err, unitErr); u != nil {
+		err = cmp.Or(err, unitErr)
+		if u != nil {
 			d.scanned = u.appendRanges(d.scanned, &u.root, offset)
 		}
 	}
@@ -213,7 +232,8 @@ func (d *Info) walk(offset uint64) {
 		if c.Err() != nil || length == 0 || end <= next || len(d.info(end-1, 1)) == 0 {
 			return
 		}
-		d.starts, next = append(d.starts, end), end
+		d.starts = append(d.starts, end)
+		next = end
 	}
 }
 
@@ -224,7 +244,7 @@ func (d *Info) holder(offset uint64) *unit {
 	if i == len(d.starts) {
 		return nil
 	}
-	u, _ := d.unit(d.starts[i-1]) // a name stays unknown
+	u, _ := d.unit(d.starts[i-1]) // the names in a damaged unit stay unknown
 	return u
 }
 

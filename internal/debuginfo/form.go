@@ -230,7 +230,8 @@ func (t *abbreviations) read(c *wire.Cursor) {
 	*t = abbreviations{sparse: map[uint64]*abbreviation{}}
 	var all []attribute
 	for code := c.ULEB(); code != 0; code = c.ULEB() {
-		tag, first := c.ULEB(), len(all)
+		tag := c.ULEB()
+		first := len(all)
 		a := abbreviation{children: c.U8() != 0, inlined: tag == inlinedSubroutine}
 		for name, f := c.ULEB(), form(c.ULEB()); name != 0; name, f = c.ULEB(), form(c.ULEB()) {
 			next := attribute{form: f, field: fieldOf(name)}
@@ -242,7 +243,8 @@ func (t *abbreviations) read(c *wire.Cursor) {
 			}
 			a.scope = a.scope || (tag == subprogram || a.inlined) && (next.field == lowPC || next.field == rangeList)
 		}
-		if a.attributes = all[first:]; code == uint64(len(t.dense)+1) {
+		a.attributes = all[first:]
+		if code == uint64(len(t.dense)+1) {
 			t.dense = append(t.dense, a)
 		} else {
 			t.sparse[code] = new(a)
@@ -253,7 +255,8 @@ func (t *abbreviations) read(c *wire.Cursor) {
 func (a *abbreviation) read(c *wire.Cursor, enc encoding, e *entry) {
 	for i := range a.attributes {
 		at := &a.attributes[i]
-		if e[at.field] = enc.read(c, at.form); at.form == formImplicit {
+		e[at.field] = enc.read(c, at.form)
+		if at.form == formImplicit {
 			e[at.field].number = uint64(at.implicit)
 		}
 	}
@@ -261,7 +264,8 @@ func (a *abbreviation) read(c *wire.Cursor, enc encoding, e *entry) {
 
 func (a *abbreviation) skip(c *wire.Cursor, enc encoding) {
 	if a.skipsFor != enc {
-		a.skips, a.skipsFor = []skip{{}}, enc
+		a.skips = []skip{{}}
+		a.skipsFor = enc
 		for _, at := range a.attributes {
 			last := &a.skips[len(a.skips)-1]
 			if size := enc.size(at.form); size >= 0 {
@@ -273,7 +277,8 @@ func (a *abbreviation) skip(c *wire.Cursor, enc encoding) {
 		}
 	}
 	for _, s := range a.skips {
-		if c.Bytes(s.bytes); s.form != 0 {
+		c.Bytes(s.bytes)
+		if s.form != 0 {
 			enc.read(c, s.form)
 		}
 	}

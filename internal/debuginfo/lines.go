@@ -40,7 +40,9 @@ func (u *unit) readLines() error {
 	}
 	enc := u.encoding
 	c, offsetSize := u.table(u.line, u.root[lineTable].number)
-	if enc.version, enc.offsetSize = c.U16(), offsetSize; enc.version >= 5 {
+	enc.version = c.U16()
+	enc.offsetSize = offsetSize
+	if enc.version >= 5 {
 		c.Bytes(2) // the sizes of an address and a segment
 	}
 	header := wire.New(c.Bytes(c.Uint(offsetSize)), u.bigEndian)
@@ -48,7 +50,10 @@ func (u *unit) readLines() error {
 	if enc.version >= 4 {
 		header.U8() // operations in an instruction
 	}
-	_, p.lineBase, p.lineRange, p.firstSpecial = header.U8(), int8(header.U8()), header.U8(), header.U8()
+	header.U8() // whether a row starts a statement by default
+	p.lineBase = int8(header.U8())
+	p.lineRange = header.U8()
+	p.firstSpecial = header.U8()
 	p.operands = header.Bytes(uint64(p.firstSpecial) - 1)
 	if enc.version >= 5 {
 		u.folders, u.files = readFiles(&header, enc), readFiles(&header, enc)
@@ -59,7 +64,8 @@ func (u *unit) readLines() error {
 		return errDamaged
 	}
 	u.run(&c, &p)
-	if u.bySequence.sort(); c.Err() != nil {
+	u.bySequence.sort()
+	if c.Err() != nil {
 		return errDamaged
 	}
 	return nil
@@ -87,25 +93,43 @@ func readFiles(c *wire.Cursor, enc encoding) []sourceFile {
 	return files
 }
 
-// readOldFiles reads a list of before DWARF 5, which counts from 1.
+// readOldFiles reads a list of files or folders as DWARF 2 to 4 write it. Its indexes start at 1.
 func readOldFiles(c *wire.Cursor, hasFolders bool) []sourceFile {
 	files := []sourceFile{{}}
 	for name := c.Terminated(); len(name) > 0; name = c.Terminated() {
 		f := sourceFile{name: value{form: formString, bytes: name}}
 		if hasFolders {
-			f.folder, _, _ = c.ULEB(), c.ULEB(), c.ULEB()
+			f.folder = c.ULEB()
+			c.ULEB() // the time of modification
+			c.ULEB() // the size
 		}
 		files = append(files, f)
 	}
 	return files
 }
 
+// The standard opcodes of a line program that change a row.
+const (
+	extended     = 0
+	emit         = 1
+	advance      = 2
+	advanceLine  = 3
+	setFile      = 4
+	advanceFar   = 8
+	advanceFixed = 9
+)
+
+// The extended opcodes that do.
+const (
+	endSequence = 1
+	setAddress  = 2
+)
+
+// run executes a line program, and keeps the rows that it makes.
 func (t *lineInfo) run(c *wire.Cursor, p *lineProgram) {
-	const (
-		extended, emit, advance, advanceLine, setFile, advanceFar, advanceFixed = 0, 1, 2, 3, 4, 8, 9
-		endSequence, setAddress                                                 = 1, 2
-	)
-	r, first, quantum := row{file: 1, line: 1}, 0, uint64(p.quantum)
+	r := row{file: 1, line: 1}
+	first := 0
+	quantum := uint64(p.quantum)
 	add := func() {
 		if last := len(t.rows) - 1; last >= first && t.rows[last].addr == r.addr {
 			t.rows[last] = r // the earlier one covers no code
@@ -145,7 +169,8 @@ func (t *lineInfo) run(c *wire.Cursor, p *lineProgram) {
 					t.bySequence = t.bySequence.add(t.rows[first].addr, r.addr, uint64(len(t.sequences)))
 					t.sequences = append(t.sequences, [2]int{first, len(t.rows)})
 				}
-				r, first = row{file: 1, line: 1}, len(t.rows)
+				r = row{file: 1, line: 1}
+				first = len(t.rows)
 			default:
 				c.Bytes(size - 1)
 			}

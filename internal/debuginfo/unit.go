@@ -52,10 +52,12 @@ func (u *unit) readHeader(c *wire.Cursor) {
 	_, u.offsetSize = c.InitialLength()
 	var table uint64
 	if u.version = c.U16(); u.version < 5 {
-		table, u.addrSize = c.Uint(u.offsetSize), int(c.U8())
+		table = c.Uint(u.offsetSize)
+		u.addrSize = int(c.U8())
 	} else {
 		kind := c.U8()
-		u.addrSize, table = int(c.U8()), c.Uint(u.offsetSize)
+		u.addrSize = int(c.U8())
+		table = c.Uint(u.offsetSize)
 		switch kind {
 		case skeleton, splitUnit:
 			c.U64()
@@ -145,9 +147,11 @@ func (u *unit) appendRanges(s spans, e *entry, index uint64) spans {
 		}
 		return s.add(low, high, index)
 	}
-	section, read := u.ranges, (*unit).readRanges
+	section := u.ranges
+	read := (*unit).readRanges
 	if u.version >= 5 {
-		section, read = u.rangeLists, (*unit).readRangeList
+		section = u.rangeLists
+		read = (*unit).readRangeList
 	}
 	if list.form == formRangeList {
 		list.number = u.root[rangeListsBase].number + u.indexed(section, rangeListsBase, list.number, u.offsetSize)
@@ -200,7 +204,8 @@ func (u *unit) readRangeList(c *wire.Cursor, s spans, index uint64) spans {
 		case twoAddresses:
 			s = s.add(c.Uint(u.addrSize), c.Uint(u.addrSize), index)
 		case twoOffsets:
-			if start, end := c.ULEB(), c.ULEB(); !discarded {
+			start, end := c.ULEB(), c.ULEB()
+			if !discarded {
 				s = s.add(base+start, base+end, index)
 			}
 		case indexAndLength:
@@ -226,15 +231,18 @@ func (u *unit) readScopes() error {
 	var open []int // for each entry whose children are being read, its scope or -1
 	var e entry
 	for c.Len() > 0 && len(u.covered) < limit {
-		offset, code := u.offset+uint64(c.Pos()), c.ULEB()
-		if last := len(open) - 1; code == 0 {
+		offset := u.offset + uint64(c.Pos())
+		code := c.ULEB()
+		last := len(open) - 1
+		if code == 0 {
 			if last >= 0 && open[last] >= 0 {
 				u.scopes[open[last]].end = uint32(len(u.scopes))
 			}
 			open = open[:max(last, 0)]
 			continue
 		}
-		a, index := u.abbreviations.find(code), -1
+		a := u.abbreviations.find(code)
+		index := -1
 		switch {
 		case a == nil:
 			return errDamaged
@@ -278,9 +286,10 @@ func (u *unit) scopesAt(addr uint64) []*scope {
 		return nil
 	}
 	chain := append(make([]*scope, 0, 8), &u.scopes[index])
+	holdsAddr := func(r span) bool { return r.start <= addr && addr < r.end }
 	for i := uint32(index) + 1; i < chain[len(chain)-1].end; {
 		s := &u.scopes[i]
-		if s.inlined && slices.ContainsFunc(u.covered[s.first:s.last], func(r span) bool { return r.start <= addr && addr < r.end }) {
+		if s.inlined && slices.ContainsFunc(u.covered[s.first:s.last], holdsAddr) {
 			chain = append(chain, s)
 			i++
 		} else {

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	defaultPatience = 90 * time.Second
-	defaultMaxSize  = 4 << 30
-	missLifetime    = 10 * time.Minute
-	progressBytes   = 100 << 10 // what must arrive within each patience
+	defaultStallTime = 90 * time.Second
+	defaultMaxSize   = 4 << 30
+	missLifetime     = 10 * time.Minute
+	progressBytes    = 100 << 10 // a download has stalled if less arrives within stallTime
 )
 
 var errNotFound = errors.New("no server has it")
@@ -35,9 +35,9 @@ type Client struct {
 	// Progress is told of each download as it starts.
 	Progress func(string)
 
-	cache             string
-	patience, maxTime time.Duration
-	maxSize           int64
+	cache              string
+	stallTime, maxTime time.Duration
+	maxSize            int64
 
 	mu      sync.Mutex // one download at a time, so that none is made twice
 	servers []string   // those that have not failed
@@ -68,11 +68,13 @@ func FromEnvironment() (*Client, error) {
 		return max(n, 0)
 	}
 	seconds := func(name string) time.Duration { return time.Duration(min(number(name), 1<<30)) * time.Second }
-	c.patience, c.maxTime = cmp.Or(seconds("DEBUGINFOD_TIMEOUT"), defaultPatience), seconds("DEBUGINFOD_MAXTIME")
+	c.stallTime = cmp.Or(seconds("DEBUGINFOD_TIMEOUT"), defaultStallTime)
+	c.maxTime = seconds("DEBUGINFOD_MAXTIME")
 	c.maxSize = cmp.Or(min(number("DEBUGINFOD_MAXSIZE"), 1<<62), defaultMaxSize)
 	if c.cache == "" {
 		dir, err := os.UserCacheDir()
-		c.cache, errs = filepath.Join(dir, "debuginfod_client"), append(errs, err)
+		c.cache = filepath.Join(dir, "debuginfod_client")
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -112,9 +114,11 @@ func (c *Client) Download(id []byte, kind string) (string, error) {
 			continue
 		}
 		if failure, ok := errors.AsType[*url.Error](err); ok {
-			c.servers[i], err = "", fmt.Errorf("%w. Not asking it again", failure.Err)
+			c.servers[i] = ""
+			err = fmt.Errorf("%w. Not asking it again", failure.Err)
 		}
-		errs = append(errs, fmt.Errorf("cannot download the %s of build id %x from %s: %w", kind, id, redacted(server), err))
+		errs = append(errs, fmt.Errorf("cannot download the %s of build id %x from %s: %w",
+			kind, id, redacted(server), err))
 	}
 	if missed && len(errs) == 0 {
 		_ = os.Remove(path)
@@ -133,12 +137,18 @@ func redacted(server string) string {
 func (c *Client) fetch(server string, id []byte, kind, path string) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	stalled := time.AfterFunc(c.patience, func() { cancel(fmt.Errorf("it sent under 100 KiB in %v (DEBUGINFOD_TIMEOUT)", c.patience)) })
+	stalled := time.AfterFunc(c.stallTime, func() {
+		cancel(fmt.Errorf("it sent under 100 KiB in %v (DEBUGINFOD_TIMEOUT)", c.stallTime))
+	})
 	defer stalled.Stop()
 	if c.maxTime > 0 {
-		defer time.AfterFunc(c.maxTime, func() { cancel(fmt.Errorf("it took over %v (DEBUGINFOD_MAXTIME)", c.maxTime)) }).Stop()
+		overdue := time.AfterFunc(c.maxTime, func() {
+			cancel(fmt.Errorf("it took over %v (DEBUGINFOD_MAXTIME)", c.maxTime))
+		})
+		defer overdue.Stop()
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/buildid/%x/%s", server, id, kind), nil)
+	address := fmt.Sprintf("%s/buildid/%x/%s", server, id, kind)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return err
 	}
@@ -158,7 +168,7 @@ func (c *Client) fetch(server string, id []byte, kind, path string) error {
 	if c.Progress != nil {
 		c.Progress(fmt.Sprintf("downloading the %s of build id %x from %s", kind, id, redacted(server)))
 	}
-	err = c.save(response.Body, id, path, func() { stalled.Reset(c.patience) })
+	err = c.save(response.Body, id, path, func() { stalled.Reset(c.stallTime) })
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}

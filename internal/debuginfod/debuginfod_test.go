@@ -67,7 +67,7 @@ func TestDownload(t *testing.T) {
 	if kept, _ := filepath.Glob(cache + "/0[23]/*"); len(kept) > 0 {
 		t.Errorf("the cache keeps %q", kept)
 	}
-	client.patience = 1
+	client.stallTime = 1
 	if _, err := client.Download([]byte{5}, "debuginfo"); err == nil || !strings.Contains(err.Error(), "DEBUGINFOD_TIMEOUT") {
 		t.Errorf("a silent server gives %v", err)
 	}

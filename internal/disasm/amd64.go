@@ -21,12 +21,14 @@ func decodeAMD64(code []byte, addr uint64) Instruction {
 		in.Target = next + uint64(signed(e.immediate))
 		operands = []string{strconv.FormatUint(in.Target, 16)}
 	} else if e.ripRelative() && !e.has(0x67) {
-		in.Use, in.Target = Memory, next+uint64(signed(e.displacement))
+		in.Use = Memory
+		in.Target = next + uint64(signed(e.displacement))
 	}
 	if mnemonic == "" {
 		return Instruction{Bytes: e.bytes, Mnemonic: Unknown}
 	}
-	in.Mnemonic, in.Operands = mnemonic, strings.Join(operands, ",")
+	in.Mnemonic = mnemonic
+	in.Operands = strings.Join(operands, ",")
 	return in
 }
 
@@ -119,11 +121,13 @@ func (e *encoding) segment() string {
 // vector for an index, so the caller gives those; vector is empty for any other instruction.
 func (e *encoding) memory(displacement int64, vector string) string {
 	wide := !e.has(0x67)
-	base, index := register(e.extended(e.rm, rexB), wide), vector
+	base := register(e.extended(e.rm, rexB), wide)
+	index := vector
 	if e.ripRelative() {
 		base = register(0, wide)[:2] + "ip"
 	} else if e.rm == 4 {
-		if base = register(e.extended(e.sib&7, rexB), wide); e.mod == 0 && e.sib&7 == 5 {
+		base = register(e.extended(e.sib&7, rexB), wide)
+		if e.mod == 0 && e.sib&7 == 5 {
 			base = ""
 		}
 		if number := e.extended(e.sib>>3&7, rexX); index == "" && number != 4 {
@@ -154,15 +158,19 @@ func predicate(mnemonic string, immediate byte) (string, bool) {
 	switch mnemonic {
 	case "cmpps", "cmppd", "cmpss", "cmpsd":
 		if immediate < 8 {
-			stem, name = "cmp", nth(floats, int(immediate))
+			stem = "cmp"
+			name = nth(floats, int(immediate))
 		}
 	case "vcmpps", "vcmppd", "vcmpss", "vcmpsd", "vcmpph", "vcmpsh":
-		stem, name = "vcmp", nth(floats, int(immediate))
+		stem = "vcmp"
+		name = nth(floats, int(immediate))
 	case "vpcmpb", "vpcmpw", "vpcmpd", "vpcmpq", "vpcmpub", "vpcmpuw", "vpcmpud", "vpcmpuq":
-		stem, name = "vpcmp", nth("eq lt le - neq nlt nle", int(immediate))
+		stem = "vpcmp"
+		name = nth("eq lt le - neq nlt nle", int(immediate))
 	case "pclmulqdq", "vpclmulqdq":
 		if immediate&^0x11 == 0 {
-			return strings.TrimSuffix(mnemonic, "qdq") + nth("lqlq hqlq lqhq hqhq", int(immediate&1|immediate>>3)) + "dq", true
+			halves := nth("lqlq hqlq lqhq hqhq", int(immediate&1|immediate>>3))
+			return strings.TrimSuffix(mnemonic, "qdq") + halves + "dq", true
 		}
 	}
 	if name == "" {

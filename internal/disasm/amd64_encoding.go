@@ -109,7 +109,9 @@ func split(code []byte) (e encoding, ok bool) {
 	if end > size {
 		return e, false
 	}
-	e.bytes, e.displacement, e.immediate = code[:end:end], code[at:operand], code[operand:end]
+	e.bytes = code[:end:end]
+	e.displacement = code[at:operand]
+	e.immediate = code[operand:end]
 	return e, true
 }
 
@@ -124,14 +126,26 @@ func (e *encoding) readOpcode(b []byte) int {
 	case first == escape:
 		e.table, size = 1, 2
 	case first == vex2:
-		e.scheme, e.table, e.rex, size = first, 1, ^b[1]>>5&rexR, 3
+		e.scheme = first
+		e.table = 1
+		e.rex = ^b[1] >> 5 & rexR
+		size = 3
 	case first == vex3, first == xop && b[1]&0x1f >= 8:
-		e.scheme, e.table, e.rex, size = first, b[1]&0x1f, ^b[1]>>5|b[2]>>4&rexW, 4
+		e.scheme = first
+		e.table = b[1] & 0x1f
+		e.rex = ^b[1]>>5 | b[2]>>4&rexW
+		size = 4
 	case first == evex:
-		e.scheme, e.table, e.rex, size = first, b[1]&7, ^b[1]>>5|b[2]>>4&rexW, 5
+		e.scheme = first
+		e.table = b[1] & 7
+		e.rex = ^b[1]>>5 | b[2]>>4&rexW
+		size = 5
 		e.narrow = e.table == 4 && b[2]&3 == 1
 	case first == rex2:
-		e.scheme, e.table, e.rex, size = first, b[1]>>7, b[1]&0xf, 3
+		e.scheme = first
+		e.table = b[1] >> 7
+		e.rex = b[1] & 0xf
+		size = 3
 	}
 	e.opcode = b[size-1]
 	return size
@@ -175,11 +189,15 @@ func (e *encoding) promotedForm() byte {
 
 // readModRM returns where the displacement starts and ends.
 func (e *encoding) readModRM(b []byte, at int) (start, end int) {
-	e.hasModRM, e.mod, e.reg, e.rm = true, b[at]>>6, b[at]>>3&7, b[at]&7
+	e.hasModRM = true
+	e.mod = b[at] >> 6
+	e.reg = b[at] >> 3 & 7
+	e.rm = b[at] & 7
 	at++
 	base := e.rm
 	if e.mod != 3 && e.rm == 4 {
-		e.sib, base = b[at], b[at]&7
+		e.sib = b[at]
+		base = b[at] & 7
 		at++
 	}
 	switch {
@@ -199,7 +217,8 @@ func (e *encoding) immediateSize(form byte) int {
 	switch {
 	case form == 'b', form == 'B', form == 't' && e.reg < 2:
 		return 1
-	case form == 'w', e.scheme == 0 && e.table == 1 && e.opcode == 0x78 && (e.has(0x66) || e.has(0xf2)): // extrq, insertq
+	case form == 'w',
+		e.scheme == 0 && e.table == 1 && e.opcode == 0x78 && (e.has(0x66) || e.has(0xf2)): // extrq, insertq
 		return 2
 	case form == 'e':
 		return 3

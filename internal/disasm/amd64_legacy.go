@@ -17,11 +17,13 @@ func (e *encoding) legacyText() (string, []string) {
 	words := strings.Fields(x86asm.GNUSyntax(inst, 0, nil))
 	var operands []string
 	if last := len(words) - 1; last > 0 && (words[last][0] < 'a' || words[last][0] > 'z') {
-		words, operands = words[:last], splitOperands(words[last])
+		operands = splitOperands(words[last])
+		words = words[:last]
 	} else if e.inMemory() {
 		operands = []string{""} // how x86asm spells the address 0
 	}
-	prefixes, mnemonic := words[:len(words)-1], words[len(words)-1]
+	prefixes := words[:len(words)-1]
+	mnemonic := words[len(words)-1]
 	if e.misread(prefixes, mnemonic) {
 		return "", nil
 	}
@@ -30,7 +32,8 @@ func (e *encoding) legacyText() (string, []string) {
 			return "", nil // a register that x86asm has no name for
 		}
 	}
-	if e.table == 0 && e.opcode&0xf8 == 0xd8 && !e.inMemory() && e.rm == 0 && len(operands) > 0 && operands[0] == "%st" {
+	if e.table == 0 && e.opcode&0xf8 == 0xd8 && !e.inMemory() && e.rm == 0 &&
+		len(operands) > 0 && operands[0] == "%st" {
 		if len(operands) == 2 && e.opcode&^2 == 0xdc { // these store into the numbered register
 			operands[1] = "%st(0)"
 		} else {
@@ -40,7 +43,8 @@ func (e *encoding) legacyText() (string, []string) {
 	mnemonic = e.modernMnemonic(mnemonic)
 	if len(e.immediate) == 1 && len(operands) == 3 {
 		if folded, ok := predicate(mnemonic, e.immediate[0]); ok {
-			mnemonic, operands = folded, operands[1:]
+			mnemonic = folded
+			operands = operands[1:]
 		}
 	}
 	return strings.Join(append(e.modernPrefixes(prefixes, mnemonic), mnemonic), " "), operands
@@ -64,10 +68,12 @@ func (e *encoding) misread(prefixes []string, mnemonic string) bool {
 
 func splitOperands(text string) []string {
 	var operands []string
-	start, inside := 0, false
+	start := 0
+	inside := false
 	for i, c := range text {
 		if inside = c == '(' || inside && c != ')'; c == ',' && !inside {
-			operands, start = append(operands, text[start:i]), i+1
+			operands = append(operands, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(operands, text[start:])
@@ -90,7 +96,8 @@ func (e *encoding) modernOperand(operand string) string {
 // immediateBits returns the width to which the immediate's sign is extended.
 func (e *encoding) immediateBits() int {
 	push := e.table == 0 && e.opcode&^2 == 0x68
-	switch extends := e.table == 0 && (e.opcode == 0x83 || e.opcode&^1 == 0x6a) || strings.IndexByte("zZvT", e.form()) >= 0; {
+	extends := e.table == 0 && (e.opcode == 0x83 || e.opcode&^1 == 0x6a) || strings.IndexByte("zZvT", e.form()) >= 0
+	switch {
 	case !extends:
 		return 8 * len(e.immediate)
 	case e.rex&rexW != 0, push && !e.has(0x66):

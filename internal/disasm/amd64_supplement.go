@@ -26,7 +26,8 @@ func (e *encoding) supplement() (mnemonic string, operands []string, known bool)
 	}
 	mnemonic, letters, _ := strings.Cut(form, " ")
 	if narrow, wide, ok := strings.Cut(mnemonic, "|"); ok {
-		if mnemonic = narrow; e.rex&rexW != 0 {
+		mnemonic = narrow
+		if e.rex&rexW != 0 {
 			mnemonic = wide
 		}
 	}
@@ -43,7 +44,9 @@ func (e *encoding) supplement() (mnemonic string, operands []string, known bool)
 //	m  the MMX register in r/m
 //	i  the immediate                  0, a, A, C, D  %xmm0, %eax, %rax, %ecx, %edx
 func (e *encoding) operand(letter rune) string {
-	reg, rm, wide := e.extended(e.reg, rexR), e.extended(e.rm, rexB), e.rex&rexW != 0
+	reg := e.extended(e.reg, rexR)
+	rm := e.extended(e.rm, rexB)
+	wide := e.rex&rexW != 0
 	switch {
 	case letter == 'i':
 		return fmt.Sprintf("$%#x", e.immediate[0])

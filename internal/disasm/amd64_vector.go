@@ -40,14 +40,16 @@ func (e *encoding) vectorText() (string, []string) {
 		if i < 0 {
 			return "", nil
 		}
-		args, mask = slices.Delete(args, i+1, i+2), "{"+registerName(k)+"}"
+		args = slices.Delete(args, i+1, i+2)
+		mask = "{" + registerName(k) + "}"
 		if inst.Zeroing {
 			mask += "{z}"
 		}
 	}
 	if len(e.immediate) == 1 {
 		if folded, ok := predicate(mnemonic, e.immediate[0]); ok {
-			mnemonic, args = folded, args[:len(args)-1]
+			mnemonic = folded
+			args = args[:len(args)-1]
 		}
 	}
 	operands := e.vectorOperands(inst, args, length)
@@ -102,7 +104,8 @@ func (e *encoding) vectorOperands(inst x86asm.Inst, args []x86asm.Arg, length in
 
 // broadcastStride returns how many bytes of the vector's length each element stands for.
 func broadcastStride(inst x86asm.Inst) int {
-	if name := inst.Op.String(); strings.HasPrefix(name, "VCVT") && (strings.HasSuffix(name, "2PD") || strings.HasSuffix(name, "QQ")) {
+	name := inst.Op.String()
+	if strings.HasPrefix(name, "VCVT") && (strings.HasSuffix(name, "2PD") || strings.HasSuffix(name, "QQ")) {
 		return 8 // it widens
 	}
 	return inst.MemBytes
@@ -134,8 +137,8 @@ func hasAnyPrefix(s, prefixes string) bool {
 // withRounding adds the operand that overrides rounding, or only suppresses exceptions.
 func withRounding(mnemonic string, operands []string, mode int) []string {
 	text := "{" + nth("rn rd ru rz", mode) + "-sae}"
-	if hasAnyPrefix(mnemonic, "vcmp vcom vucom vmin vmax vcvtt vget vfixup vrange vreduce vrndscale vexp2 vrcp28 vrsqrt28 "+
-		"vcvtps2pd vcvtss2sd vcvtph2ps vcvtps2ph") {
+	if hasAnyPrefix(mnemonic, "vcmp vcom vucom vmin vmax vcvtt vget vfixup vrange vreduce vrndscale vexp2 "+
+		"vrcp28 vrsqrt28 vcvtps2pd vcvtss2sd vcvtph2ps vcvtps2ph") {
 		text = "{sae}"
 	}
 	at := 0
@@ -150,7 +153,8 @@ func (e *encoding) vectorSuffix(mnemonic string, length int) string {
 	switch mnemonic {
 	case "vcvtsi2sd", "vcvtsi2ss", "vcvtusi2sd", "vcvtusi2ss":
 		return nth("l q", int(e.rex&rexW/rexW))
-	case "vcvtpd2ps", "vcvtpd2dq", "vcvttpd2dq", "vcvtpd2udq", "vcvttpd2udq", "vcvtqq2ps", "vcvtuqq2ps", "vcvtneps2bf16":
+	case "vcvtpd2ps", "vcvtpd2dq", "vcvttpd2dq", "vcvtpd2udq", "vcvttpd2udq",
+		"vcvtqq2ps", "vcvtuqq2ps", "vcvtneps2bf16":
 		return nth("x y", length/32)
 	case "vfpclassps", "vfpclasspd", "vfpclassph":
 		return nth("x y z", length/32)

@@ -28,7 +28,8 @@ func decodeARM64(code []byte, addr uint64) Instruction {
 	w.modernize(&in)
 	for _, arg := range inst.Args {
 		if distance, ok := arg.(arm64asm.PCRel); ok {
-			in.Use, in.Target = useOf(inst.Op), addr+uint64(distance)
+			in.Use = useOf(inst.Op)
+			in.Target = addr + uint64(distance)
 			if inst.Op == arm64asm.ADRP {
 				in.Target &^= 0xfff
 			}
@@ -63,10 +64,12 @@ func (w word) modernize(in *Instruction) {
 // systemRegister names the registers that programs and the kernel's hot paths use.
 // The others keep their numbers, which assemblers accept too.
 func systemRegister(numbers string) string {
-	const names = "s3_3_c4_c2_0=nzcv s3_3_c4_c2_1=daif s3_3_c4_c4_0=fpcr s3_3_c4_c4_1=fpsr s3_3_c0_c0_1=ctr_el0 s3_3_c0_c0_7=dczid_el0 " +
-		"s3_3_c13_c0_2=tpidr_el0 s3_3_c13_c0_3=tpidrro_el0 s3_3_c14_c0_0=cntfrq_el0 s3_3_c14_c0_1=cntpct_el0 s3_3_c14_c0_2=cntvct_el0 " +
-		"s3_0_c0_c0_0=midr_el1 s3_0_c0_c0_5=mpidr_el1 s3_0_c2_c0_0=ttbr0_el1 s3_0_c2_c0_1=ttbr1_el1 s3_0_c4_c0_0=spsr_el1 s3_0_c4_c0_1=elr_el1 " +
-		"s3_0_c4_c1_0=sp_el0 s3_0_c5_c2_0=esr_el1 s3_0_c6_c0_0=far_el1 s3_0_c13_c0_4=tpidr_el1 s3_4_c13_c0_2=tpidr_el2"
+	const names = "s3_3_c4_c2_0=nzcv s3_3_c4_c2_1=daif s3_3_c4_c4_0=fpcr s3_3_c4_c4_1=fpsr " +
+		"s3_3_c0_c0_1=ctr_el0 s3_3_c0_c0_7=dczid_el0 s3_3_c13_c0_2=tpidr_el0 s3_3_c13_c0_3=tpidrro_el0 " +
+		"s3_3_c14_c0_0=cntfrq_el0 s3_3_c14_c0_1=cntpct_el0 s3_3_c14_c0_2=cntvct_el0 s3_0_c0_c0_0=midr_el1 " +
+		"s3_0_c0_c0_5=mpidr_el1 s3_0_c2_c0_0=ttbr0_el1 s3_0_c2_c0_1=ttbr1_el1 s3_0_c4_c0_0=spsr_el1 " +
+		"s3_0_c4_c0_1=elr_el1 s3_0_c4_c1_0=sp_el0 s3_0_c5_c2_0=esr_el1 s3_0_c6_c0_0=far_el1 " +
+		"s3_0_c13_c0_4=tpidr_el1 s3_4_c13_c0_2=tpidr_el2"
 	for pair := range strings.FieldsSeq(names) {
 		if name, ok := strings.CutPrefix(pair, numbers+"="); ok {
 			return name
@@ -90,7 +93,8 @@ func useOf(op arm64asm.Op) Use {
 // address in a register, 16 bits at a time, and calls through that.
 func followConstants(instructions []Instruction) {
 	const movn, movz, movk, blr, none = 0x92800000, 0xd2800000, 0xf2800000, 0xd63f0000, -1
-	register, value := none, uint64(0)
+	register := none
+	value := uint64(0)
 	for i, in := range instructions {
 		if len(in.Bytes) < 4 {
 			return
@@ -100,13 +104,16 @@ func followConstants(instructions []Instruction) {
 		part := uint64(w.bits(5, 16)) << shift
 		switch operation := w & 0xff800000; {
 		case operation == movn:
-			register, value = w.bits(0, 5), ^part
+			register = w.bits(0, 5)
+			value = ^part
 		case operation == movz:
-			register, value = w.bits(0, 5), part
+			register = w.bits(0, 5)
+			value = part
 		case operation == movk && w.bits(0, 5) == register:
 			value = value&^(0xffff<<shift) | part
 		case w&0xfffffc1f == blr && w.bits(5, 5) == register:
-			instructions[i].Use, instructions[i].Target = Register, value
+			instructions[i].Use = Register
+			instructions[i].Target = value
 			register = none
 		default:
 			register = none
@@ -146,7 +153,9 @@ func (w word) pointer(low int) string {
 func (w word) supplement() string {
 	size := nth("b h", w.bits(30, 2))
 	wide := w.bits(30, 2) == 3
-	source, target, base := w.register(16, wide), w.register(0, wide), "["+w.pointer(5)+"]"
+	source := w.register(16, wide)
+	target := w.register(0, wide)
+	base := "[" + w.pointer(5) + "]"
 	switch {
 	case w>>16 == 0:
 		return fmt.Sprintf("udf #%d", w)
@@ -166,11 +175,13 @@ func (w word) supplement() string {
 		return fmt.Sprintf("cas%s%s %s, %s, %s", w.swapOrder(), size, source, target, base)
 	case w&0xbfa17c01 == 0x08207c00:
 		wide = w.bits(30, 1) == 1
-		return fmt.Sprintf("casp%s %s, %s, %s, %s, %s", w.swapOrder(), w.register(16, wide), generalRegister(w.bits(16, 5)+1, wide),
+		return fmt.Sprintf("casp%s %s, %s, %s, %s, %s", w.swapOrder(),
+			w.register(16, wide), generalRegister(w.bits(16, 5)+1, wide),
 			w.register(0, wide), generalRegister(w.bits(0, 5)+1, wide), base)
 	case w&0x9fe0fc00 == 0x0e809400:
 		lanes := 2 << w.bits(30, 1)
-		return fmt.Sprintf("%sdot v%d.%ds, v%d.%db, v%d.%[5]db", nth("s u", w.bits(29, 1)), w.bits(0, 5), lanes, w.bits(5, 5), 4*lanes, w.bits(16, 5))
+		return fmt.Sprintf("%sdot v%d.%ds, v%d.%db, v%d.%[5]db",
+			nth("s u", w.bits(29, 1)), w.bits(0, 5), lanes, w.bits(5, 5), 4*lanes, w.bits(16, 5))
 	}
 	return w.authentication()
 }
@@ -187,7 +198,8 @@ func (w word) authentication() string {
 	case w&0xffdff800 == 0xd71f0800:
 		return fmt.Sprintf("%sa%s %s, %s", nth("br blr", w.bits(21, 1)), key, w.register(5, true), w.pointer(0))
 	case w&0xffffe000 == 0xdac10000:
-		return fmt.Sprintf("%s%s %s, %s", nth("paci pacd auti autd", w.bits(11, 2)), key, w.register(0, true), w.pointer(5))
+		return fmt.Sprintf("%s%s %s, %s",
+			nth("paci pacd auti autd", w.bits(11, 2)), key, w.register(0, true), w.pointer(5))
 	case w&0xfffffbe0 == 0xdac143e0:
 		return nth("xpaci xpacd", w.bits(10, 1)) + " " + w.register(0, true)
 	}

@@ -1,7 +1,10 @@
 // Package disasm turns amd64 and arm64 machine code into text in the style of GNU objdump.
 //
-// It corrects and extends golang.org/x/arch. The length of an instruction comes from
-// its encoding alone, so an instruction that has no name here does not disturb the next.
+// It builds on golang.org/x/arch, and corrects it by hand, because annotated code must be right and must
+// need no objdump. Alone, x/arch lacks instructions that compilers emit today, such as arm64's atomics,
+// takes some for others, and panics on a few. After one wrong length, all that follows is garbage.
+// So here the length of an instruction comes from its encoding alone, and an instruction that has
+// no name does not disturb the next. The tests compare the text with objdump's.
 package disasm
 
 import (
@@ -56,14 +59,16 @@ func Decode(machine elf.Machine, code []byte, addr uint64) ([]Instruction, error
 	case elf.EM_NONE:
 		return nil, errors.New("its architecture is not x86-64 or arm64")
 	default:
-		return nil, fmt.Errorf("its architecture, %s, is not x86-64 or arm64", strings.TrimPrefix(machine.String(), "EM_"))
+		return nil, fmt.Errorf("its architecture, %s, is not x86-64 or arm64",
+			strings.TrimPrefix(machine.String(), "EM_"))
 	}
 	instructions := make([]Instruction, 0, len(code)/4)
 	for len(code) > 0 {
 		in := next(code, addr)
 		in.Addr = addr
 		instructions = append(instructions, in)
-		code, addr = code[len(in.Bytes):], addr+uint64(len(in.Bytes))
+		code = code[len(in.Bytes):]
+		addr = addr + uint64(len(in.Bytes))
 	}
 	if machine == elf.EM_AARCH64 {
 		followConstants(instructions)

@@ -44,7 +44,8 @@ func TestDecode(t *testing.T) {
 			texts = append(texts, in.String())
 		}
 		if got, first := strings.Join(texts, "; "), instructions[0]; got != c.want || first.Use != c.use || first.Target != c.target {
-			t.Errorf("%s is %q, use %d of %#x; want %q, use %d of %#x", c.code, got, first.Use, first.Target, c.want, c.use, c.target)
+			t.Errorf("%s is %q, use %d of %#x; want %q, use %d of %#x",
+				c.code, got, first.Use, first.Target, c.want, c.use, c.target)
 		}
 	}
 	if _, err := Decode(elf.EM_386, []byte{0x90}, 0); err == nil || !strings.Contains(err.Error(), "386") {

@@ -78,7 +78,8 @@ func compare(t *testing.T, machine elf.Machine, code []byte, references []refere
 		}
 		in := decode(code[want.addr:], want.addr)
 		mnemonic, _, _ := strings.Cut(want.text, " ")
-		if got := asObjdump(in); len(in.Bytes) == want.size && in.Mnemonic == Unknown {
+		got := asObjdump(in)
+		if len(in.Bytes) == want.size && in.Mnemonic == Unknown {
 			unknowns++
 			missing[mnemonic]++
 		} else if len(in.Bytes) != want.size || !equivalent(got, want.text) {
@@ -89,7 +90,8 @@ func compare(t *testing.T, machine elf.Machine, code []byte, references []refere
 	for _, text := range wrong {
 		report = append(report, text)
 	}
-	if slices.Sort(report); len(report) > 0 || total == 0 {
+	slices.Sort(report)
+	if len(report) > 0 || total == 0 {
 		t.Errorf("of %d instructions, these kinds are wrong:\n%s", total, strings.Join(report, "\n"))
 	}
 	t.Logf("%d instructions, %d unknown: %v", total, unknowns, missing)

@@ -23,8 +23,13 @@ type Table struct {
 func New(data []byte, text uint64) *Table {
 	const go118, go120 = 0xfffffff0, 0xfffffff1
 	c := wire.New(data, false)
-	magic, _, quantum, pointerSize := c.U32(), c.U16(), c.U8(), c.U8()
-	count, _, _ := c.U64(), c.U64(), c.U64()
+	magic := c.U32()
+	c.U16() // padding
+	quantum := c.U8()
+	pointerSize := c.U8()
+	count := c.U64()
+	c.U64() // the number of files
+	c.U64() // the start of the code, which the caller knows better
 	t := &Table{text: text, quantum: uint64(quantum), startLines: magic == go120}
 	for _, part := range []*[]byte{&t.names, &t.units, &t.files, &t.values, &t.functions} {
 		*part = from(data, c.U64())
@@ -80,7 +85,9 @@ func (t *Table) Find(addr uint64) (Function, bool) {
 	if i < 0 || i == t.count {
 		return Function{}, false
 	}
-	return Function{t, t.text + word(t.functions, 2*uint64(i)), from(t.functions, word(t.functions, 2*uint64(i)+1))}, true
+	entry := t.text + word(t.functions, 2*uint64(i))
+	record := from(t.functions, word(t.functions, 2*uint64(i)+1))
+	return Function{t, entry, record}, true
 }
 
 // Name returns the function's full name.
@@ -136,7 +143,8 @@ func (f Function) Line(addr uint64) (file string, line int, ok bool) {
 // address that stands for the call. funcData is what the linker calls go:func.*.
 func (f Function) Inlined(addr uint64, funcData []byte) (name string, call uint64, ok bool) {
 	const indexTable, treeData = 2, 3
-	first, tables := f.flagsWord()+1, word(f.data, tablesWord)
+	first := f.flagsWord() + 1
+	tables := word(f.data, tablesWord)
 	if tables <= indexTable || word(f.data, f.flagsWord())>>24 <= treeData {
 		return "", 0, false
 	}
@@ -150,7 +158,7 @@ func (f Function) Inlined(addr uint64, funcData []byte) (name string, call uint6
 	}
 	tree := from(funcData, word(f.data, first+tables+treeData))
 	at, offset := word(tree, nameAt), word(tree, nameAt+1)
-	// Other data seldom points at the start of a name.
+	// A wrong funcData shows here, since other bytes seldom point at the start of a name.
 	if names := f.table.names; offset == missing || at >= uint64(len(names)) || at > 0 && names[at-1] != 0 {
 		return "", 0, false
 	}

@@ -29,7 +29,8 @@ func (e *UnknownError) Error() string {
 // match finds the function that a name means: the linker's name if there is one, then the
 // source's, with or without parameters, and then one that leaves out qualifiers.
 func match(binary *program, name string) (elffile.Symbol, error) {
-	tight, loose := withoutSpaces(name), simplified(name)
+	tight := withoutSpaces(name)
+	loose := simplified(name)
 	qualified := strings.ContainsAny(name, ".:")
 	for _, matches := range []func(symbol string) bool{
 		func(symbol string) bool { return symbol == name || unversioned(symbol) == name },
@@ -41,10 +42,12 @@ func match(binary *program, name string) (elffile.Symbol, error) {
 			plain, _ := elffile.SourceNames(unversioned(symbol))
 			before, ok := strings.CutSuffix(simplified(plain), loose)
 			// Brackets that the user wrote are not to be ignored, and neither is a bare name's lack of a scope.
-			return ok && !isCold(symbol) && !strings.ContainsAny(name, "<[") && (before == "" || qualified && endsScope(before))
+			return ok && !isCold(symbol) && !strings.ContainsAny(name, "<[") &&
+				(before == "" || qualified && endsScope(before))
 		},
 	} {
-		found := slices.DeleteFunc(slices.Clone(binary.functions), func(f elffile.Symbol) bool { return !matches(f.Name) })
+		found := slices.Clone(binary.functions)
+		found = slices.DeleteFunc(found, func(f elffile.Symbol) bool { return !matches(f.Name) })
 		slices.SortStableFunc(found, func(a, b elffile.Symbol) int { return cmp.Compare(a.Start, b.Start) })
 		found = slices.CompactFunc(found, func(a, b elffile.Symbol) bool { return a.Start == b.Start })
 		if len(found) > 1 {
@@ -91,7 +94,8 @@ func simplified(name string) string {
 	for _, suffix := range []string{".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".abi0"} {
 		name, _, _ = strings.Cut(name, suffix)
 	}
-	for _, change := range [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"::<", "<"}} {
+	changes := [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"::<", "<"}}
+	for _, change := range changes {
 		name = strings.ReplaceAll(name, change[0], change[1])
 	}
 	name, operator, isOperator := strings.Cut(name, "::operator")
@@ -99,16 +103,19 @@ func simplified(name string) string {
 		operator = "::operator" + operator
 	}
 	var kept []byte
-	depth, inSelf := 0, false
+	depth := 0
+	inSelf := false
 	if strings.HasPrefix(name, "<") {
-		name, inSelf = name[1:], true
+		name = name[1:]
+		inSelf = true
 	}
 	for i := range len(name) {
 		switch c := name[i]; {
 		case c == '<' || c == '[':
 			depth++
 		case depth == 0 && inSelf && strings.HasPrefix(name[i:], " as "):
-			depth, inSelf = 1, false
+			depth = 1
+			inSelf = false
 		case c == '>' || c == ']':
 			depth = max(0, depth-1)
 		case depth == 0:

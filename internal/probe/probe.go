@@ -79,7 +79,8 @@ func find(binary *program, symbol string) (elffile.Symbol, uint64, error) {
 		f, err := match(binary, symbol)
 		return f, f.Start, err
 	}
-	if i := slices.IndexFunc(binary.functions, func(f elffile.Symbol) bool { return f.Start <= addr && addr < f.End }); i >= 0 {
+	holdsAddr := func(f elffile.Symbol) bool { return f.Start <= addr && addr < f.End }
+	if i := slices.IndexFunc(binary.functions, holdsAddr); i >= 0 {
 		return binary.functions[i], addr, nil
 	}
 	// In a stripped program only the user knows where functions start.
@@ -91,15 +92,18 @@ func choose(binary *program, f elffile.Symbol, addr uint64, p record.Probe) (uin
 	isGo := binary.isGo(addr)
 	switch {
 	case p.Return && isGo:
-		return 0, fmt.Errorf("%s is Go code, which a uretprobe would crash: Go moves stacks, and would find the probe's return address on one\n"+
+		return 0, fmt.Errorf("%s is Go code, which a uretprobe would crash: Go moves stacks, "+
+			"and would find the probe's return address on one\n"+
 			"Use uprobe: for its calls, or with the +OFFSET of each ret instruction for its returns", p.Symbol)
 	case p.Return && addr != f.Start:
 		return 0, fmt.Errorf("a return probe must be at a function's entry, and %s starts at %#x", f.Name, f.Start)
 	case p.Return && (addr == binary.Entry || isCold(f.Name)):
-		return 0, fmt.Errorf("%s is jumped to and never called, so a uretprobe would overwrite the program's data in place of a return address\n"+
+		return 0, fmt.Errorf("%s is jumped to and never called, "+
+			"so a uretprobe would overwrite the program's data in place of a return address\n"+
 			"Use uprobe: to count how often it is reached", p.Symbol)
 	case binary.IsIndirect(f.Start):
-		return 0, fmt.Errorf("%s is an indirect function: the code of that name runs once, to choose an implementation\n"+
+		return 0, fmt.Errorf("%s is an indirect function: the code of that name runs once, "+
+			"to choose an implementation\n"+
 			"Probe the implementation that this CPU uses, which a profile names", p.Symbol)
 	case addr == f.Start && !isGo:
 		return addr, nil
@@ -117,7 +121,8 @@ func choose(binary *program, f elffile.Symbol, addr uint64, p record.Probe) (uin
 	}
 	for _, in := range instructions {
 		if end := in.Addr + uint64(len(in.Bytes)); in.Addr < addr && addr < end {
-			return 0, fmt.Errorf("no instruction starts at %s+%d, and a probe there would corrupt the program\nThe nearest are at +%d and +%d",
+			return 0, fmt.Errorf("no instruction starts at %s+%d, and a probe there would corrupt the program\n"+
+				"The nearest are at +%d and +%d",
 				f.Name, addr-f.Start, in.Addr-f.Start, end-f.Start)
 		}
 	}

@@ -6,13 +6,15 @@ import "strings"
 // Nearest returns the name that word is most likely a slip for, or "".
 func Nearest(word string, names []string) string {
 	word = strings.ToLower(word)
-	best, limit := "", min(len(word)/3, 6)
+	best := ""
+	limit := min(len(word)/3, 6)
 	for _, name := range names {
 		if max(len(name)-len(word), len(word)-len(name)) > limit {
 			continue
 		}
 		if d := distance(word, strings.ToLower(name)); d <= limit {
-			best, limit = name, d-1
+			best = name
+			limit = d - 1
 		}
 	}
 	if best != "" || len(word) < 3 {
@@ -28,7 +30,9 @@ func Nearest(word string, names []string) string {
 
 // distance counts the insertions, deletions, changes and swaps that turn a into b.
 func distance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	older := make([]int, len(b)+1)
+	old := make([]int, len(b)+1)
+	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}

@@ -39,7 +39,8 @@ func computed(kind integer, isConstant bool, number func(*state) uint64) node {
 		return node{number: number, kind: kind}
 	}
 	var s state
-	if value := number(&s); !s.failed {
+	value := number(&s)
+	if !s.failed {
 		return constant(value, kind)
 	}
 	return node{}
@@ -110,7 +111,8 @@ func advance(array, index node) node {
 	}
 	size := uint64(array.kind.size)
 	return node{kind: array.kind, memory: func(s *state) []byte {
-		b, i := array.memory(s), index.number(s)
+		b := array.memory(s)
+		i := index.number(s)
 		if i > uint64(len(b))/size {
 			s.fail()
 			return nil
@@ -183,7 +185,10 @@ func binary(operator string, x, y node) node {
 	if x.number == nil || y.number == nil || (x.pointer || y.pointer) && (operator == "+" || operator == "-") {
 		return node{}
 	}
-	a, b, kind, isConstant := x.number, y.number, common(x.kind, y.kind), x.constant && y.constant
+	a := x.number
+	b := y.number
+	kind := common(x.kind, y.kind)
+	isConstant := x.constant && y.constant
 	switch operator {
 	case "&&":
 		return computed(cInt(), isConstant, func(s *state) uint64 { return truth(a(s) != 0 && b(s) != 0) })
@@ -272,7 +277,9 @@ func (t *target) choose(condition, yes, no node) node {
 			return b(s, dst)
 		}}
 	}
-	a, b, kind := yes.asNumber(), no.asNumber(), common(yes.kind, no.kind)
+	a := yes.asNumber()
+	b := no.asNumber()
+	kind := common(yes.kind, no.kind)
 	n := computed(kind, condition.constant && yes.constant && no.constant, func(s *state) uint64 {
 		if test(s) != 0 {
 			return kind.wrap(a(s))

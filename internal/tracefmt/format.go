@@ -54,7 +54,8 @@ func parseFormat(text string, t *target) (*Format, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.fields, f.byName[field.name] = append(f.fields, field), field
+		f.fields = append(f.fields, field)
+		f.byName[field.name] = field
 	}
 	f.err = f.compile(statement)
 	return f, nil
@@ -74,16 +75,19 @@ func (t *target) parseField(line string) (*field, error) {
 	count := 0
 	if open := strings.IndexByte(declaration, '['); open >= 0 && strings.HasSuffix(declaration, "]") {
 		count, _ = strconv.Atoi(declaration[open+1 : len(declaration)-1]) // it may be an expression
-		declaration, f.storage = declaration[:open], fixed
+		declaration = declaration[:open]
+		f.storage = fixed
 	}
 	split := strings.LastIndexAny(declaration, " *") + 1
-	f.name, f.declared = declaration[split:], strings.TrimSpace(declaration[:split])
+	f.name = declaration[split:]
+	f.declared = strings.TrimSpace(declaration[:split])
 	if f.name == "" || f.offset < 0 || f.size < 0 {
 		return nil, fmt.Errorf("its format has a damaged field: %.80s", line)
 	}
 	for prefix, storage := range map[string]storage{"__data_loc ": absolute, "__rel_loc ": relative} {
 		if element, ok := strings.CutPrefix(f.declared, prefix); ok && f.size == 4 {
-			f.declared, f.storage = strings.TrimSuffix(element, "[]"), storage
+			f.declared = strings.TrimSuffix(element, "[]")
+			f.storage = storage
 		}
 	}
 	t.settleKind(f, count, numbers["signed"] == 1)
@@ -112,7 +116,8 @@ func isWordSize(n int) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
 
 // bytes returns the field's part of a sample's data.
 func (f *field) bytes(data []byte, t *target) ([]byte, bool) {
-	start, end := f.offset, f.offset+f.size
+	start := f.offset
+	end := f.offset + f.size
 	switch {
 	case end > len(data):
 		return nil, false
@@ -120,7 +125,8 @@ func (f *field) bytes(data []byte, t *target) ([]byte, bool) {
 		end = len(data)
 	case f.storage >= absolute:
 		place := t.load(data[start:end], integer{4, false})
-		if start = int(place & 0xffff); f.storage == relative {
+		start = int(place & 0xffff)
+		if f.storage == relative {
 			start += end
 		}
 		if end = start + int(place>>16); end > len(data) {

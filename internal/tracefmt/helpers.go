@@ -74,7 +74,8 @@ func (p *parser) names() (names []name) {
 		}
 		value := p.argument()
 		named := strings.HasPrefix(p.peek(0), `"`)
-		if text := p.strings(); value.constant && named {
+		text := p.strings()
+		if value.constant && named {
 			names = append(names, name{value.number(nil), text})
 		}
 		p.skip()
@@ -91,7 +92,8 @@ func (p *parser) flags(value node, separator string, names []name) node {
 	}
 	bits := integer{value.kind.size, false}
 	return node{text: func(s *state, dst []byte) []byte {
-		rest, before := bits.wrap(value.number(s)), ""
+		rest := bits.wrap(value.number(s))
+		before := ""
 		for _, n := range names {
 			mask := n.value
 			if mask>>31 == 1<<33-1 { // an int with its top bit set
@@ -99,7 +101,8 @@ func (p *parser) flags(value node, separator string, names []name) node {
 			}
 			if mask != 0 && rest&mask == mask {
 				dst = append(append(dst, before...), n.text...)
-				rest, before = rest&^mask, separator
+				rest &^= mask
+				before = separator
 			}
 		}
 		if rest != 0 {
@@ -198,7 +201,8 @@ func (t *target) appendMask(dst, b []byte, bits int) []byte {
 		for i := 4 * digit; i < min(4*digit+4, bits); i++ {
 			n |= truth(t.bit(b, i)) << (i % 4)
 		}
-		if dst = appendHex(dst, n); digit%8 == 0 && digit > 0 {
+		dst = appendHex(dst, n)
+		if digit%8 == 0 && digit > 0 {
 			dst = append(dst, ',')
 		}
 	}
@@ -216,7 +220,8 @@ func (t *target) appendRanges(dst, b []byte, bits int) []byte {
 		for i+1 < bits && t.bit(b, i+1) {
 			i++
 		}
-		dst, before = strconv.AppendInt(append(dst, before...), int64(first), 10), ","
+		dst = strconv.AppendInt(append(dst, before...), int64(first), 10)
+		before = ","
 		if i > first {
 			dst = strconv.AppendInt(append(dst, '-'), int64(i), 10)
 		}

@@ -19,7 +19,8 @@ type parser struct {
 // parseArgument also reports whether the value is known for every sample.
 func (f *Format) parseArgument(tokens []string) (n node, certain bool) {
 	p := parser{Format: f, tokens: tokens}
-	if n = p.expression(); p.broken || len(p.tokens) > 0 {
+	n = p.expression()
+	if p.broken || len(p.tokens) > 0 {
 		return node{}, false
 	}
 	return n, n.known() && !p.doubtful
@@ -57,7 +58,8 @@ func (p *parser) expect(token string) {
 }
 
 func (p *parser) giveUp() node {
-	p.broken, p.tokens = true, nil
+	p.broken = true
+	p.tokens = nil
 	return node{}
 }
 

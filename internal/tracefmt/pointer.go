@@ -96,26 +96,30 @@ func (t *target) appendSocket(dst, b []byte, extension string) []byte {
 		return nil
 	default:
 		addr := netip.AddrFrom16([16]byte(b[8:]))
-		if host = addr.StringExpanded(); strings.Contains(extension, "c") {
+		host = addr.StringExpanded()
+		if strings.Contains(extension, "c") {
 			host = addr.String()
 		}
 		if port {
 			host = "[" + host + "]"
 		}
 	}
-	if dst = append(dst, host...); port {
+	dst = append(dst, host...)
+	if port {
 		dst = strconv.AppendUint(append(dst, ':'), uint64(b[2])<<8|uint64(b[3]), 10)
 	}
 	return dst
 }
 
 func appendUUID(dst []byte, id [16]byte, extension string) []byte {
-	start, rest := len(dst), id[:]
+	start := len(dst)
+	rest := id[:]
 	for i, size := range [...]int{4, 2, 2, 2, 6} {
 		if i < 3 && strings.EqualFold(extension, "Ul") {
 			slices.Reverse(rest[:size])
 		}
-		dst, rest = append(hex.AppendEncode(dst, rest[:size]), '-'), rest[size:]
+		dst = append(hex.AppendEncode(dst, rest[:size]), '-')
+		rest = rest[size:]
 	}
 	if extension == "UB" || extension == "UL" {
 		copy(dst[start:], bytes.ToUpper(dst[start:]))
@@ -135,7 +139,8 @@ func (t *target) sized(v conversion, n node) func(*state, []byte) []byte {
 		return nil
 	}
 	return func(s *state, dst []byte) []byte {
-		b, bits := n.memory(s), s.amount(v.width, 0)
+		b := n.memory(s)
+		bits := s.amount(v.width, 0)
 		if bits < 0 || bits > 8*len(b) {
 			s.fail()
 			return dst

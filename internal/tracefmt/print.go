@@ -24,16 +24,21 @@ func NewPrinter(symbols Symbols) *Printer { return &Printer{state{symbols: symbo
 // Append appends a sample's data as its format prints it. If that cannot be evaluated
 // it appends the raw fields and returns false. The text may hold any byte.
 func (p *Printer) Append(dst []byte, f *Format, data []byte) ([]byte, bool) {
-	s, start := &p.state, len(dst)
-	s.data, s.failed = data, f.err != nil
+	s := &p.state
+	start := len(dst)
+	s.data = data
+	s.failed = f.err != nil
 	for i := 0; i < len(f.pieces) && !s.failed; i++ {
 		piece := &f.pieces[i]
-		if dst = append(dst, piece.before...); piece.write == nil {
+		dst = append(dst, piece.before...)
+		if piece.write == nil {
 			continue
 		}
 		mark := len(dst)
-		if dst = piece.write(s, dst); s.failed && piece.redundant {
-			dst, s.failed = append(dst[:mark], unknownText...), false
+		dst = piece.write(s, dst)
+		if s.failed && piece.redundant {
+			dst = append(dst[:mark], unknownText...)
+			s.failed = false
 		}
 		s.failed = s.failed || len(dst)-start > maxText
 	}
@@ -49,8 +54,10 @@ func (p *Printer) Append(dst []byte, f *Format, data []byte) ([]byte, bool) {
 // Code appends the addresses that Append will ask to have named.
 func (p *Printer) Code(dst []uint64, f *Format, data []byte) []uint64 {
 	for _, address := range f.code {
-		p.state.data, p.state.failed = data, false
-		if addr := address(&p.state); !p.state.failed {
+		p.state.data = data
+		p.state.failed = false
+		addr := address(&p.state)
+		if !p.state.failed {
 			dst = append(dst, addr)
 		}
 	}
@@ -96,10 +103,13 @@ func (f *Format) compile(statement string) error {
 	if len(arguments[0]) == 0 || len(p.tokens) > 0 {
 		return errors.New("its print format does not start with a string")
 	}
-	shown, needs, hexadecimal := map[*field]bool{}, map[int][]*field{}, []*field(nil)
+	shown := map[*field]bool{}
+	needs := map[int][]*field{}
+	hexadecimal := []*field(nil)
 	for c.rest != "" && c.err == nil {
 		before, rest, found := strings.Cut(c.rest, "%")
-		if c.rest = rest; !found || c.take("%") {
+		c.rest = rest
+		if !found || c.take("%") {
 			f.pieces = append(f.pieces, piece{before: before + "%"[:truth(found)]})
 			continue
 		}
@@ -107,7 +117,8 @@ func (f *Format) compile(statement string) error {
 		n, fields, certain := c.argument()
 		write := f.printer(v, n)
 		if write == nil {
-			write, certain = func(s *state, dst []byte) []byte { s.fail(); return dst }, false
+			write = func(s *state, dst []byte) []byte { s.fail(); return dst }
+			certain = false
 		}
 		if !certain {
 			needs[len(f.pieces)] = fields
@@ -124,7 +135,8 @@ func (f *Format) compile(statement string) error {
 		f.pieces = append(f.pieces, piece{before: before, write: write})
 	}
 	for i, fields := range needs {
-		f.pieces[i].redundant = len(fields) > 0 && !slices.ContainsFunc(fields, func(f *field) bool { return !shown[f] })
+		hidesField := slices.ContainsFunc(fields, func(f *field) bool { return !shown[f] })
+		f.pieces[i].redundant = len(fields) > 0 && !hidesField
 	}
 	for _, field := range hexadecimal {
 		field.address = field.address || field.kind == integer{8, false}
@@ -166,13 +178,19 @@ func (c *compiler) span(in func(byte) bool) string {
 
 func (c *compiler) conversion() conversion {
 	flags := c.span(func(b byte) bool { return strings.IndexByte("-0#+ ", b) >= 0 })
-	v := conversion{left: strings.Contains(flags, "-"), zero: strings.Contains(flags, "0"), alternate: strings.Contains(flags, "#"), size: 4}
+	v := conversion{
+		left:      strings.Contains(flags, "-"),
+		zero:      strings.Contains(flags, "0"),
+		alternate: strings.Contains(flags, "#"),
+		size:      4,
+	}
 	for _, sign := range []string{" ", "+"} {
 		if strings.Contains(flags, sign) {
 			v.sign = sign
 		}
 	}
-	if v.width = c.amount(); c.take(".") {
+	v.width = c.amount()
+	if c.take(".") {
 		if v.precision = c.amount(); v.precision == nil {
 			v.precision = constant(0, cInt()).number
 		}
@@ -225,7 +243,8 @@ func (t *target) printer(v conversion, n node) func(*state, []byte) []byte {
 	case !n.known():
 	case v.verb == 's':
 		write = v.cut(t.asText(n))
-	case v.verb == 'p' && n.memory != nil && (strings.HasPrefix(v.extension, "h") || strings.HasPrefix(v.extension, "b")):
+	case v.verb == 'p' && n.memory != nil &&
+		(strings.HasPrefix(v.extension, "h") || strings.HasPrefix(v.extension, "b")):
 		return t.sized(v, n)
 	case v.verb == 'p':
 		write = t.pointer(v.extension, n)
@@ -244,7 +263,8 @@ func (t *target) printer(v conversion, n node) func(*state, []byte) []byte {
 		return write
 	}
 	return func(s *state, dst []byte) []byte {
-		start, width := len(dst), s.amount(v.width, 0)
+		start := len(dst)
+		width := s.amount(v.width, 0)
 		dst = write(s, dst)
 		if v.left || width < 0 {
 			return s.fill(dst, len(dst), max(width, -width)-(len(dst)-start), ' ')
@@ -259,7 +279,8 @@ func (v *conversion) cut(text func(*state, []byte) []byte) func(*state, []byte) 
 		return text
 	}
 	return func(s *state, dst []byte) []byte {
-		start, limit := len(dst), s.amount(v.precision, -1)
+		start := len(dst)
+		limit := s.amount(v.precision, -1)
 		if dst = text(s, dst); limit >= 0 && len(dst)-start > limit {
 			dst = dst[:start+limit]
 		}
@@ -285,18 +306,22 @@ func (s *state) fill(dst []byte, at, n int, c byte) []byte {
 
 func (v *conversion) appendInteger(s *state, dst []byte, n uint64) []byte {
 	signed := v.verb == 'd' || v.verb == 'i'
-	start, base := len(dst), 10
+	start := len(dst)
+	base := 10
 	switch n = (integer{v.size, signed}).wrap(n); {
 	case signed && int64(n) < 0:
-		dst, n = append(dst, '-'), -n
+		dst = append(dst, '-')
+		n = -n
 	case signed:
 		dst = append(dst, v.sign...)
 	case v.verb == 'o':
-		if base = 8; v.alternate && n != 0 {
+		base = 8
+		if v.alternate && n != 0 {
 			dst = append(dst, '0')
 		}
 	case v.verb != 'u':
-		if base = 16; v.alternate && n != 0 {
+		base = 16
+		if v.alternate && n != 0 {
 			dst = append(dst, '0', v.verb)
 		}
 	}

@@ -18,7 +18,8 @@ func scan(source string) ([]string, error) {
 		if n > len(source) {
 			return nil, errors.New("a string in its print format does not end")
 		}
-		tokens, source = append(tokens, source[:n]), source[n:]
+		tokens = append(tokens, source[:n])
+		source = source[n:]
 	}
 }
 
@@ -50,13 +51,17 @@ func unescape(s string) string {
 	var out []byte
 	for s != "" {
 		if s[0] != '\\' || len(s) == 1 {
-			out, s = append(out, s[0]), s[1:]
+			out = append(out, s[0])
+			s = s[1:]
 		} else if r, _, rest, err := strconv.UnquoteChar(s, 0); err == nil {
-			out, s = append(out, byte(r)), rest
+			out = append(out, byte(r))
+			s = rest
 		} else if s[1] == '0' {
-			out, s = append(out, 0), s[2:]
+			out = append(out, 0)
+			s = s[2:]
 		} else {
-			out, s = append(out, s[1]), s[2:]
+			out = append(out, s[1])
+			s = s[2:]
 		}
 	}
 	return string(out)
@@ -78,7 +83,8 @@ func splitArguments(tokens []string) [][]string {
 	depth, start := 0, 0
 	for i, token := range tokens {
 		if depth += nesting(token); token == "," && depth == 0 {
-			arguments, start = append(arguments, tokens[start:i]), i+1
+			arguments = append(arguments, tokens[start:i])
+			start = i + 1
 		}
 	}
 	return append(arguments, tokens[start:])

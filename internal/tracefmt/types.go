@@ -28,7 +28,8 @@ func (k integer) promoted() integer {
 
 // common returns the type in which C combines two operands.
 func common(a, b integer) integer {
-	a, b = a.promoted(), b.promoted()
+	a = a.promoted()
+	b = b.promoted()
 	switch {
 	case a.size > b.size:
 		return a
@@ -43,7 +44,9 @@ func (t *target) namedType(words []string) (integer, bool) {
 	if slices.Contains(words, "*") {
 		return integer{t.long, false}, true
 	}
-	kind, longs, named := cInt(), 0, false
+	kind := cInt()
+	longs := 0
+	named := false
 	for _, word := range words {
 		switch word {
 		case "const", "volatile":

@@ -28,9 +28,11 @@ func Placeholders(ids []uint64) ([]byte, error) {
 	points := map[Tracepoint]bool{}
 	for _, id := range ids {
 		point := Tracepoint{"unknown", fmt.Sprint("id_", id)}
-		points[point], files["events/unknown/"+point.Name+"/format"] = true, fmt.Sprintf(placeholderFormat, point.Name, id)
+		points[point] = true
+		files["events/unknown/"+point.Name+"/format"] = fmt.Sprintf(placeholderFormat, point.Name, id)
 	}
-	return pack(files, slices.SortedFunc(maps.Keys(points), func(a, b Tracepoint) int { return strings.Compare(a.Name, b.Name) }))
+	byName := func(a, b Tracepoint) int { return strings.Compare(a.Name, b.Name) }
+	return pack(files, slices.SortedFunc(maps.Keys(points), byName))
 }
 
 // texts is a file system that only [fs.ReadFile] can read.

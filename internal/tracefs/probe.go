@@ -81,11 +81,11 @@ func (t *FS) openToAppend(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// A lackError matches [errors.ErrUnsupported].
-type lackError string
+// An unsupportedError matches [errors.ErrUnsupported].
+type unsupportedError string
 
-func (e lackError) Error() string { return string(e) }
-func (e lackError) Unwrap() error { return errors.ErrUnsupported }
+func (e unsupportedError) Error() string { return string(e) }
+func (e unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
 // CanDefine returns why this user could not define a kprobe, or else a uprobe.
 func (t *FS) CanDefine(kernel bool) error {
@@ -101,18 +101,23 @@ func (t *FS) CanDefine(kernel bool) error {
 }
 
 func (t *FS) openList(p record.Probe) (*os.File, error) {
-	name, kind, instead := uprobeList, "uprobes (CONFIG_UPROBE_EVENTS)", ""
+	name := uprobeList
+	kind := "uprobes (CONFIG_UPROBE_EVENTS)"
+	instead := ""
 	if p.Path == "" {
-		name, kind, instead = kprobeList, "kprobes (CONFIG_KPROBE_EVENTS)", ".\nA tracepoint may serve instead: sideband list tracepoint"
+		name = kprobeList
+		kind = "kprobes (CONFIG_KPROBE_EVENTS)"
+		instead = ".\nA tracepoint may serve instead: sideband list tracepoint"
 	}
 	list, err := t.openToAppend(name)
 	switch {
 	case err == nil:
 		return list, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, lackError("this kernel was built without " + kind + instead)
+		return nil, unsupportedError("this kernel was built without " + kind + instead)
 	case errors.Is(err, unix.EPERM):
-		return nil, fmt.Errorf("the kernel does not allow probes, as happens under lockdown or a security module: %w", err)
+		return nil, fmt.Errorf("the kernel does not allow probes, as happens under lockdown or a security module: %w",
+			err)
 	case errors.Is(err, unix.EACCES):
 		return nil, fmt.Errorf("a probe is defined by writing to tracefs's %s: %w.\nRun as root", name, err)
 	}
@@ -137,7 +142,8 @@ func command(list *os.File, line string) error {
 
 // isWord reports whether the kernel reads text as one word, and not as a comment or another command.
 func isWord(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' || r == '%' })
+	isSpecial := func(r rune) bool { return r <= ' ' || r > '~' || r == '#' || r == '%' }
+	return text != "" && !strings.ContainsFunc(text, isSpecial)
 }
 
 func (probe *Probe) defineUser(p record.Probe) error {
@@ -165,7 +171,8 @@ func (probe *Probe) defineKernel(p record.Probe) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return fmt.Errorf("the kernel has several functions called %s.\nProbe one of their callers, or write a module's as MODULE:%[1]s", p.Symbol)
+		return fmt.Errorf("the kernel has several functions called %s.\n"+
+			"Probe one of their callers, or write a module's as MODULE:%[1]s", p.Symbol)
 	case errors.Is(err, unix.EILSEQ):
 		return fmt.Errorf("no instruction starts at %s+%d", p.Symbol, p.Offset)
 	}
@@ -177,7 +184,8 @@ func (probe *Probe) defineKernel(p record.Probe) error {
 		}
 		return fmt.Errorf("the kernel has no function called %s.\n%s", p.Symbol, advice)
 	}
-	return fmt.Errorf("the kernel refuses a probe at %s+%d: %w.\nIt forbids them in the code that handles probes and traps", p.Symbol, p.Offset, err)
+	return fmt.Errorf("the kernel refuses a probe at %s+%d: %w.\n"+
+		"It forbids them in the code that handles probes and traps", p.Symbol, p.Offset, err)
 }
 
 // nearestKernelFunction reports known unless kallsyms shows that there is no such name.
@@ -207,7 +215,8 @@ func (probe *Probe) Close() error {
 		err = remove(probe.list, probe.name)
 	}
 	if err != nil && !errors.Is(err, unix.ENOENT) {
-		err = fmt.Errorf("cannot remove %s/%s from tracefs's %s, so the next run with a probe will: %w", probeSystem, probe.name, probe.list.Name(), err)
+		err = fmt.Errorf("cannot remove %s/%s from tracefs's %s, so the next run with a probe will: %w",
+			probeSystem, probe.name, probe.list.Name(), err)
 		return errors.Join(err, probe.list.Close())
 	}
 	return probe.list.Close()
@@ -246,7 +255,8 @@ func (t *FS) removeIfOrphaned(name string, token int64) {
 		return
 	}
 	defer list.Close()
-	if lock := tokenLock(token); unix.FcntlFlock(list.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK {
+	lock := tokenLock(token)
+	if unix.FcntlFlock(list.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK {
 		_ = remove(list, probeName(token))
 	}
 }

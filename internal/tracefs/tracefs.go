@@ -40,7 +40,8 @@ func Open() (*FS, error) {
 		return nil, fmt.Errorf("this kernel was built without tracefs (CONFIG_TRACING): %w", err)
 	}
 	return nil, fmt.Errorf("tracefs is not mounted, and a private mount needs CAP_SYS_ADMIN: %w.\n"+
-		"Run as root, or mount it for your group: sudo mount -t tracefs -o gid=$(id -g),mode=750 nodev %s", err, usualPath)
+		"Run as root, or mount it for your group: sudo mount -t tracefs -o gid=$(id -g),mode=750 nodev %s",
+		err, usualPath)
 }
 
 // openMounted returns the first mount that can be read, or else why one could not.
@@ -71,7 +72,8 @@ func mountPoints(mounts string) []string {
 	var dirs []string
 	for line := range strings.Lines(mounts) {
 		if fields := strings.Fields(line); len(fields) > 2 && fields[2] == "tracefs" {
-			dirs = append(dirs, strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(fields[1]))
+			unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+			dirs = append(dirs, unescape.Replace(fields[1]))
 		}
 	}
 	return dirs
@@ -99,7 +101,8 @@ func openPrivate() (*FS, error) {
 	if err := unix.FsconfigCreate(config); err != nil {
 		return nil, err
 	}
-	fd, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+	const restricted = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+	fd, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, restricted)
 	if err != nil {
 		return nil, err
 	}

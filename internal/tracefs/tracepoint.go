@@ -19,7 +19,8 @@ func (t Tracepoint) String() string { return t.System + ":" + t.Name }
 func (t Tracepoint) read(trace fs.FS, file string) ([]byte, error) {
 	name := "events/" + t.System + "/" + t.Name + "/" + file
 	data, err := fs.ReadFile(trace, name)
-	if !fs.ValidPath(name) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL) {
+	if !fs.ValidPath(name) || errors.Is(err, syscall.ENOTDIR) ||
+		errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL) {
 		return nil, fs.ErrNotExist // a user's word, such as "enable", that names no directory
 	}
 	return data, err

@@ -101,8 +101,12 @@ func FramesAddress(header Section) (uint64, bool) {
 // readHeader reads .eh_frame_hdr. Its table is of use only in the encoding that all linkers write.
 func readHeader(header Section) (addr uint64, table []byte, ok bool) {
 	c := wire.New(header.Data, false)
-	version, addrEncoding, countEncoding, tableEncoding := c.U8(), c.U8(), c.U8(), c.U8()
-	if addr = pointer(&c, addrEncoding, header.Addr); version != 1 || c.Err() != nil {
+	version := c.U8()
+	addrEncoding := c.U8()
+	countEncoding := c.U8()
+	tableEncoding := c.U8()
+	addr = pointer(&c, addrEncoding, header.Addr)
+	if version != 1 || c.Err() != nil {
 		return 0, nil, false
 	}
 	if tableEncoding == fromHeader|formatSigned32 {
@@ -118,11 +122,13 @@ func (f *frames) entry(offset uint64) (c wire.Cursor, commonAt uint64, isCommon 
 	c.MoveTo(offset)
 	length, size := c.InitialLength()
 	start := uint64(c.Pos())
-	if c.Bytes(length); c.Err() != nil {
+	c.Bytes(length)
+	if c.Err() != nil {
 		return c, 0, false
 	}
 	c = wire.New(f.Data[:c.Pos()], false)
-	if c.MoveTo(start); length == 0 { // a terminator, which a linker may leave between two parts
+	c.MoveTo(start)
+	if length == 0 { // a terminator, which a linker may leave between two parts
 		return c, 0, true
 	}
 	if f.debug {
@@ -167,7 +173,8 @@ func (f *frames) readCommon(offset uint64) *common {
 	for i, letter := range augmentation {
 		switch {
 		case letter == 'z' && i == 0:
-			entry.augmented, data = true, wire.New(c.Bytes(c.ULEB()), false)
+			entry.augmented = true
+			data = wire.New(c.Bytes(c.ULEB()), false)
 		case letter == 'R':
 			entry.encoding = data.U8()
 		case letter == 'L':
@@ -181,7 +188,8 @@ func (f *frames) readCommon(offset uint64) *common {
 			return nil
 		}
 	}
-	if entry.program = c.Rest(); c.Err() != nil || data.Err() != nil || entry.returnIn >= registerCount {
+	entry.program = c.Rest()
+	if c.Err() != nil || data.Err() != nil || entry.returnIn >= registerCount {
 		return nil
 	}
 	return entry
@@ -222,7 +230,8 @@ func (f *frames) buildIndex() {
 
 // find returns the description that covers addr.
 func (f *frames) find(addr uint64) (description, bool) {
-	count, at := len(f.search)/8, func(i int) indexed {
+	count := len(f.search) / 8
+	at := func(i int) indexed {
 		pair := binary.LittleEndian.Uint64(f.search[8*i:])
 		return indexed{f.searchBase + uint64(int32(pair)), f.searchBase + uint64(int64(pair)>>32) - f.Addr}
 	}
@@ -230,7 +239,8 @@ func (f *frames) find(addr uint64) (description, bool) {
 		if !f.indexed {
 			f.buildIndex()
 		}
-		count, at = len(f.index), func(i int) indexed { return f.index[i] }
+		count = len(f.index)
+		at = func(i int) indexed { return f.index[i] }
 	}
 	i := sort.Search(count, func(i int) bool { return at(i).start > addr })
 	if i == 0 {

@@ -111,7 +111,8 @@ func (c *calculator) execute(op uint8) {
 		c.pushKnown(value+uint64(c.code.SLEB()), ok)
 	case op >= opConst1 && op <= opConst8Signed:
 		size := 1 << ((op - opConst1) / 2)
-		value, unused := c.code.Uint(size), 64-8*size
+		value := c.code.Uint(size)
+		unused := 64 - 8*size
 		if op&1 != 0 {
 			value = uint64(int64(value<<unused) >> unused)
 		}
@@ -144,7 +145,9 @@ func (c *calculator) operate(op uint8) {
 	case opSwap:
 		c.push(c.pop(), c.pop())
 	case opRotate:
-		top, second, third := c.pop(), c.pop(), c.pop()
+		top := c.pop()
+		second := c.pop()
+		third := c.pop()
 		c.push(top, third, second)
 	case opAbs:
 		value := int64(c.pop())
@@ -156,7 +159,8 @@ func (c *calculator) operate(op uint8) {
 	case opPlusConst:
 		c.push(c.pop() + c.code.ULEB())
 	case opSkip, opBranch:
-		if distance := int(int16(c.code.U16())); op == opSkip || c.pop() != 0 {
+		distance := int(int16(c.code.U16()))
+		if op == opSkip || c.pop() != 0 {
 			c.code.MoveTo(uint64(c.code.Pos() + distance))
 		}
 	default:

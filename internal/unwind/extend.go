@@ -10,12 +10,15 @@ import (
 // Extend continues the chain that Unwind has just returned with the addresses that
 // the kernel found by frame pointers, which reach beyond the dump and across stacks.
 // It takes them only for as long as the code is not known to lack frame pointers.
-func (u *Unwinder) Extend(chain []uint64, ending Ending, space *machine.Space, walked []uint64, limit int) ([]uint64, Ending) {
+func (u *Unwinder) Extend(
+	chain []uint64, ending Ending, space *machine.Space, walked []uint64, limit int,
+) ([]uint64, Ending) {
 	if ending != DumpTooSmall && ending != OtherStack && ending != NoDump {
 		return chain, ending
 	}
 	own := chain[UserPart(chain):]
-	r, frames := u.last, 0
+	r := u.last
+	frames := 0
 	for _, addr := range own {
 		if addr != record.ContextUser {
 			frames++
@@ -32,7 +35,9 @@ func (u *Unwinder) Extend(chain []uint64, ending Ending, space *machine.Space, w
 		if r.interrupted || caller.trampoline {
 			chain = append(chain, record.ContextUser)
 		}
-		if chain, r = append(chain, pc), caller; r.kind == outermost {
+		chain = append(chain, pc)
+		r = caller
+		if r.kind == outermost {
 			return chain, Whole
 		}
 	}
@@ -54,8 +59,10 @@ func (u *Unwinder) junction(own, walked []uint64) int {
 			fp, ok = f.load(fp)
 		}
 	}
+	// Failing that, join the chains at the last address, if it occurs just once in each.
 	last := own[len(own)-1]
-	if i := slices.Index(walked, last); i >= 0 && !slices.Contains(walked[i+1:], last) && slices.Index(own, last) == len(own)-1 {
+	i := slices.Index(walked, last)
+	if i >= 0 && !slices.Contains(walked[i+1:], last) && slices.Index(own, last) == len(own)-1 {
 		return i + 1
 	}
 	return len(walked)

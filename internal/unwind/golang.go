@@ -19,9 +19,11 @@ func (t *Table) goRule(addr uint64) *rule {
 	}
 	// A signal handler makes the interrupted code seem to have called these.
 	r := &rule{interrupted: name == "runtime.asyncPreempt" || name == "runtime.sigpanic" || name == "runtime.sigpanic0"}
-	r.framed, r.frameless = size > 0, size == 0
+	r.framed = size > 0
+	r.frameless = size == 0
 	if !t.arch.link {
-		r.cfa, r.pc = fromRegister(amd64SP, size+8), saved(-8)
+		r.cfa = fromRegister(amd64SP, size+8)
+		r.pc = saved(-8)
 		if size > 0 {
 			r.restores = []restore{{saved(-16), amd64FP}}
 		}

@@ -86,13 +86,13 @@ func (in *interpreter) rule(d description, base, addr uint64, arch *architecture
 		}
 	}
 	r.restores = append(r.restores, restores...)
-	r.judgeFramePointer(arch)
+	r.noteFramePointer(arch)
 	return r
 }
 
-// judgeFramePointer notes what a rule proves about the frame pointer. A frame that
+// noteFramePointer notes what a rule proves about the frame pointer. A frame that
 // the kernel can follow has the caller's frame pointer just below the return address.
-func (r *rule) judgeFramePointer(arch *architecture) {
+func (r *rule) noteFramePointer(arch *architecture) {
 	if r.cfa.method != isRegister || r.trampoline {
 		return
 	}
@@ -177,7 +177,8 @@ func (in *interpreter) execute(op uint8, c *wire.Cursor) {
 	case cfaDefineOffsetSigned:
 		in.cfa.offset = c.SLEB() * in.dataAlign
 	case cfaDefineExpression:
-		in.cfa.method, in.cfa.expression = isExpression, c.Bytes(c.ULEB())
+		in.cfa.method = isExpression
+		in.cfa.expression = c.Bytes(c.ULEB())
 	case cfaNegateSigning, cfaNegateSigningAndPC:
 		in.signed = !in.signed
 	case cfaArgumentsSize:
@@ -188,7 +189,8 @@ func (in *interpreter) execute(op uint8, c *wire.Cursor) {
 		}
 	case cfaRecall:
 		if last := len(in.remembered) - 1; last >= 0 {
-			in.row, in.remembered = in.remembered[last], in.remembered[:last]
+			in.row = in.remembered[last]
+			in.remembered = in.remembered[:last]
 		} else {
 			c.Fail(errDamaged)
 		}

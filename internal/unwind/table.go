@@ -46,9 +46,17 @@ func NewTable(b Binary) *Table {
 	if !ok {
 		return nil
 	}
-	t := &Table{binary: b, arch: arch, golang: b.Go, eh: frames{Section: b.Frames}, debug: frames{debug: true}, rules: map[place]*rule{}}
+	t := &Table{
+		binary: b,
+		arch:   arch,
+		golang: b.Go,
+		eh:     frames{Section: b.Frames},
+		debug:  frames{debug: true},
+		rules:  map[place]*rule{},
+	}
 	if addr, table, ok := readHeader(b.FramesHeader); ok && addr == b.Frames.Addr {
-		t.eh.search, t.eh.searchBase = table, b.FramesHeader.Addr
+		t.eh.search = table
+		t.eh.searchBase = b.FramesHeader.Addr
 	}
 	return t
 }
@@ -75,7 +83,8 @@ func (t *Table) find(addr uint64, called bool) *rule {
 	r := t.described(&t.eh, addr)
 	if r == nil {
 		if read := t.binary.DebugFrames; read != nil {
-			t.debug.Data, t.binary.DebugFrames = read(), nil
+			t.debug.Data = read()
+			t.binary.DebugFrames = nil
 		}
 		r = t.described(&t.debug, addr)
 	}
@@ -103,6 +112,12 @@ func (t *Table) described(f *frames, addr uint64) *rule {
 // entrySize bounds the code at a program's entry point, up to its call of the C library.
 const entrySize = 64
 
+// The code to which a signal handler returns.
+const (
+	amd64Sigreturn = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" // mov $15, %rax; syscall
+	arm64Sigreturn = "\x68\x11\x80\xd2\x01\x00\x00\xd4"     // mov x8, #139; svc #0
+)
+
 // recognise makes a rule for code that nothing describes, if it is of a well-known form.
 func (t *Table) recognise(addr uint64, called bool) *rule {
 	if t.binary.Code == nil {
@@ -115,10 +130,10 @@ func (t *Table) recognise(addr uint64, called bool) *rule {
 	code := t.binary.Code(next, 16)
 	stub := slices.IndexFunc(t.binary.Stubs, func(s [2]uint64) bool { return s[0] <= addr && addr < s[1] })
 	switch {
-	case t.arch.link && bytes.HasPrefix(code, []byte("\x68\x11\x80\xd2\x01\x00\x00\xd4")), // mov x8, #139; svc #0
-		t.arch.link && !called && bytes.Equal(t.binary.Code(addr-4, 8), []byte("\x68\x11\x80\xd2\x01\x00\x00\xd4")):
+	case t.arch.link && bytes.HasPrefix(code, []byte(arm64Sigreturn)),
+		t.arch.link && !called && bytes.Equal(t.binary.Code(addr-4, 8), []byte(arm64Sigreturn)):
 		return arm64Signal()
-	case !t.arch.link && bytes.HasPrefix(code, []byte("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05")): // mov $15, %rax; syscall
+	case !t.arch.link && bytes.HasPrefix(code, []byte(amd64Sigreturn)):
 		return amd64Signal()
 	case called && t.binary.Entry != 0 && addr-t.binary.Entry < entrySize:
 		return &rule{kind: outermost}
@@ -135,7 +150,8 @@ func (t *Table) recognise(addr uint64, called bool) *rule {
 // amd64Signal is the rule for the kernel's signal frame: a ucontext at the stack pointer.
 func amd64Signal() *rule {
 	const context = 40
-	return signal(amd64SP, amd64PC, context, []register{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, amd64FP, 3, 1, 0, 2, amd64SP, amd64PC})
+	order := []register{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, amd64FP, 3, 1, 0, 2, amd64SP, amd64PC}
+	return signal(amd64SP, amd64PC, context, order)
 }
 
 // arm64Signal is the same for arm64, where a siginfo comes first.
@@ -148,7 +164,8 @@ func arm64Signal() *rule {
 func signal(sp, pc register, offset int64, order []register) *rule {
 	r := &rule{cfa: fromRegister(sp, 0), interrupted: true, trampoline: true}
 	for i, to := range order {
-		if s := saved(offset + 8*int64(i)); to == pc {
+		s := saved(offset + 8*int64(i))
+		if to == pc {
 			r.pc = s
 		} else {
 			r.restores = append(r.restores, restore{s, to})

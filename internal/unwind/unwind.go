@@ -1,6 +1,10 @@
 // Package unwind turns a sample's registers and stack dump into a call chain, by the
 // call frame information of the binaries, Go's tables and frame pointers. It does no
 // I/O and knows no symbols.
+//
+// It reads call frame information itself, since the standard library does not, and a profiler needs two
+// things of such a reader. It must be fast: this one decodes only the functions that samples hit,
+// in place, and keeps each rule. And it must never panic, whatever a binary holds.
 package unwind
 
 import (
@@ -21,9 +25,10 @@ type Unwinder struct {
 	tables func(*machine.Object) *Table
 	frame  frame
 
-	// For Extend: the sampled frame pointer, the end of the first frame that takes room, and the rule of the last frame.
-	firstFP, firstCFA uint64
-	last              *rule
+	// Unwind leaves these for Extend.
+	firstFP  uint64 // the sampled frame pointer
+	firstCFA uint64 // the end of the first frame that takes room
+	last     *rule  // the rule of the last frame
 
 	// Most addresses repeat, so a direct-mapped cache spares them all searching.
 	recent [1 << recentBits]recentRule
@@ -67,7 +72,10 @@ type frame struct {
 
 func (f *frame) get(r register) (uint64, bool) { return f.values[r], f.known>>r&1 != 0 }
 
-func (f *frame) set(r register, value uint64) { f.values[r], f.known = value, f.known|1<<r }
+func (f *frame) set(r register, value uint64) {
+	f.values[r] = value
+	f.known |= 1 << r
+}
 
 func (f *frame) load(addr uint64) (uint64, bool) {
 	if at := addr - f.base; at < uint64(len(f.stack)) && len(f.stack[at:]) >= 8 {
@@ -100,7 +108,8 @@ func (f *frame) value(s *source, cfa uint64) (uint64, bool) {
 func (u *Unwinder) rule(space *machine.Space, pc uint64, called bool) *rule {
 	context := space.Version() << 1
 	if called {
-		pc, context = pc-1, context|1
+		pc--
+		context |= 1
 	}
 	recent := &u.recent[(pc^context<<40)*0x9e3779b97f4a7c15>>(64-recentBits)]
 	if recent.addr == pc && recent.context == context && recent.rule != nil {
@@ -124,7 +133,8 @@ func (u *Unwinder) rule(space *machine.Space, pc uint64, called bool) *rule {
 // start loads the sample's registers, which are those of mask, and its dump.
 func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	f := &u.frame
-	f.known, f.roughSP = 0, false
+	f.known = 0
+	f.roughSP = false
 	for _, value := range s.UserRegs.Values {
 		if number := bits.TrailingZeros64(mask); number < len(u.arch.sampled) {
 			f.set(u.arch.sampled[number], value)
@@ -132,14 +142,18 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 		mask &= mask - 1
 	}
 	f.known &^= 1 << registerCount
-	f.stack, f.base = s.UserStack, f.values[u.arch.sp]
-	u.firstFP, u.firstCFA = f.values[u.arch.fp], 0
+	f.stack = s.UserStack
+	f.base = f.values[u.arch.sp]
+	u.firstFP = f.values[u.arch.fp]
+	u.firstCFA = 0
 }
 
 // Unwind appends the user part of a sample's call chain, of at most limit frames, to
 // chain. The sample's registers are those of mask. As in the kernel's chains, a context
 // marker stands before each address that is not a return address.
-func (u *Unwinder) Unwind(chain []uint64, space *machine.Space, s *record.Sample, mask uint64, limit int) ([]uint64, Ending) {
+func (u *Unwinder) Unwind(
+	chain []uint64, space *machine.Space, s *record.Sample, mask uint64, limit int,
+) ([]uint64, Ending) {
 	const abi64 = 2
 	u.start(s, mask)
 	f := &u.frame
@@ -151,26 +165,31 @@ func (u *Unwinder) Unwind(chain []uint64, space *machine.Space, s *record.Sample
 	if _, ok := f.get(u.arch.sp); !ok || s.UserRegs.ABI != abi64 {
 		return chain, NoInformation
 	}
-	r, called := u.rule(space, pc, false), false
+	r := u.rule(space, pc, false)
+	called := false
 	for frames := 1; r.kind != outermost; frames++ {
 		if frames >= min(limit, maxFrames) {
 			return chain, TooDeep
 		}
-		f.miss, u.last = 0, r
+		f.miss = 0
+		u.last = r
 		if ending := u.step(space, r, called); ending != Unexamined {
 			return chain, u.explain(ending, r, s)
 		}
 		if u.firstCFA <= f.base {
 			u.firstCFA = f.values[u.arch.sp]
 		}
-		if pc, called = f.values[u.arch.pc], !r.interrupted; pc == 0 && r.kind == described {
+		pc = f.values[u.arch.pc]
+		called = !r.interrupted
+		if pc == 0 && r.kind == described {
 			break // how some thread libraries mark the first frame
 		}
 		caller := u.rule(space, pc, called)
 		if caller.kind == unmapped {
 			return chain, u.explain(Unclear, r, s)
 		}
-		if r = caller; !called || r.trampoline {
+		r = caller
+		if !called || r.trampoline {
 			chain = append(chain, record.ContextUser)
 		}
 		chain = append(chain, pc)
@@ -224,8 +243,9 @@ func (u *Unwinder) step(space *machine.Space, r *rule, called bool) Ending {
 	if !hasFP || !hasPC {
 		return Unclear
 	}
-	// The function may have saved any other register, who knows where.
-	f.known, f.roughSP = 0, u.arch.link
+	// The function may have saved any other register, and nothing says where.
+	f.known = 0
+	f.roughSP = u.arch.link
 	f.set(u.arch.fp, callerFP)
 	f.set(u.arch.sp, fp+16)
 	f.set(u.arch.pc, u.stripped(pc))
@@ -243,7 +263,8 @@ func (u *Unwinder) returnByLink(space *machine.Space) bool {
 	if caller, _ := space.Find(link); !ok || caller == nil || caller == own || link == u.stripped(inFrame) {
 		return false
 	}
-	f.values[arm64PC], f.roughSP = link, true
+	f.values[arm64PC] = link
+	f.roughSP = true
 	f.known &^= 1 << arm64LR
 	return true
 }
@@ -303,6 +324,9 @@ func (u *Unwinder) follow(r *rule, called bool) Ending {
 	if r.signed {
 		pc = u.stripped(pc)
 	}
-	f.values[u.arch.pc], f.known, f.roughSP, f.miss = pc, known|1<<u.arch.sp, false, 0
+	f.values[u.arch.pc] = pc
+	f.known = known | 1<<u.arch.sp
+	f.roughSP = false
+	f.miss = 0
 	return Unexamined
 }

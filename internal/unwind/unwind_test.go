@@ -170,7 +170,8 @@ func FuzzUnwind(f *testing.F) {
 		if choice&1 != 0 {
 			b.Machine, registers = elf.EM_AARCH64, map[register]uint64{arm64PC: registers[amd64PC], arm64FP: stackTop + 8, arm64LR: 0x1110}
 		}
-		if b.Frames.Data = frames; choice&2 != 0 {
+		b.Frames.Data = frames
+		if choice&2 != 0 {
 			b.DebugFrames = func() []byte { return frames }
 		}
 		words := make([]uint64, len(stack)/8)

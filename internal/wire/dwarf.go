@@ -20,7 +20,8 @@ func (c *Cursor) SLEB() int64 {
 func (c *Cursor) leb() (value uint64, bits uint) {
 	for i, b := range c.data[c.pos:] {
 		value |= uint64(b&0x7f) << bits
-		if bits += 7; b < 0x80 {
+		bits += 7
+		if b < 0x80 {
 			c.pos += i + 1
 			return value, bits
 		}

@@ -38,7 +38,8 @@ func TestCountsAreChecked(t *testing.T) {
 	for _, n := range []uint64{3, 1 << 61, math.MaxUint64} {
 		c := wire.Decoder(make([]byte, 16), false)
 		var words []uint64
-		if wire.List(&c, &words, n, 8, c.U64); len(words) != 0 || c.Err() == nil {
+		wire.List(&c, &words, n, 8, c.U64)
+		if len(words) != 0 || c.Err() == nil {
 			t.Errorf("a count of %d gives %d words from 16 bytes, and error %v", n, len(words), c.Err())
 		}
 	}

@@ -46,9 +46,12 @@ func NoteBuildID(notes []byte, order binary.ByteOrder, align uint64) string {
 		return c.Bytes(uint64(size))
 	}
 	for c.Len() > 0 && c.Err() == nil {
-		nameSize, size, kind := c.U32(), c.U32(), c.U32()
+		nameSize := c.U32()
+		size := c.U32()
+		kind := c.U32()
 		name := c.Bytes(uint64(nameSize))
-		if id := padded(size); kind == gnuBuildID && string(name) == "GNU\x00" && c.Err() == nil {
+		id := padded(size)
+		if kind == gnuBuildID && string(name) == "GNU\x00" && c.Err() == nil {
 			return string(id)
 		}
 		padded(0)

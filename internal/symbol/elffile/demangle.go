@@ -32,7 +32,9 @@ func SourceNames(name string) (plain, full string) {
 	if plain = Demangled(name); plain == name {
 		return name, name
 	}
-	full, err := Guarded(func() (string, error) { return demangle.ToString(name, demangle.MaxLength(maxDemangledBits)) })
+	full, err := Guarded(func() (string, error) {
+		return demangle.ToString(name, demangle.MaxLength(maxDemangledBits))
+	})
 	if err != nil {
 		return plain, plain
 	}

@@ -94,7 +94,8 @@ func (m *Image) goModule() uint64 {
 	if module := m.Section(".go.module"); module != nil {
 		return module.Addr
 	}
-	table, section := m.goSection().Addr, m.Section(".noptrdata")
+	table := m.goSection().Addr
+	section := m.Section(".noptrdata")
 	data, _ := m.SectionData(section) // the relocations may still tell
 	if at := bytes.Index(data, binary.LittleEndian.AppendUint64(nil, table)); at >= 0 {
 		return section.Addr + uint64(at)

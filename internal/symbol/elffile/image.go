@@ -137,7 +137,8 @@ func (m *Image) SectionData(s *elf.Section) ([]byte, error) {
 	}
 	r := s.Open() // sets the size of a .zdebug section
 	if s.Size/MaxExpansion > m.Held {
-		return nil, fmt.Errorf("section %s of %s claims to be over %d times the size of the file", s.Name, m.Path, MaxExpansion)
+		return nil, fmt.Errorf("section %s of %s claims to be over %d times the size of the file",
+			s.Name, m.Path, MaxExpansion)
 	}
 	data := make([]byte, s.Size)
 	if _, err := io.ReadFull(r, data); err != nil {

@@ -139,7 +139,8 @@ func amd64Stubs(code []byte, section *elf.Section, lazy []uint64) []stub {
 		body := bytes.TrimPrefix(bytes.TrimPrefix(code[at:at+size], []byte(endbr64)), []byte(bnd))
 		if rest, ok := bytes.CutPrefix(body, []byte(jump)); ok && len(rest) >= 4 {
 			s.slot = s.end - uint64(len(rest)-4) + uint64(int32(binary.LittleEndian.Uint32(rest)))
-		} else if rest, ok := bytes.CutPrefix(body, []byte(push)); ok && len(rest) >= 4 && int(binary.LittleEndian.Uint32(rest)) < len(lazy) {
+		} else if rest, ok := bytes.CutPrefix(body, []byte(push)); ok && len(rest) >= 4 &&
+			int(binary.LittleEndian.Uint32(rest)) < len(lazy) {
 			s.slot = lazy[binary.LittleEndian.Uint32(rest)]
 		} else {
 			continue
@@ -155,7 +156,9 @@ func arm64Stubs(code []byte, addr uint64) []stub {
 	word := func(at int) uint32 { return binary.LittleEndian.Uint32(code[at:]) }
 	var stubs []stub
 	for at := 0; at+8 <= len(code); at += 4 {
-		adrp, ldr, pc := word(at), word(at+4), addr+uint64(at)
+		adrp := word(at)
+		ldr := word(at + 4)
+		pc := addr + uint64(at)
 		if adrp&0x9f00001f != 0x90000010 || ldr&0xffc003ff != 0xf9400211 {
 			continue
 		}

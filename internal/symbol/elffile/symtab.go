@@ -37,7 +37,8 @@ func (m *Image) symtab(kind elf.SectionType) (symtab, error) {
 func (t *symtab) len() int { return len(t.data) / t.size }
 
 func (t *symtab) at(i int) elf.Sym64 {
-	b, order := t.data[i*t.size:], t.image.ByteOrder
+	b := t.data[i*t.size:]
+	order := t.image.ByteOrder
 	if t.size == elf.Sym32Size {
 		return elf.Sym64{
 			Name: order.Uint32(b), Value: uint64(order.Uint32(b[4:])), Size: uint64(order.Uint32(b[8:])),
@@ -53,7 +54,8 @@ func (t *symtab) at(i int) elf.Sym64 {
 // section returns the section of a symbol that can name a sample, or nil.
 func (t *symtab) section(sym elf.Sym64) *elf.Section {
 	sections := t.image.Sections
-	if int(sym.Shndx) >= min(len(sections), int(elf.SHN_LORESERVE)) || sym.Name == 0 || uint64(sym.Name) >= uint64(len(t.names)) {
+	if int(sym.Shndx) >= min(len(sections), int(elf.SHN_LORESERVE)) ||
+		sym.Name == 0 || uint64(sym.Name) >= uint64(len(t.names)) {
 		return nil
 	}
 	s := sections[sym.Shndx]
@@ -103,10 +105,16 @@ func (t *Table) AddELF(m *Image, kind elf.SectionType) error {
 		if m.Machine == elf.EM_ARM && elf.ST_TYPE(sym.Info) == elf.STT_FUNC {
 			sym.Value &^= 1 // marks Thumb code
 		}
-		e := Entry{Start: sym.Value, End: sym.Value + sym.Size, name: uint32(base) + sym.Name, binding: uint8(elf.ST_BIND(sym.Info))}
+		e := Entry{
+			Start:   sym.Value,
+			End:     sym.Value + sym.Size,
+			name:    uint32(base) + sym.Name,
+			binding: uint8(elf.ST_BIND(sym.Info)),
+		}
 		if sym.Size == 0 {
 			// Stopping at the section's end keeps _init from swallowing the PLT.
-			e.unsized, e.End = true, section.Addr+section.Size
+			e.unsized = true
+			e.End = section.Addr + section.Size
 		}
 		t.Entries = append(t.Entries, e)
 	}

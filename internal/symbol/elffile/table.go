@@ -79,7 +79,8 @@ func (t *Table) AddUnsized(name []byte, start uint64) {
 
 // Add adds a global symbol.
 func (t *Table) Add(name string, start, end uint64) {
-	t.Entries = append(t.Entries, Entry{Start: start, End: end, name: uint32(len(t.text)), binding: uint8(elf.STB_GLOBAL)})
+	e := Entry{Start: start, End: end, name: uint32(len(t.text)), binding: uint8(elf.STB_GLOBAL)}
+	t.Entries = append(t.Entries, e)
 	t.text = append(append(t.text, name...), 0)
 }
 
@@ -143,7 +144,8 @@ func (t *Table) sort() {
 // compareAliases is negative if a is the better name for an address. The order is
 // the one perf's users know: global, local, weak; then few leading underscores; then long.
 func (t *Table) compareAliases(a, b Entry) int {
-	if c := bindingRank(a.binding) - bindingRank(b.binding); c != 0 || bytes.Equal(CString(t.text, a.name), CString(t.text, b.name)) {
+	c := bindingRank(a.binding) - bindingRank(b.binding)
+	if c != 0 || bytes.Equal(CString(t.text, a.name), CString(t.text, b.name)) {
 		return c
 	}
 	x, y := Demangled(t.name(a)), Demangled(t.name(b))
