@@ -113,7 +113,7 @@ type Progress struct {
 	Written func(outcome.Summary)
 }
 
-// Result says how a job went. After an error, only Started and StillRunning are of use.
+// Result says how a job went. After an error, its Summary is not complete.
 type Result struct {
 	outcome.Summary
 
@@ -122,8 +122,10 @@ type Result struct {
 	Start    time.Time
 	Duration time.Duration
 
-	// Exit is nil without a command, and for one that the job itself had to end.
+	// Exit is how the command ended. It is nil if there is none, or its end was not seen.
 	Exit *workload.Exit
+	// Terminated says that the job sent the command SIGTERM, so its Exit may be no fault of its own.
+	Terminated bool
 	// StillRunning is the pid of a command that has outlasted our SIGTERM, or else 0.
 	StillRunning int
 }

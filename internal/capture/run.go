@@ -128,25 +128,26 @@ func (r *run) awaitCommand(ctx context.Context) {
 	}
 	_, ended := r.command.Exit()
 	timeIsUp := r.job.Duration > 0 && r.result.Duration >= r.job.Duration
+	onlySetsTime := r.target.Kind != target.Command
 	switch {
-	case r.result.Files.SizeReached:
+	case r.result.Files.SizeReached, timeIsUp && !ended:
 		r.endCommand()
-		return
 	case ended:
-	case timeIsUp:
-		r.endCommand()
-		return
-	case r.target.Kind != target.Command && !r.interrupted.Load() && ctx.Err() == nil:
-		r.command.Close() // It was only to set the time, and the target has gone.
-		return
+		r.noteExit()
+	case onlySetsTime && !r.interrupted.Load() && ctx.Err() == nil: // The target has gone.
+		r.command.Close()
+		r.result.Terminated = true
 	default:
 		select {
 		case <-r.command.Done():
+			r.noteExit()
 		case <-ctx.Done():
 			r.endCommand()
-			return
 		}
 	}
+}
+
+func (r *run) noteExit() {
 	exit, _ := r.command.Exit()
 	r.result.Exit = &exit
 }
@@ -158,8 +159,10 @@ func (r *run) endCommand() {
 	if r.command == nil || !r.result.Started {
 		return
 	}
+	r.result.Terminated = true
 	select {
 	case <-r.command.Done():
+		r.noteExit()
 	case <-time.After(commandPatience):
 		r.result.StillRunning = r.command.PID()
 	}

@@ -110,7 +110,7 @@ func relayInterrupts(signals <-chan os.Signal, recording *capture.Recording, rec
 // commandStatus passes on how the job's command ended. Like a shell, it names an unusual signal.
 func commandStatus(job capture.Job, result capture.Result) error {
 	exit := result.Exit
-	if exit == nil || exit.Status == 0 {
+	if exit == nil || result.Terminated || exit.Status == 0 {
 		return nil
 	}
 	if exit.Signal != 0 && exit.Signal != syscall.SIGINT && exit.Signal != syscall.SIGPIPE {

@@ -49,6 +49,46 @@ func TestPprofPullsAProfile(t *testing.T) {
 	}
 }
 
+func TestProfileOfCodeWithoutFramePointers(t *testing.T) {
+	testenv.NeedHost(t)
+	program := exec.Command(testenv.Compile(t, "calls.c", `
+		#include <unistd.h>
+		volatile long sum;
+		__attribute__((noinline)) void callee(void) { for (;;) sum++; }
+		__attribute__((noinline)) void caller(void) { callee(); }
+		int main(void) { alarm(300); caller(); }`, "-O1", "-fomit-frame-pointer"))
+	must(t, program.Start())
+	t.Cleanup(func() {
+		_ = program.Process.Kill()
+		_ = program.Wait()
+	})
+	target := "--profile-pid=" + strconv.Itoa(program.Process.Pid)
+	for method, whole := range map[string]bool{"fp": false, "dwarf": true, "unwind,4096": true} {
+		d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-frequency=999", target,
+			"--profile-call-graph", method)
+		url := "http://" + d.address + profilePath + "?seconds=1"
+		pull := exec.Command(testenv.Tool(t, "go"), "tool", "pprof", "-traces", "-symbolize=none", url)
+		pull.Env = append(os.Environ(), "PPROF_TMPDIR="+t.TempDir())
+		result := testenv.Try(t, pull)
+		if !strings.Contains(result.Stdout, " callee\n") || strings.Contains(result.Stdout, " main\n") != whole {
+			t.Errorf("with %s, stacks should start at callee, and reach main: %v\n%+v", method, whole, result)
+		}
+	}
+}
+
+func TestWrongStackMethodIsRefused(t *testing.T) {
+	for method, want := range map[string]string{
+		"none":     "a profile needs stacks",
+		"lbr":      "Use --profile-call-graph fp, dwarf or unwind",
+		"unwind,0": "--profile-call-graph unwind,0: the size of a stack dump",
+	} {
+		_, err := profileFlags{callGraph: method}.newJob(nil)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", method, err)
+		}
+	}
+}
+
 func TestOneBoundedProfileAtATime(t *testing.T) {
 	testenv.NeedHost(t)
 	cgroup := testenv.NewCgroup(t)

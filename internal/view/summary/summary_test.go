@@ -33,3 +33,21 @@ func TestAdviceFitsTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestLineNamesTheFiles(t *testing.T) {
+	earlier := []string{"a.1"}
+	for want, files := range map[string]outcome.Files{
+		"1.000 MB a (1 sample)":                                                 {},
+		"1.000 MB a.<timestamp> (1 sample)":                                     {Stamped: earlier, LastStamped: true},
+		"1.000 MB a.<timestamp> and a (1 sample)":                               {Stamped: earlier},
+		"1.000 MB a (1 sample), compressed (original 3.000 MB, ratio is 3.000)": {Compressed: true, Original: 3 << 20},
+		"1.000 MB a (1 sample); of those, --switch-max-files removed 2 files":   {Removed: 2},
+	} {
+		files.Path = "a"
+		files.Stored = 1 << 20
+		got := Line(outcome.Summary{Samples: 1, Files: files})
+		if got != "[ sideband record: Captured and wrote "+want+" ]" {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
