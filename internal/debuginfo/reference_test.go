@@ -27,6 +27,7 @@ func TestGCCProgramsAgreeWithDebugDWARF(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, flags := range []string{
+		"-gdwarf-2",
 		"-gdwarf-4",
 		"-gdwarf-5",
 		"-gdwarf-5 -flto",
@@ -151,7 +152,8 @@ func (r *reference) readLines(root *dwarf.Entry) []string {
 		switch {
 		case file == nil:
 			return ""
-		case path.IsAbs(file.Name):
+		case path.IsAbs(file.Name), strings.HasPrefix(path.Clean(file.Name), path.Clean(folder)+"/"):
+			// debug/dwarf joins the compiler's folder to some names, and not to others.
 			return path.Clean(file.Name)
 		}
 		return path.Join(folder, file.Name)
@@ -190,7 +192,9 @@ func (r *reference) readChildren(entries *dwarf.Reader, files []string, outer *f
 }
 
 func (r *reference) readFunction(e *dwarf.Entry, files []string, outer *function) *function {
-	f := &function{name: cmp.Or(r.inherited(e, dwarf.AttrLinkageName), r.inherited(e, dwarf.AttrName))}
+	const attrOldLinkageName = 0x2007 // what gcc writes before DWARF 4
+	linkage := cmp.Or(r.inherited(e, dwarf.AttrLinkageName), r.inherited(e, attrOldLinkageName))
+	f := &function{name: cmp.Or(linkage, r.inherited(e, dwarf.AttrName))}
 	if e.Tag == dwarf.TagInlinedSubroutine {
 		file, _ := e.Val(dwarf.AttrCallFile).(int64)
 		line, _ := e.Val(dwarf.AttrCallLine).(int64)
