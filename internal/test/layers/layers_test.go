@@ -8,6 +8,13 @@ import (
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/testenv"
+
+	// Linking these keeps go test from reusing an old result after their imports have changed.
+	_ "github.com/sideband-perf/sideband/bpf"
+	_ "github.com/sideband-perf/sideband/perf"
+	_ "github.com/sideband-perf/sideband/perfdata"
+	_ "github.com/sideband-perf/sideband/pmu"
+	_ "github.com/sideband-perf/sideband/record"
 )
 
 const module = "github.com/sideband-perf/sideband"
