@@ -8,15 +8,16 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // LastingName returns a symbol or object without the parts that a rebuild or a new
 // run changes: a BPF function's tag, a JIT's process, and a compiler's clone suffixes.
 func LastingName(name string) string {
-	const bpf, jit, tagLength = "bpf_prog_", "[JIT]", 16
-	if rest, ok := strings.CutPrefix(name, bpf); ok && strings.IndexByte(rest, '_') == tagLength {
-		return bpf + rest[tagLength+1:]
+	const jit = "[JIT]"
+	if symbol, ok := bpfname.Parse(name); ok {
+		return symbol.Untagged()
 	}
 	if strings.HasPrefix(name, jit) {
 		return jit
@@ -61,8 +62,9 @@ func (p *Profile) hottestOwn(other *Profile) (hottest string) {
 	samples := map[string]uint64{}
 	for _, cell := range p.Cells {
 		f := &p.Frames[p.Stacks(cell.Stack)[0]]
-		if f.Kind == machine.File && f.Mode == record.ModeUser && !strings.HasPrefix(f.Object, "[") {
-			if samples[f.Object] += cell.Samples; samples[f.Object] > samples[hottest] {
+		if f.ObjectKind == machine.File && f.Mode == record.ModeUser && !strings.HasPrefix(f.Object, "[") {
+			samples[f.Object] += cell.Samples
+			if samples[f.Object] > samples[hottest] {
 				hottest = f.Object
 			}
 		}

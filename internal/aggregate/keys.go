@@ -117,9 +117,9 @@ func functionOf(f *stack.Frame) function {
 	switch {
 	case f.Symbol == "":
 		return function{f.Object, "", f.Address, f.Level()}
-	case f.Inlined: // wherever that was
+	case f.Kind == stack.Inlined: // wherever that was
 		return function{f.Object, f.Name(), 0, f.Level()}
-	case f.Kind == machine.Generated: // the name holds a hash of the code, and a reload moves it
+	case f.ObjectKind == machine.Generated: // the name holds a hash of the code, and a reload moves it
 		return function{f.Object, f.Symbol, 0, f.Level()}
 	}
 	return function{f.Object, f.Symbol, f.Start, f.Level()}

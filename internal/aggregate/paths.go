@@ -4,9 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/record"
 )
 
 // Moment is one sample, for the views that show time.
@@ -30,45 +28,22 @@ func Span(moments []Moment) (first, last uint64) {
 // perf, that is the innermost one that was not inlined.
 func (p *Profile) Own(locations []stack.LocationID) int32 {
 	own := int32(0)
-	for int(own) < len(locations)-1 && p.Frames[locations[own]].Inlined {
+	for int(own) < len(locations)-1 && p.Frames[locations[own]].Kind == stack.Inlined {
 		own++
 	}
 	return own
 }
 
-// Class says what sort of code a function is.
-type Class uint8
-
-// The classes. A Command is no code: it stands above the stacks of its threads.
-const (
-	User Class = iota
-	Kernel
-	JIT
-	BPF
-	Inlined
-	Command
-)
-
 // Function is a frame of a path. All the code of an object that has no symbol is one
 // function, named after the object in brackets.
 type Function struct {
 	Name, Object string
-	Class        Class
+	Kind         stack.Kind
 	Start        uint64 // tells namesakes apart; 0 where the name is enough
 }
 
 func pathFunction(f *stack.Frame) Function {
-	out := Function{Name: f.Symbol, Object: f.Object, Start: functionOf(f).start}
-	switch {
-	case f.Inlined:
-		out.Class = Inlined
-	case f.Kind == machine.Generated && strings.HasPrefix(f.Object, "bpf_"):
-		out.Class = BPF
-	case f.Kind == machine.Anonymous:
-		out.Class = JIT
-	case f.Mode == record.ModeKernel || f.Mode == record.ModeGuestKernel:
-		out.Class = Kernel
-	}
+	out := Function{Name: f.Symbol, Object: f.Object, Kind: f.Kind, Start: functionOf(f).start}
 	if f.Symbol == "" {
 		out.Name, out.Start = f.Object, 0
 		if !strings.HasPrefix(f.Object, "[") {
@@ -105,7 +80,7 @@ func (t *Paths) Add(p *Profile, commands bool) []int32 {
 	ends := make([]int32, len(p.Cells))
 	for i, cell := range p.Cells {
 		if commands && roots[cell.Context] == 0 {
-			roots[cell.Context] = 1 + t.step(Step{-1, t.function(Function{Name: p.Contexts[cell.Context].Comm, Class: Command})})
+			roots[cell.Context] = 1 + t.step(Step{-1, t.function(Function{Name: p.Contexts[cell.Context].Comm, Kind: stack.Command})})
 		}
 		at, locations := roots[cell.Context]-1, p.Stacks(cell.Stack)
 		for j := len(locations) - 1; j >= 0; j-- {

@@ -6,6 +6,8 @@ import (
 	"cmp"
 
 	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/stack"
 )
 
@@ -29,6 +31,8 @@ type Context struct {
 	Comm   string
 	Thread *machine.Thread
 	CPU    int32
+	Unit   unit.Unit // of the periods
+	Labels label.Set
 }
 
 // Cell is the sum of the samples that share a context and a stack.
@@ -97,6 +101,29 @@ func (t *Tally) cell(context int32, id stack.ID) int32 {
 type Profile struct {
 	Contexts []Context
 	Cells    []Cell
-	Stacks   func(stack.ID) []stack.LocationID // the sampled location first
-	Frames   []stack.Frame                     // by stack.LocationID
+	Stacks   func(stack.ID) []stack.LocationID // indexes into Frames, the innermost first
+	Frames   []stack.Frame
+
+	// For the views that show addresses: each stack without its inlined frames, and where those lie.
+	Addresses func(stack.ID) []stack.LocationID
+	Sites     *stack.Names
+}
+
+// NewProfile finishes a tally of a table's stacks, given the names of their locations.
+func NewProfile(t *Tally, stacks *stack.Table, names *stack.Names) *Profile {
+	return &Profile{
+		Contexts: t.Contexts, Cells: t.Cells,
+		Stacks: names.Expand(stacks), Frames: names.Frames,
+		Addresses: stacks.Stack, Sites: names,
+	}
+}
+
+// Unit returns the unit of an event's periods.
+func (p *Profile) Unit(event int) unit.Unit {
+	for i := range p.Contexts {
+		if p.Contexts[i].Event == event {
+			return p.Contexts[i].Unit
+		}
+	}
+	return unit.Events
 }

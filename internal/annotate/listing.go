@@ -14,8 +14,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/disasm"
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/record"
 )
 
 // Listing is a function, instruction by instruction.
@@ -48,7 +46,7 @@ type ListingOptions struct {
 
 // Listing disassembles a function.
 func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error) {
-	if f.file == nil && strings.HasPrefix(f.Name, bpfPrefix) {
+	if f.file == nil && f.BPF {
 		return nil, errors.New("the recording lacks the program's code.\nSee: sideband report --loss")
 	} else if f.file == nil {
 		return nil, errors.New("the kernel made this code at run time, and gives no copy of it")
@@ -98,11 +96,11 @@ func (p *Profile) targetName(f *Function, in disasm.Instruction) string {
 		return name
 	}
 	// A helper or a kernel function. Other generated code may since have been replaced.
-	o, position := p.session.Machine.Kernel.Find(in.Target)
-	if o == nil || o.Kind == machine.Generated {
+	target := p.names.InKernel(in.Target)
+	if target.Object == nil || target.Object.Kind == machine.Generated {
 		return ""
 	}
-	file, addr := p.session.Place(stack.Location{Object: o, Position: position, Mode: record.ModeKernel})
+	file, addr := p.names.Place(target)
 	if symbol, ok := file.Symbol(addr); ok {
 		return offsetFrom(symbol, addr)
 	}
@@ -173,7 +171,8 @@ func (l *Listing) HotLines(event int) []HotLine {
 		}
 		key := object.Line{File: in.Line.File, Line: in.Line.Line}
 		if _, ok := index[key]; !ok {
-			index[key], lines = len(lines), append(lines, HotLine{File: key.File, Number: key.Line})
+			index[key] = len(lines)
+			lines = append(lines, HotLine{File: key.File, Number: key.Line})
 		}
 		lines[index[key]].Weights.Add(in.Weights)
 	}

@@ -5,13 +5,13 @@ package annotate
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -56,20 +56,18 @@ type Function struct {
 	Object  string // as report's "Shared Object" column shows it
 	Path    string
 	Weights Weights
+	BPF     bool // it is a function of a BPF program
 
 	generated bool         // by the kernel, at run time
 	file      *object.File // nil for generated code that the recording lacks
 	hits      map[uint64]Weights
 }
 
-const bpfPrefix = "bpf_prog_"
-
 // Is reports whether the function goes by a name. That of a BPF function may lack
 // the bpf_prog_TAG_ that the kernel puts before it.
 func (f *Function) Is(name string) bool {
-	rest, ok := strings.CutPrefix(f.Name, bpfPrefix)
-	_, short, _ := strings.Cut(rest, "_")
-	return f.Name == name || ok && f.generated && short == name
+	symbol, _ := bpfname.Parse(f.Name)
+	return f.Name == name || f.BPF && symbol.Name == name
 }
 
 // Profile is a recording's samples by function and address.
@@ -77,36 +75,27 @@ type Profile struct {
 	Functions []*Function // those that have samples
 	Total     Weights     // with the samples that are in no function
 
-	session *session.Session
+	names *names.Namer
 }
 
-// NewProfile sums the samples of a session that has been read to its end. It has
-// functions only for the objects that keep accepts.
-func NewProfile(s *session.Session, tally *aggregate.Tally, keep func(name, path string) bool) *Profile {
+// NewProfile sums a profile's samples by instruction. It has functions only for the objects that keep accepts.
+func NewProfile(n *names.Namer, samples *aggregate.Profile, keep func(name, path string) bool) *Profile {
 	type key struct {
 		generated *machine.Object
 		file      *object.File
 		start     uint64
 		name      string
 	}
-	p, functions := &Profile{session: s}, map[key]*Function{}
-	var sampled []stack.LocationID
-	weights := make([]Weights, len(s.Stacks.Locations()))
-	for _, cell := range tally.Cells {
-		event, id := tally.Contexts[cell.Context].Event, s.Stacks.Stack(cell.Stack)[0]
-		if weights[id] == nil {
-			sampled = append(sampled, id)
-		}
-		p.Total.add(event, cell.Weight)
-		weights[id].add(event, cell.Weight)
-	}
+	p := &Profile{names: n}
+	functions := map[key]*Function{}
+	sampled, weights := p.sum(samples)
 	for _, id := range sampled {
-		location := s.Stacks.Locations()[id]
+		location := samples.Sites.Locations[id]
 		if location.Object == nil || !keep(location.Object.Name, location.Object.Path) {
 			continue
 		}
-		file, addr := s.Place(location)
-		symbol, ok := symbolAt(s, location, file, addr)
+		file, addr := n.Place(location)
+		symbol, ok := symbolAt(n, location, file, addr)
 		if !ok {
 			continue
 		}
@@ -117,7 +106,8 @@ func NewProfile(s *session.Session, tally *aggregate.Tally, keep func(name, path
 		f := functions[k]
 		if f == nil {
 			f = newFunction(symbol, location.Object, file)
-			functions[k], p.Functions = f, append(p.Functions, f)
+			functions[k] = f
+			p.Functions = append(p.Functions, f)
 		}
 		hits := f.hits[addr]
 		hits.Add(weights[id])
@@ -127,7 +117,22 @@ func NewProfile(s *session.Session, tally *aggregate.Tally, keep func(name, path
 	return p
 }
 
-func symbolAt(s *session.Session, l stack.Location, file *object.File, addr uint64) (object.Symbol, bool) {
+// sum adds up the total, and returns the sampled locations and their weights by id.
+func (p *Profile) sum(samples *aggregate.Profile) (sampled []stack.LocationID, weights []Weights) {
+	weights = make([]Weights, len(samples.Sites.Locations))
+	for _, cell := range samples.Cells {
+		event := samples.Contexts[cell.Context].Event
+		id := samples.Addresses(cell.Stack)[0]
+		if weights[id] == nil {
+			sampled = append(sampled, id)
+		}
+		p.Total.add(event, cell.Weight)
+		weights[id].add(event, cell.Weight)
+	}
+	return sampled, weights
+}
+
+func symbolAt(n *names.Namer, l stack.Location, file *object.File, addr uint64) (object.Symbol, bool) {
 	switch o := l.Object; {
 	case o.Kind == machine.Generated:
 		return object.Symbol{Name: o.Name, Start: o.Base, End: o.Base + o.Size}, true
@@ -135,12 +140,15 @@ func symbolAt(s *session.Session, l stack.Location, file *object.File, addr uint
 		return file.Symbol(addr)
 	}
 	// The recording or a JIT may name it all the same.
-	frame := s.Frame(l, false)
+	frame := n.Frame(l, names.Detail{Symbols: true})
 	return object.Symbol{Name: frame.Symbol, Start: frame.Start, End: frame.Start}, frame.Symbol != ""
 }
 
 func newFunction(symbol object.Symbol, o *machine.Object, file *object.File) *Function {
-	f := &Function{Symbol: symbol, Object: o.Name, Path: o.Path, generated: o.Kind == machine.Generated, file: file, hits: map[uint64]Weights{}}
+	f := &Function{
+		Symbol: symbol, Object: o.Name, Path: o.Path, BPF: o.IsBPFProgram(),
+		generated: o.Kind == machine.Generated, file: file, hits: map[uint64]Weights{},
+	}
 	if o.Kind == machine.Kernel {
 		f.Path = o.Name
 	}
@@ -171,11 +179,11 @@ func (p *Profile) Idle(programs []record.BPFProgram) []*Function {
 	}
 	var idle []*Function
 	for i := range programs {
-		file := p.session.Program(&programs[i])
+		file := p.names.Program(&programs[i])
 		for _, symbol := range file.Symbols() {
 			if !seen[symbol.Name] {
 				seen[symbol.Name] = true
-				idle = append(idle, &Function{Symbol: symbol, Object: symbol.Name, Path: symbol.Name, generated: true, file: file})
+				idle = append(idle, &Function{Symbol: symbol, Object: symbol.Name, Path: symbol.Name, BPF: true, generated: true, file: file})
 			}
 		}
 	}

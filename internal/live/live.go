@@ -3,60 +3,48 @@
 package live
 
 import (
-	"iter"
-	"slices"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/perfdata"
-	"github.com/sideband-perf/sideband/record"
 )
 
-// Stream is records in rounds, and the BPF programs that come beside them.
-type Stream interface {
-	Records() iter.Seq2[record.Raw, error]
-	TakeBPF() ([]record.BPFProgram, []record.BTF)
-}
-
-// Options describe a stream, and say what to keep of it.
+// Options say what to keep of a stream.
 type Options struct {
-	Layout  *record.Layout
-	Events  []perfdata.Event
-	Header  perfdata.Header
 	Session session.Options
-
-	Stacks      int                    // how many pairs of thread and stack to keep apart
-	Lines, CPUs bool                   // tell source lines, and CPUs, apart
-	Keep        func(record.Mode) bool // which samples count
-	Exists      func(tid int32) bool   // whether a thread is still there
+	Stacks  int  // how many pairs of thread and stack to keep apart
+	CPUs    bool // tell CPUs apart
 }
 
-// Profiler follows a stream. Its methods may be called while Run runs.
+// Profiler is a sink that follows a stream. Its methods may be called while Run runs.
 type Profiler struct {
 	options Options
-	stream  Stream
-
-	mu      sync.Mutex // held through each round
 	session *session.Session
-	window  window
-	endings session.Endings
-	shown   *aggregate.Profile // by the last refresh, without the evicted cells
-	stacks  *stack.Table       // of shown
 
-	rounds, changes int // since the last sweep; changes are records other than samples
-	gone            []*machine.Thread
-	sweepAt         int // the rounds until the last samples of gone have passed
+	mu        sync.Mutex // held for each batch
+	window    window
+	numbering *stack.Locations // the engine's, which incoming translates from
+	incoming  translator
+	counter   endings.Counter
+	endings   endings.Counts
+	rounds    uint64
+	shown     *aggregate.Profile // by the last refresh, without the evicted cells
+	inUse     int                // the objects that the last trim kept
 }
 
 // New returns a profiler. The caller runs it, and then closes it.
-func New(stream Stream, options Options) *Profiler {
-	p := &Profiler{options: options, stream: stream, window: newWindow(options.Stacks), shown: new(aggregate.Profile)}
-	p.session = session.New(source{p}, options.Session)
-	p.stacks, _ = p.session.Stacks.Subset(nil)
+func New(stream session.Stream, options Options) *Profiler {
+	p := &Profiler{options: options, session: session.NewLive(stream, options.Session), window: newWindow(options.Stacks)}
+	p.shown = aggregate.NewProfile(new(aggregate.Tally), new(stack.Table), new(stack.Names))
+	p.counter.Depth = options.Session.Depth
+	if options.Session.Detail.Symbols {
+		p.counter.Names = p.session.Names
+	}
 	return p
 }
 
@@ -65,37 +53,86 @@ func (p *Profiler) Close() error { return p.session.Close() }
 
 // Run reads the stream to its end, or to an error.
 func (p *Profiler) Run() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for sample, err := range p.session.Samples() {
+	for b, err := range p.session.Batches() {
+		if err == nil {
+			err = p.add(b)
+		}
 		if err != nil {
 			return err
-		}
-		if !p.options.Keep(sample.Mode) {
-			continue
-		}
-		t := sample.Thread
-		c := cell{origin{event: sample.Event, pid: t.PID, tid: t.TID, comm: t.Comm, processComm: t.Process.Comm}, p.session.Stack(sample)}
-		if p.options.CPUs {
-			c.cpu = sample.CPU
-		}
-		if p.window.add(c, len(p.session.Stacks.Stack(c.stack)), sample.Period); p.window.overfull() {
-			p.compact()
 		}
 	}
 	return nil
 }
 
-// compact renumbers the stacks, so it first judges those that have been sampled.
-func (p *Profiler) compact() {
-	for ending, n := range p.session.TakeEndings() {
-		p.endings[ending] += n
+// trimRounds is how often the names are trimmed even if they are few, which reads JITs' files again.
+const trimRounds = 300
+
+func (p *Profiler) add(b *replay.Batch) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range b.Events {
+		p.addSample(b, &b.Events[i])
 	}
-	p.session.Stacks = p.window.compact(p.session.Stacks)
+	if !b.EndsRound {
+		return nil
+	}
+	p.rounds++
+	if p.rounds%trimRounds != 0 && !p.session.Names.Crowded(p.inUse) {
+		return nil
+	}
+	return p.trim()
+}
+
+func (p *Profiler) addSample(b *replay.Batch, e *replay.Event) {
+	if b.Numbering != p.numbering {
+		p.numbering, p.incoming = b.Numbering, translator{to: p.window.locations}
+	}
+	t := e.Task
+	c := cell{origin: origin{event: int(e.Index), unit: e.Unit, pid: t.PID, tid: t.TID, comm: t.Comm, processComm: t.ProcessComm}}
+	if p.options.CPUs {
+		c.cpu = e.CPU
+	}
+	c.stack = p.window.stacks.Intern(p.incoming.stack(e.Frames, b.Locations))
+	p.window.add(c, len(e.Frames), e.Weight)
+	if p.options.Session.Depth != 1 {
+		p.counter.Add(b, e, c.stack)
+	}
+	if p.window.overfull() {
+		p.compact()
+	}
+}
+
+// compact numbers the stacks anew, so it first examines those that have been sampled.
+func (p *Profiler) compact() {
+	p.endings.Add(p.counter.Take(p.window.stacks, p.window.locations.All()))
+	p.window.compact()
+	p.numbering = nil
+}
+
+// trim lets go of the names that neither the window nor the last refresh needs.
+func (p *Profiler) trim() error {
+	p.compact()
+	inUse := map[*machine.Object]bool{}
+	for _, locations := range [][]stack.Location{p.window.locations.All(), p.shown.Sites.Locations} {
+		for _, l := range locations {
+			if l.Object != nil {
+				inUse[l.Object] = true
+			}
+		}
+	}
+	p.inUse = len(inUse)
+	return p.session.Names.Trim(inUse)
+}
+
+// Rounds returns how many of the stream's rounds have been taken in.
+func (p *Profiler) Rounds() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.rounds
 }
 
 // Endings tells of all the stacks up to the last refresh.
-func (p *Profiler) Endings() session.Endings {
+func (p *Profiler) Endings() endings.Counts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.endings
@@ -107,8 +144,8 @@ func (p *Profiler) Refresh(zero bool) *aggregate.Profile {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.compact()
-	tally, stacks := p.window.tally(p.session.Stacks)
-	p.shown, p.stacks = p.session.Over(stacks).Profile(tally, p.options.Lines), stacks
+	tally, stacks, locations := p.window.snapshot()
+	p.shown = aggregate.NewProfile(tally, stacks, p.session.Names.Name(locations, p.options.Session.Detail))
 	profile := p.window.withEvicted(*p.shown)
 	if zero {
 		p.window.age(0)
@@ -122,94 +159,11 @@ func (p *Profiler) Refresh(zero bool) *aggregate.Profile {
 func (p *Profiler) Annotate(f *stack.Frame, keep func(*aggregate.Context) bool, sources *annotate.Sources) (*annotate.Listing, annotate.Weights, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l, total, err := annotate.OfFrame(p.session.Over(p.stacks), p.shown, f, keep, sources)
+	l, total, err := annotate.OfFrame(p.session.Names, p.shown, f, keep, sources)
 	for event, w := range p.window.evicted {
 		evicted := make(annotate.Weights, event+1)
 		evicted[event] = w.whole()
 		total.Add(evicted)
 	}
 	return l, total, err
-}
-
-const (
-	// A sweep comes after this many rounds, or sooner after this many changes.
-	sweepRounds, sweepChanges = 300, 1 << 14
-	// The header keeps this many of the latest BPF programs, and this much of the latest BTF.
-	recentPrograms, recentBTFBytes = 1024, 16 << 20
-)
-
-// delayRounds is the most that a record takes through a recorder's backlog, and then through ordering.
-const delayRounds = 256 + 4
-
-// endRound takes in the new BPF programs, and now and then forgets what is of no more use.
-func (p *Profiler) endRound() error {
-	h := &p.options.Header
-	programs, btf := p.stream.TakeBPF()
-	h.BPFPrograms, h.BTF = append(h.BPFPrograms, programs...), append(h.BTF, btf...)
-	if p.rounds++; p.rounds < sweepRounds && p.changes < sweepChanges && len(h.BPFPrograms) < 2*recentPrograms {
-		return nil
-	}
-	// A thread that is missing now may still have samples on their way.
-	var gone []*machine.Thread
-	if p.sweepAt -= p.rounds; p.sweepAt <= 0 {
-		gone, p.gone = p.gone, nil
-	}
-	p.rounds, p.changes = 0, 0
-	p.compact()
-	err := p.session.Forget(gone, p.stacks, p.options.Session)
-	if p.gone == nil {
-		p.sweepAt = delayRounds
-		for t := range p.session.Machine.Threads() {
-			if t.TID > 0 && !p.options.Exists(t.TID) {
-				p.gone = append(p.gone, t)
-			}
-		}
-	}
-	h.BPFPrograms = slices.Clone(h.BPFPrograms[max(0, len(h.BPFPrograms)-recentPrograms):])
-	first := len(h.BTF)
-	for size := 0; first > 0 && size < recentBTFBytes; first-- {
-		size += len(h.BTF[first-1].Data)
-	}
-	h.BTF = slices.Clone(h.BTF[first:])
-	return err
-}
-
-// source presents the stream as a recording, and frees the profiler between its rounds.
-type source struct{ *Profiler }
-
-func (s source) Layout() *record.Layout   { return s.options.Layout }
-func (s source) Events() []perfdata.Event { return s.options.Events }
-func (s source) Header() *perfdata.Header { return &s.options.Header }
-
-// AllSymbols returns none: names come from the machine itself.
-func (s source) AllSymbols() ([]perfdata.Symbols, bool) { return nil, true }
-
-func (s source) Records() iter.Seq2[record.Raw, error] {
-	return func(yield func(record.Raw, error) bool) {
-		free := false
-		take := func() {
-			if free {
-				s.mu.Lock()
-				free = false
-			}
-		}
-		defer take()
-		for raw, err := range s.stream.Records() {
-			if take(); raw.Type != record.TypeSample {
-				s.changes++
-			}
-			if !yield(raw, err) {
-				return
-			}
-			if raw.Type != record.TypeFinishedRound {
-				continue
-			}
-			if err := s.endRound(); err != nil {
-				yield(record.Raw{}, err)
-				return
-			}
-			free = true
-			s.mu.Unlock()
-		}
-	}
 }

@@ -7,9 +7,12 @@ import (
 	"math"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/live"
+	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -25,6 +28,7 @@ type script struct {
 	yield    func(record.Raw, error) bool
 	programs []record.BPFProgram
 	btf      []record.BTF
+	rounds   uint64
 }
 
 const steady = 1 // the only thread that goes on existing
@@ -35,10 +39,8 @@ func play(t *testing.T, play func(*script)) {
 	if err := s.layout.Add(attr, nil); err != nil {
 		t.Fatal(err)
 	}
-	s.Profiler = live.New(s, live.Options{
-		Layout: s.layout, Events: []perfdata.Event{{Attr: attr}}, Session: session.Options{Symbols: true}, Stacks: 512,
-		Keep: func(record.Mode) bool { return true }, Exists: func(tid int32) bool { return tid == steady },
-	})
+	probes := &machine.Probes{Now: time.Now, ThreadExists: func(_, tid int32) bool { return tid == steady }}
+	s.Profiler = live.New(s, live.Options{Session: session.Options{Detail: names.Detail{Symbols: true}, Live: probes}, Stacks: 512})
 	defer s.Close()
 	if err := s.Run(); err != nil {
 		t.Fatal(err)
@@ -51,6 +53,10 @@ func (s *script) Records() iter.Seq2[record.Raw, error] {
 		s.play(s)
 	}
 }
+
+func (s *script) Layout() *record.Layout   { return s.layout }
+func (s *script) Events() []perfdata.Event { return []perfdata.Event{{Attr: s.layout.Attrs()[0]}} }
+func (s *script) Header() perfdata.Header  { return perfdata.Header{} }
 
 func (s *script) TakeBPF() (programs []record.BPFProgram, btf []record.BTF) {
 	programs, btf, s.programs, s.btf = s.programs, s.btf, nil, nil
@@ -65,13 +71,19 @@ func (s *script) write(records ...record.Record) {
 	}
 }
 
-func (s *script) endRound() { s.yield(record.Raw{Type: record.TypeFinishedRound}, nil) }
+// endRound returns once the profiler has taken the round in.
+func (s *script) endRound() {
+	s.yield(record.Raw{Type: record.TypeFinishedRound}, nil)
+	for s.rounds++; s.Rounds() < s.rounds; {
+		runtime.Gosched()
+	}
+}
 
 // load loads a BPF program of one instruction.
 func (s *script) load(id uint32, addr uint64) {
 	s.programs = append(s.programs, record.BPFProgram{ID: id, BTFID: id, Functions: []record.BPFFunction{{Addr: addr, Code: make([]byte, 1024)}}})
 	s.btf = append(s.btf, record.BTF{ID: id, Data: make([]byte, 4096)})
-	s.write(&record.Ksymbol{Addr: addr, Len: 16, Name: fmt.Sprint("bpf_prog_", id)}, &record.BPFEvent{Kind: record.BPFLoad, ProgramID: id})
+	s.write(&record.Ksymbol{Addr: addr, Len: 16, Name: fmt.Sprintf("bpf_prog_%016x", id)}, &record.BPFEvent{Kind: record.BPFLoad, ProgramID: id})
 }
 
 func (s *script) sample(tid int32, mode record.Mode, chain ...uint64) {
@@ -125,7 +137,8 @@ func TestMemoryIsBounded(t *testing.T) {
 					s.sample(steady, record.ModeKernel, kernel)
 					s.write(&record.Ksymbol{Addr: addr, Len: 16, Removed: true})
 				}
-				if s.endRound(); round == rounds-1 {
+				s.endRound()
+				if round == rounds-1 {
 					s.Refresh(false)
 				}
 			}
@@ -136,7 +149,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		}
 		churn()
 		before, after := churn(), churn()
-		if t.Logf("heap: %d MB, then %d MB", before>>20, after>>20); after > before+before/8 {
+		t.Logf("heap: %d MB, then %d MB", before>>20, after>>20)
+		if after > before+before/8 {
 			t.Errorf("the heap grew from %d to %d bytes", before, after)
 		}
 		p := s.Refresh(false)

@@ -43,10 +43,20 @@ func (l *loads) mark(count *int) {
 // recentLoads is how many loads trim keeps, for code whose program has not been looked up yet.
 const recentLoads = 1024
 
-func (l *loads) trim() {
+// candidates is more loads than can come between a function's symbol and its own program's load.
+const candidates = 256
+
+// trim drops the oldest loads. Code that is still mapped keeps a copy of those that may be its own.
+func (l *loads) trim(mapped map[*Object]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	old := max(0, len(l.ids)-recentLoads)
+	for o := range mapped {
+		if o != nil && o.Kind == Generated && o.programs == nil && o.born < l.dropped+old {
+			ids := l.during(o)
+			o.programs = slices.Clone(ids[:min(len(ids), candidates)])
+		}
+	}
 	l.ids = slices.Clone(l.ids[old:])
 	l.dropped += old
 }
@@ -59,6 +69,13 @@ func (m *Machine) Programs(o *Object) []uint32 {
 	l := &m.loads
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if o.programs != nil {
+		return o.programs
+	}
+	return l.during(o)
+}
+
+func (l *loads) during(o *Object) []uint32 {
 	first := max(0, o.born-l.dropped)
 	end := max(0, min(o.died-l.dropped, len(l.ids)))
 	return l.ids[first:end:end]

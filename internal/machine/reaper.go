@@ -192,7 +192,7 @@ func (r *Reaper) sweep() {
 			r.dropObject(key)
 		}
 	}
-	r.machine.loads.trim()
+	r.machine.loads.trim(mapped)
 }
 
 func (r *Reaper) probe() missing {

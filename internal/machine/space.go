@@ -35,6 +35,7 @@ type Object struct {
 	dump atomic.Pointer[Object]
 	// Generated code lived between these two counts of BPF loads. The machine's loads guard them.
 	born, died int
+	programs   []uint32 // the first of those loads, once the list has dropped them
 }
 
 // Dump returns the jitdump that the process of an Anonymous object has mapped, or nil.

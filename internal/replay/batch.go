@@ -20,6 +20,7 @@ type Event struct {
 	Weight uint64
 	Labels label.Set
 	Index  int32 // of its kind among the recording's events
+	PID    int32 // as the sample has it: -1 for a thread that has left its process, whose Task still names that
 	CPU    int32 // -1 if it is unknown
 	Unit   unit.Unit
 	Mode   record.Mode
@@ -56,6 +57,7 @@ type Batch struct {
 	// These are the recording as the reader knew it after the last of the events.
 	Attrs     []record.Attr
 	Recording Recording
+	Kernel    machine.Space
 
 	// Locations is by [stack.LocationID]. Batches with the same Numbering agree on the ids.
 	Locations []stack.Location
@@ -122,4 +124,14 @@ func (b *Batch) spareSample() *record.Sample {
 		b.samples = append(b.samples, new(record.Sample))
 	}
 	return b.samples[b.used]
+}
+
+// AnyHas reports whether the samples of some event have a field.
+func AnyHas(attrs []record.Attr, field record.SampleType) bool {
+	for i := range attrs {
+		if attrs[i].SampleType&field != 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -78,7 +78,7 @@ func (r *reader) add(raw record.Raw) (err error) {
 // flush takes the batch through the ordered stages, and passes it on.
 func (r *reader) flush() {
 	b := r.batch
-	b.Attrs = r.layout.Attrs()
+	b.Attrs, b.Kernel = r.layout.Attrs(), r.Machine.Kernel
 	if d, ok := r.source.(Describer); ok {
 		b.Recording = Recording{d.Events(), *d.Header()}
 	}
@@ -122,7 +122,7 @@ func (r *reader) addSample(raw record.Raw) error {
 	e.Task = r.Machine.Task(s.PID, s.TID, s.Time)
 	e.Index, e.Time, e.CPU = int32(s.Event), s.Time, s.CPU
 	e.Weight, e.Unit = s.Period, unit.Of(attr)
-	e.Mode, e.IP = s.Mode, s.IP
+	e.PID, e.Mode, e.IP = s.PID, s.Mode, s.IP
 	e.Callchain, e.Ending = unwind.Unmark(s.Callchain)
 	e.Fields = &r.noFields
 	if attr.SampleType&^plainFields != 0 || r.options.Whole {

@@ -42,6 +42,8 @@ type Stage func(*Batch)
 
 // Options say what an engine does between its source and its sink.
 type Options struct {
+	// Machine, if set, is the one to keep up to date, for stages that need it as they are made.
+	Machine *machine.Machine
 	// Ordered stages see every batch, in order. They hold up the reader, so they must be cheap.
 	Ordered []Stage
 	// Parallel stages follow them. Each core makes its own, which sees some of the batches.
@@ -84,7 +86,10 @@ type Engine struct {
 // New returns an engine at the start of a source.
 func New(source Source, options Options) *Engine {
 	options.Rounds = options.Rounds || options.Live != nil
-	return &Engine{Machine: machine.New(), source: source, options: options}
+	if options.Machine == nil {
+		options.Machine = machine.New()
+	}
+	return &Engine{Machine: options.Machine, source: source, options: options}
 }
 
 // Batches reads the source to its end, and yields its events. Each batch is borrowed until

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/analysis/endings"
+	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/internal/testenv"
 	"github.com/sideband-perf/sideband/internal/unwind"
@@ -47,34 +49,46 @@ func recordStacks(t *testing.T, method string, command ...string) string {
 	return path
 }
 
-func readStacks(t *testing.T, path string) (traces []trace, endings Endings) {
+func readStacks(t *testing.T, path string) (traces []trace, counts endings.Counts) {
 	t.Helper()
 	r, err := perfdata.Open(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := New(r, Options{Symbols: true, Inline: true})
+	detail := names.Detail{Symbols: true, Inline: true}
+	s := New(r, Options{Detail: detail})
+	counter := endings.Counter{Names: s.Names}
+	var stacks stack.Table
+	var locations []stack.Location
 	var ids []stack.ID
-	for sample, err := range s.Samples() {
+	for b, err := range s.Batches() {
 		if err != nil {
 			t.Fatal(err)
 		}
-		ids, traces = append(ids, s.Stack(sample)), append(traces, trace{ending: sample.Ending, tid: sample.TID})
+		if len(b.Locations) > len(locations) {
+			locations = b.Locations
+		}
+		for i := range b.Events {
+			e := &b.Events[i]
+			ids = append(ids, stacks.Intern(e.Frames))
+			counter.Add(b, e, ids[len(ids)-1])
+			traces = append(traces, trace{ending: e.Ending, tid: e.Task.TID})
+		}
 	}
 	for i, id := range ids {
-		for _, location := range s.Stacks.Stack(id) {
-			for _, f := range s.AppendFrames(nil, s.Stacks.Locations()[location], false) {
+		for _, location := range stacks.Stack(id) {
+			for _, f := range s.Names.AppendFrames(nil, locations[location], detail) {
 				if f.Mode == record.ModeUser {
 					traces[i].names = f.Name() + ";" + traces[i].names
 				}
 			}
 		}
 	}
-	endings = s.Endings()
+	counts = counter.Take(&stacks, locations)
 	if err := errors.Join(s.Close(), r.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return traces, endings
+	return traces, counts
 }
 
 // during returns one thread's samples from the first that has a function to the last.

@@ -7,6 +7,18 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
+// Location is a place in the code, wherever that code was mapped.
+type Location struct {
+	Object   *machine.Object // nil if nothing was mapped there
+	Position uint64          // in the object, or else the address
+	Time     uint64          // for JIT code whose address was reused, a time when it was there
+	Mode     record.Mode
+	Return   bool // a return address: the call that it stands for lies just before
+}
+
+// LocationID numbers locations, from 0.
+type LocationID uint32
+
 // Locations numbers the distinct locations. It is safe for concurrent use, so its numbers
 // follow no order that output may depend on: see [Table.Renumber]. The zero value is empty.
 type Locations struct {
@@ -51,6 +63,14 @@ type Locator struct {
 	// Most addresses repeat, so a cache spares them the search of the address space and
 	// the map. Each set is one line of the CPU's cache, the newest address first.
 	recent [1 << recentBits][4]recentAddress
+}
+
+const recentBits = 13
+
+type recentAddress struct {
+	addr    uint64
+	context uint32     // the space's version, the mode and the Return bit
+	next    LocationID // the id plus one, so that 0 is an empty entry
 }
 
 // Use sets the locations that ids are taken from.

@@ -3,36 +3,34 @@ package annotate
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
-	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/command/reading"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/listing"
-	"github.com/sideband-perf/sideband/perf"
 )
 
 type options struct {
-	input   input.Flags
+	reading reading.Flags
 	display display.Display
-	objects object.Options
 	sources annotate.Sources
 	view    listing.Options
 
-	symbol, percentType, cpuList string
-	dsoLists                     []string
-	dsos                         reading.Names
-	cpus                         perf.CPUs
-	percentLimit                 float64
+	symbol, percentType string
+	dsoLists            []string
+	percentLimit        float64
+	// functions has the filters that choose among the functions, and leave the totals alone.
+	functions filter.Filter
 
-	samples, period, source, demangle bool
-	group, list, skipMissing, quiet   bool
+	samples, period, source  bool
+	group, list, skipMissing bool
 }
 
 // New returns the command.
@@ -59,12 +57,16 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 			return o.display.Close(o.run(cmd))
 		},
 	}
-	o.input.Register(cmd)
+	o.reading.RegisterAs(cmd, func(flag *pflag.Flag) bool {
+		if flag.Name == "symfs" {
+			flag.Usage = "look for binaries and source under this `folder`"
+		}
+		return !slices.Contains([]string{"dsos", "inline", "max-stack"}, flag.Name)
+	})
 	f := cmd.Flags()
 	o.display.Register(cmd)
 	f.StringVarP(&o.symbol, "symbol", "s", "", "annotate the function of this `name`")
 	f.StringArrayVarP(&o.dsoLists, "dsos", "d", nil, "keep only these binaries and libraries (a `list`, or file://PATH with one on each line)")
-	f.StringVarP(&o.cpuList, "cpu", "C", "", "keep only the samples of these CPUs (`list`)")
 	f.Float64Var(&o.percentLimit, "percent-limit", 0, "leave out functions under this `percent` of the recording")
 	f.BoolVar(&o.list, "list", false, "only list the functions with samples, and the recording's other BPF functions")
 	f.BoolVarP(&o.samples, "show-nr-samples", "n", false, "show sample counts in place of shares")
@@ -75,12 +77,8 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 	f.BoolVar(&o.view.Raw, "asm-raw", false, "show each instruction's bytes")
 	f.BoolVarP(&o.view.HotLines, "print-line", "l", false, "begin with the hottest source lines, and mark their instructions")
 	f.BoolVarP(&o.view.FullPaths, "full-paths", "P", false, "show the whole path of each file")
-	f.BoolVar(&o.demangle, "demangle", true, "demangle C++ and Rust names")
 	f.BoolVar(&o.skipMissing, "skip-missing", false, "say nothing of functions whose code is missing")
-	f.BoolVarP(&o.quiet, "quiet", "q", false, "print no warnings")
-	f.StringVar(&o.objects.SymFS, "symfs", "", "look for binaries and source under this `folder`")
-	f.StringVar(&o.objects.Kallsyms, "kallsyms", "", "a copy of the recorded kernel's /proc/kallsyms (`file`)")
-	f.StringVarP(&o.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
+	f.BoolVarP(&o.reading.Quiet, "quiet", "q", false, "print no warnings")
 	f.StringVar(&o.sources.Prefix, "prefix", "", "put this `folder` before the path of each source file")
 	f.IntVar(&o.sources.Strip, "prefix-strip", 0, "with --prefix: first drop `n` folders from the path")
 	cli.FlagsAnywhere(cmd)
@@ -105,22 +103,13 @@ func (o *options) check(args []string) (err error) {
 		o.symbol = args[0]
 	}
 	o.symbol = strings.TrimSpace(o.symbol)
-	if o.cpuList != "" {
-		if o.cpus, err = perf.ParseCPUs(o.cpuList); err != nil {
-			return cli.Usagef("%w", err)
-		}
-	}
-	o.dsos, err = reading.ParseNames(strings.Join(o.dsoLists, ","))
+	o.functions.Objects, err = filter.ParseNames(strings.Join(o.dsoLists, ","))
 	return err
 }
 
 // configure applies perfconfig to whatever no flag has set.
 func (o *options) configure(cmd *cobra.Command) error {
-	config, changed := perfconfig.Load(), cmd.Flags().Changed
-	warn := func(text string) { o.noticef(cmd, "%s", text) }
-	for _, warning := range config.Warnings {
-		warn(warning.Error())
-	}
+	config, changed := o.reading.Configure(cmd), cmd.Flags().Changed
 	var errs []error
 	setting := func(key string, value, given bool) bool {
 		if !given {
@@ -137,19 +126,18 @@ func (o *options) configure(cmd *cobra.Command) error {
 		o.view.Figure = listing.Samples
 	}
 	o.source = !setting("annotate.hide_src_code", !o.source, changed("source"))
-	o.objects.Mangled = !setting("annotate.demangle", o.demangle, changed("demangle"))
+	if !setting("annotate.demangle", true, changed("demangle")) {
+		errs = append(errs, cmd.Flags().Set("demangle", "false"))
+	}
 	if style, ok := config.Lookup("annotate.disassembler_style"); ok && !strings.EqualFold(style.Value, "att") {
 		o.noticef(cmd, "%s:%d asks for the %s style, which annotate lacks. Using AT&T's", style.File, style.Line, style.Value)
 	}
-	if dir, ok := config.Lookup("buildid.dir"); ok {
-		o.objects.Cache = dir.Value
-	}
-	o.objects.Warn, o.sources.Warn, o.sources.SymFS = warn, warn, o.objects.SymFS
+	o.sources.Warn, o.sources.SymFS = o.reading.Notice(cmd), o.reading.Sources(cmd).SymFS
 	return errors.Join(errs...)
 }
 
 func (o *options) noticef(cmd *cobra.Command, format string, args ...any) {
-	if !o.quiet {
+	if !o.reading.Quiet {
 		cli.Noticef(cmd, format, args...)
 	}
 }

@@ -9,14 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/annotate"
-	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/command/reading"
-	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/view/listing"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -28,24 +24,21 @@ type job struct {
 }
 
 func (o *options) run(cmd *cobra.Command) (err error) {
-	r, err := o.input.Open(cmd)
+	r, err := o.reading.Input.Open(cmd)
 	if err != nil {
 		return err
 	}
-	o.objects.Download = reading.Downloader(cmd)
-	replay := session.New(r, session.Options{Objects: o.objects, Depth: 1, Symbols: true})
-	defer func() { err = errors.Join(err, replay.Close(), r.Close()) }()
-	tally, err := o.read(cmd, r, replay)
+	defer func() { err = errors.Join(err, r.Close()) }()
+	samples, err := o.read(cmd, r)
 	if err != nil {
 		return err
 	}
-	for _, warning := range losses.Warnings(replay.Loss.Account()) {
-		o.noticef(cmd, "%s", warning)
-	}
-	profile, programs := annotate.NewProfile(replay, tally, o.keepsObject), r.Header().BPFPrograms
+	defer func() { err = errors.Join(err, samples.Close()) }()
+	profile := annotate.NewProfile(samples.Names, samples.Profile, o.keepsObject)
+	programs := r.Header().BPFPrograms
 	all := columns(r.Events(), true, profile.Total)
 	if len(all) == 0 {
-		return fmt.Errorf("%s has no event that takes samples", o.input.Name(cmd))
+		return fmt.Errorf("%s has no event that takes samples", o.reading.Input.Name(cmd))
 	}
 	if o.list {
 		functions := append(o.chosen(profile.Hottest(all[0].Indexes), all[0]), o.chosen(profile.Idle(programs), all[0])...)
@@ -69,23 +62,18 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	return o.display.Show(func() error { return o.browse(profile, jobs) }, func() error { return o.write(cmd, profile, jobs) })
 }
 
-func (o *options) read(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) (*aggregate.Tally, error) {
-	if !o.quiet {
-		defer input.Warn(cmd, r)
+// read returns the samples that the filters keep, which make the totals.
+func (o *options) read(cmd *cobra.Command, r *perfdata.Reader) (*load.Profile, error) {
+	request, err := o.reading.Request(cmd, r)
+	if err != nil {
+		return nil, err
 	}
-	defer cli.ShowProgress(cmd, "Reading "+o.input.Name(cmd), r.Progress).Stop()
-	tally := new(aggregate.Tally)
-	for sample, err := range replay.Samples() {
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", o.input.Name(cmd), err)
-		case o.cpuList != "" && r.Layout().Attrs()[sample.Event].SampleType&record.SampleCPU == 0:
-			return nil, errors.New("--cpu needs samples that name their CPU.\nRecord with --sample-cpu")
-		case o.cpuList == "" || o.cpus.Has(int(sample.CPU)):
-			tally.Add(aggregate.Context{Event: sample.Event}, replay.Stack(sample), sample.Period)
-		}
+	o.functions.Symbols, request.Filter.Symbols = request.Filter.Symbols, nil
+	samples, err := request.Load(r, load.Needs{Code: true})
+	if err == nil {
+		samples.Narrow(samples.Sampled()...)
 	}
-	return tally, nil
+	return samples, err
 }
 
 // columns divides the events into those that are printed side by side: the groups that
@@ -107,7 +95,8 @@ func columns(events []perfdata.Event, together bool, total annotate.Weights) []l
 		for _, event := range group.Indexes {
 			names = append(names, events[event].Name)
 		}
-		if groups[i].Title = names[0]; len(names) > 1 {
+		groups[i].Title = names[0]
+		if len(names) > 1 {
 			name := cmp.Or(strings.TrimSuffix(events[group.Indexes[0]].Group, "{anon_group}"), "anon group")
 			groups[i].Title = name + " { " + strings.Join(names, ", ") + " }"
 		}
@@ -115,7 +104,7 @@ func columns(events []perfdata.Event, together bool, total annotate.Weights) []l
 	return groups
 }
 
-func (o *options) keepsObject(name, path string) bool { return o.dsos.Keeps(name, path) }
+func (o *options) keepsObject(name, path string) bool { return o.functions.Objects.Keeps(name, path) }
 
 // chosen returns the functions that the symbol and the filters ask for.
 func (o *options) chosen(functions []*annotate.Function, events listing.Events) []*annotate.Function {
@@ -123,14 +112,15 @@ func (o *options) chosen(functions []*annotate.Function, events listing.Events) 
 		reaches := slices.ContainsFunc(events.Indexes, func(event int) bool {
 			return 100*float64(f.Weights.Of(event).Period) >= o.percentLimit*float64(max(1, events.Total.Of(event).Period))
 		})
-		return !reaches || o.symbol != "" && !f.Is(o.symbol) || !o.keepsObject(f.Object, f.Path)
+		named := (o.symbol == "" || f.Is(o.symbol)) && o.functions.Symbols.Keeps(f.Name)
+		return !reaches || !named || !o.keepsObject(f.Object, f.Path)
 	})
 }
 
 func (o *options) nothingFound(cmd *cobra.Command, profile *annotate.Profile, programs []record.BPFProgram) error {
 	const maxSuggestions, see = 5, "See: sideband annotate --list"
-	name, filtered := o.input.Name(cmd), ""
-	if len(o.dsos) > 0 || o.cpuList != "" || o.percentLimit > 0 {
+	name, filtered := o.reading.Input.Name(cmd), ""
+	if _, given := reading.Filter(cmd); given || o.percentLimit > 0 {
 		filtered = " that the filters keep"
 	}
 	if o.symbol == "" {

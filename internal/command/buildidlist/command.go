@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/analysis/buildids"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/object"
@@ -58,7 +59,7 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	defer r.Close()
 	progress := cli.ShowProgress(cmd, "Reading", r.Progress)
-	binaries, err := list(r, o.withHits)
+	binaries, err := buildids.List(r, o.withHits)
 	progress.Stop()
 	input.Warn(cmd, r)
 	if err != nil {
@@ -66,7 +67,7 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	var out strings.Builder
 	for _, b := range binaries {
-		fmt.Fprintf(&out, "%-40x %s\n", b.id, safe.Text(b.path))
+		fmt.Fprintf(&out, "%-40x %s\n", b.ID, safe.Text(b.Path))
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), out.String())
 	return err

@@ -13,13 +13,14 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/view/export"
 	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/pprof"
-	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -52,21 +53,23 @@ pprof profile, or for the Firefox Profiler.`,
 }
 
 // A format writes a recording that has been narrowed to one event.
-type format func(io.Writer, *reading.Recording, perfdata.Event) error
+type format func(io.Writer, *reading.Recording, int) error
 
-func (o *options) format(cmd *cobra.Command) (format, reading.Needs, error) {
-	needs := reading.Needs{Keys: []aggregate.Key{aggregate.Comm}, Stacks: true, Names: true}
+func (o *options) format(cmd *cobra.Command) (format, load.Needs, error) {
+	needs := load.Needs{Keys: []aggregate.Key{aggregate.Comm}, Stacks: true, Names: true}
 	switch strings.ToLower(strings.TrimSpace(o.to)) {
 	case "folded":
 		return writeFolded, needs, nil
 	case "firefox":
-		needs.Keys, needs.Moments = append(needs.Keys, aggregate.TID), true
+		needs.Keys = append(needs.Keys, aggregate.TID)
+		needs.Moments = true
 		return writeFirefox, needs, nil
 	case "pprof":
 		if out, ok := cmd.OutOrStdout().(*os.File); ok && o.output == output.Stdout && term.IsTerminal(int(out.Fd())) {
 			return nil, needs, cli.Usagef("will not write a pprof profile to a terminal. Name a file with -o")
 		}
-		needs.Keys, needs.Moments = append(needs.Keys, aggregate.TID, aggregate.CPU), true
+		needs.Keys = append(needs.Keys, aggregate.TID, aggregate.CPU)
+		needs.Moments, needs.Lines = true, true
 		return writePprof, needs, nil
 	}
 	return nil, needs, cli.Usagef("--to takes folded, pprof or firefox")
@@ -90,10 +93,11 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.Narrow(event); len(r.Cells) == 0 {
+	r.Narrow(event)
+	if len(r.Cells) == 0 {
 		return fmt.Errorf("the filters keep none of the samples of %s, so nothing was written", r.Name)
 	}
-	return output.Write(cmd, o.output, func(w io.Writer) error { return write(w, r, r.Event(event)) })
+	return output.Write(cmd, o.output, func(w io.Writer) error { return write(w, r, event) })
 }
 
 func (o *options) chooseEvent(cmd *cobra.Command, r *reading.Recording) (int, error) {
@@ -107,26 +111,23 @@ func (o *options) chooseEvent(cmd *cobra.Command, r *reading.Recording) (int, er
 	case o.event == "":
 		return sampled[0], nil
 	}
-	for _, end := range []string{"\x00", ":", "/"} { // the whole name, or else without its modifiers
-		for _, event := range sampled {
-			if strings.HasPrefix(strings.ToLower(r.Event(event).Name)+"\x00", strings.ToLower(o.event)+end) {
-				return event, nil
-			}
-		}
+	if event, ok := r.FindEvent(o.event); ok {
+		return event, nil
 	}
 	return 0, fmt.Errorf("%s has no samples of %s. It has %s", r.Name, o.event, r.EventNames())
 }
 
-func writeFolded(w io.Writer, r *reading.Recording, _ perfdata.Event) error {
+func writeFolded(w io.Writer, r *reading.Recording, _ int) error {
 	return export.Folded(w, r.Profile.Profile)
 }
 
-func writeFirefox(w io.Writer, r *reading.Recording, event perfdata.Event) error {
+func writeFirefox(w io.Writer, r *reading.Recording, index int) error {
+	event := r.Event(index)
 	if event.Attr.SampleType&record.SampleTime == 0 {
 		return errors.New("the Firefox Profiler needs times, and the samples carry none.\nRecord with -T")
 	}
 	about := export.Recording{Title: event.Name}
-	if reading.IsClock(event) {
+	if r.Unit(index) == unit.Nanoseconds {
 		for _, m := range r.Moments {
 			about.Interval += float64(m.Period)
 		}
@@ -138,14 +139,13 @@ func writeFirefox(w io.Writer, r *reading.Recording, event perfdata.Event) error
 	return export.Firefox(w, r.Profile.Profile, r.Moments, about)
 }
 
-func writePprof(w io.Writer, r *reading.Recording, event perfdata.Event) error {
+func writePprof(w io.Writer, r *reading.Recording, index int) error {
+	event := r.Event(index)
 	first, last := aggregate.Span(r.Moments)
 	p := &pprof.Profile{
-		Contexts: r.Contexts, Cells: r.Cells, Stacks: r.Session.Stacks, Names: r.Session,
-		Event: event.Name, Clock: reading.IsClock(event), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
-		Duration: time.Duration(last - first),
+		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
+		Duration: time.Duration(last - first), Comments: losses.Warnings(r.Loss),
 	}
-	p.Comments = losses.Warnings(r.Session.Loss.Account())
 	if clock := r.Reader.Header().Clock; clock != nil && first != 0 {
 		p.Start = time.Unix(0, int64(clock.Wall-clock.Time+first))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
@@ -99,12 +100,12 @@ func (o *options) run(cmd *cobra.Command, args []string) (err error) {
 	copy(paths[2-len(args):], args) // as in perf, a single file is the new one
 	var sides [2]*reading.Recording
 	for i, path := range paths {
-		if sides[i], err = o.reading.Open(cmd, path, reading.Needs{Keys: shape.Keys}); err != nil {
+		if sides[i], err = o.reading.Open(cmd, path, load.Needs{Keys: shape.Keys}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, sides[i].Close()) }()
 	}
-	pairs, err := reading.Align(cmd, sides[0], sides[1])
+	pairs, err := load.Align(sides[0].Profile, sides[1].Profile, o.reading.Notice(cmd))
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
@@ -100,8 +101,8 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 	return status
 }
 
-func needs(timeline bool) reading.Needs {
-	return reading.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Moments: timeline}
+func needs(timeline bool) load.Needs {
+	return load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Moments: timeline}
 }
 
 func (o *options) write(cmd *cobra.Command, before, after *reading.Recording) error {

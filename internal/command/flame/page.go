@@ -8,10 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/flame"
 	"github.com/sideband-perf/sideband/internal/view/losses"
@@ -24,7 +25,7 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	sampled := len(after.Cells) > 0
 	after.Narrow(p.Profile.Events...)
 	if before != nil {
-		if err := compare(cmd, p, before, after); err != nil {
+		if err := compare(p, before, after, o.reading.Notice(cmd)); err != nil {
 			return nil, err
 		}
 	}
@@ -33,12 +34,12 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	} else if len(after.Cells) == 0 {
 		return nil, errors.New("there are no samples to draw, so no page was written")
 	}
-	if !reading.AnyHas(after.Reader, record.SampleCallchain) {
+	if !after.Has(record.SampleCallchain) {
 		cli.Noticef(cmd, "%s has no stacks, so the graph shows only the sampled functions. Record with --call-graph unwind", after.Name)
 	}
 	for _, index := range p.Profile.Events {
 		event := after.Event(index)
-		p.Events = append(p.Events, flame.Event{Name: safe.Text(event.Name), Clock: reading.IsClock(event)})
+		p.Events = append(p.Events, flame.Event{Name: safe.Text(event.Name), Clock: after.Unit(index) == unit.Nanoseconds})
 	}
 	header := after.Reader.Header()
 	if header.OSRelease != "" {
@@ -50,9 +51,9 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	return p, nil
 }
 
-func compare(cmd *cobra.Command, p *flame.Page, before, after *reading.Recording) error {
+func compare(p *flame.Page, before, after *reading.Recording, notice func(string)) error {
 	before.Narrow(before.Sampled()...)
-	pairs, err := reading.Align(cmd, before, after)
+	pairs, err := load.Align(before.Profile, after.Profile, notice)
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,8 @@ func compare(cmd *cobra.Command, p *flame.Page, before, after *reading.Recording
 		p.Baseline.Events, p.Profile.Events = append(p.Baseline.Events, pair[0]), append(p.Profile.Events, pair[1])
 	}
 	before.Narrow(p.Baseline.Events...)
-	if after.Narrow(p.Profile.Events...); len(before.Cells) == 0 {
+	after.Narrow(p.Profile.Events...)
+	if len(before.Cells) == 0 {
 		return fmt.Errorf("the filters keep none of the samples of %s, so no page was written", before.Name)
 	}
 	was, is := account(before), p.Account
@@ -76,7 +78,8 @@ func busiest(r *reading.Recording) (comm string) {
 	samples := map[string]uint64{}
 	for _, cell := range r.Cells {
 		name := r.Contexts[cell.Context].Comm
-		if samples[name] += cell.Samples; samples[name] > samples[comm] {
+		samples[name] += cell.Samples
+		if samples[name] > samples[comm] {
 			comm = name
 		}
 	}
@@ -85,7 +88,7 @@ func busiest(r *reading.Recording) (comm string) {
 
 // account holds what report --loss prints, and the warnings about the file and its stacks.
 func account(r *reading.Recording) flame.Account {
-	a := r.Session.Loss.Account()
+	a := r.Loss
 	var details strings.Builder
 	_ = losses.Text(&details, a) // a builder takes all
 	sum, damage, cut := a.Sum(), r.Reader.Warnings(), r.Cut
@@ -111,14 +114,14 @@ func (o *options) code(cmd *cobra.Command, r *reading.Recording, events []int) (
 	if o.annotate == 0 {
 		return nil
 	}
-	profile := annotate.NewProfile(r.Session, &aggregate.Tally{Contexts: r.Contexts, Cells: r.Cells}, func(_, _ string) bool { return true })
-	sources := &annotate.Sources{SymFS: o.reading.Session(cmd).Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	profile := annotate.NewProfile(r.Names, r.Profile.Profile, func(_, _ string) bool { return true })
+	sources := o.reading.Sources(cmd)
 	seen := map[*annotate.Function]bool{}
 	for _, event := range events {
 		ranks := map[bool]uint{}
 		for _, f := range profile.Hottest([]int{event}) {
-			bpf := strings.HasPrefix(f.Object, "bpf_prog_")
-			if ranks[bpf]++; ranks[bpf] > o.annotate || seen[f] {
+			ranks[f.BPF]++
+			if ranks[f.BPF] > o.annotate || seen[f] {
 				continue
 			}
 			seen[f] = true

@@ -8,8 +8,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/object"
 )
 
-// Downloader returns [object.Options.Download], which is nil unless DEBUGINFOD_URLS is set.
-func Downloader(cmd *cobra.Command) func(id []byte, kind string) (string, error) {
+// downloader returns [object.Options.Download], which is nil unless DEBUGINFOD_URLS is set.
+func downloader(cmd *cobra.Command) func(id []byte, kind string) (string, error) {
 	client, err := debuginfod.FromEnvironment()
 	if err != nil {
 		cli.Noticef(cmd, "not using debuginfod: %v", err)

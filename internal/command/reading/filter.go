@@ -1,20 +1,25 @@
 package reading
 
 import (
+	"errors"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/timerange"
 	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
 )
 
 type filterFlags struct {
 	comms, dsos, symbols string
 	pids, tids, cpus     string
+	time                 string
 	hideUnresolved       bool
 }
 
@@ -27,6 +32,7 @@ func (f *filterFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.tids, "tid", "", "keep only these threads (`list`)")
 	flags.StringVarP(&f.cpus, "cpu", "C", "", "keep only these CPUs (`list`)")
 	flags.BoolVarP(&f.hideUnresolved, "hide-unresolved", "U", false, "keep only addresses that have a symbol")
+	flags.StringVar(&f.time, "time", "", "keep samples in these `ranges`: START,STOP in seconds, 10%/2 or 0%-10%")
 }
 
 // Filter returns the name of a flag that was given to leave samples out, if one was.
@@ -39,71 +45,66 @@ func Filter(cmd *cobra.Command) (name string, given bool) {
 	return "", false
 }
 
-type filters struct {
-	comms, dsos, symbols Names
-	pids, tids           Names
-	cpus                 *perf.CPUs
-	hideUnresolved       bool
-}
-
-func (f *filterFlags) parse() (filters, error) {
-	out := filters{hideUnresolved: f.hideUnresolved}
-	for _, list := range []struct {
-		text string
-		into *Names
-	}{{f.comms, &out.comms}, {f.dsos, &out.dsos}, {f.symbols, &out.symbols}, {f.pids, &out.pids}, {f.tids, &out.tids}} {
-		var err error
-		if *list.into, err = ParseNames(list.text); err != nil {
-			return filters{}, err
-		}
+// parse reads all but the times, which take the recording.
+func (f *filterFlags) parse() (out filter.Filter, err error) {
+	out.HideUnresolved = f.hideUnresolved
+	if out.Comms, err = filter.ParseNames(f.comms); err != nil {
+		return out, err
 	}
-	for _, ids := range []Names{out.pids, out.tids} {
-		for id := range ids {
-			if n, err := strconv.Atoi(id); err != nil || strconv.Itoa(n) != id {
-				return filters{}, cli.Usagef("%q is not a process or thread id", id)
-			}
-		}
+	if out.Objects, err = filter.ParseNames(f.dsos); err != nil {
+		return out, err
 	}
-	if f.cpus != "" {
-		cpus, err := perf.ParseCPUs(f.cpus)
-		if err != nil {
-			return filters{}, cli.Usagef("%w", err)
-		}
-		out.cpus = &cpus
+	if out.Symbols, err = filter.ParseNames(f.symbols); err != nil {
+		return out, err
 	}
+	if out.PIDs, err = parseIDs(f.pids); err != nil {
+		return out, err
+	}
+	if out.TIDs, err = parseIDs(f.tids); err != nil {
+		return out, err
+	}
+	if f.cpus == "" {
+		return out, nil
+	}
+	cpus, err := perf.ParseCPUs(f.cpus)
+	if err != nil {
+		return out, cli.Usagef("%w", err)
+	}
+	out.CPUs = &cpus
 	return out, nil
 }
 
-func (f *filters) needThreads() bool { return len(f.pids) > 0 || len(f.tids) > 0 }
-func (f *filters) needSymbols() bool { return len(f.symbols) > 0 || f.hideUnresolved }
-
-func (f *filters) keepContext(c *aggregate.Context) bool {
-	thread := !f.needThreads() || f.pids.Keeps(strconv.Itoa(int(c.Thread.PID))) && f.tids.Keeps(strconv.Itoa(int(c.Thread.TID)))
-	return thread && f.comms.Keeps(c.Comm)
+func parseIDs(list string) (ids []int32, err error) {
+	words, err := filter.ParseNames(list)
+	for word := range words {
+		id, err := strconv.ParseInt(word, 10, 32)
+		if err != nil || strconv.FormatInt(id, 10) != word {
+			return nil, cli.Usagef("%q is not a process or thread id", word)
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids, err
 }
 
-func (f *filters) keepFrame(frame *stack.Frame) bool {
-	if f.hideUnresolved && frame.Symbol == "" {
-		return false
+func (f *Flags) timeRanges(cmd *cobra.Command, r *perfdata.Reader) (timerange.Ranges, error) {
+	if f.filter.time != "" && !replay.AnyHas(r.Layout().Attrs(), record.SampleTime) {
+		return nil, errors.New("cannot keep only some times: the samples carry none.\nRecord with -T")
 	}
-	return f.dsos.Keeps(frame.Object, frame.Path) && (len(f.symbols) == 0 || f.symbols.Keeps(frame.Symbol, frame.Name()))
+	return timerange.Parse(f.filter.time, func() (timerange.Range, error) { return f.span(cmd, r) })
 }
 
-// Single returns the columns in which a filter leaves one value, and the comment
-// lines that stand in for them.
-func (p *Profile) Single(keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
-	f := &p.filters
-	for _, key := range keys {
-		names := map[aggregate.Key]Names{aggregate.Comm: f.comms, aggregate.Object: f.dsos, aggregate.Symbol: f.symbols}[key]
-		if len(names) != 1 {
-			continue
-		}
-		for name := range names {
-			hidden, comments = append(hidden, key), comments+"# "+key.String()+": "+safe.Text(name)+"\n"
-		}
+// span returns the times of the first and last samples. If the header lacks them, that takes a pass of its own.
+func (f *Flags) span(cmd *cobra.Command, r *perfdata.Reader) (timerange.Range, error) {
+	if t := r.Header().SampleTime; t != nil && t.First != 0 {
+		return timerange.Range{First: t.First, Last: t.Last}, nil
 	}
-	if len(hidden) == len(keys) {
-		return nil, ""
+	if _, size := r.Progress(); size == 0 || f.Input.Name(cmd) == input.Stdin {
+		return timerange.Range{}, errors.New("--time cannot take shares of a stream, whose length is unknown. Give seconds, or save it to a file")
 	}
-	return hidden, comments
+	again, err := f.Input.Open(cmd)
+	if err != nil {
+		return timerange.Range{}, err
+	}
+	span, err := filter.Span(again)
+	return span, errors.Join(err, again.Close())
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
@@ -27,7 +28,7 @@ func (s *settings) textOnly() []string {
 	return flags
 }
 
-func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *reading.Profile, shape aggregate.Options) error {
+func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *load.Profile, shape aggregate.Options) error {
 	o := browser.Options{Name: s.reading.Input.Name(cmd), Shape: shape, Layout: s.table, Notices: s.display.Notices}
 	sampled := p.Sampled()
 	for _, events := range s.columns(r.Events()) {
@@ -46,7 +47,7 @@ func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *reading.Pro
 		return nil
 	}
 	var about strings.Builder
-	if err := losses.Text(&about, p.Session.Loss.Account()); err != nil {
+	if err := losses.Text(&about, p.Loss); err != nil {
 		return err
 	}
 	about.WriteByte('\n')
@@ -54,9 +55,9 @@ func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *reading.Pro
 		return err
 	}
 	o.Header = about.String()
-	sources := &annotate.Sources{SymFS: s.reading.Session(cmd).Objects.SymFS, QuietMissing: true, Warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
+	sources := s.reading.Sources(cmd)
 	code := func(f *stack.Frame, keep func(*aggregate.Context) bool) (*annotate.Listing, annotate.Weights, error) {
-		return annotate.OfFrame(p.Session, p.Profile, f, keep, sources)
+		return annotate.OfFrame(p.Names, p.Profile, f, keep, sources)
 	}
 	return browser.Browse(browser.Snapshot{Profile: p.Profile, Annotate: code}, o)
 }

@@ -10,8 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -21,7 +25,7 @@ import (
 // histogramOptions settles what depends on the recording: without call chains there
 // are neither children nor trees.
 func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
-	chains, graph := reading.AnyHas(r, record.SampleCallchain), s.table.CallGraph
+	chains, graph := replay.AnyHas(r.Layout().Attrs(), record.SampleCallchain), s.table.CallGraph
 	return aggregate.Options{
 		Keys:        s.keys,
 		Children:    chains && s.children,
@@ -34,7 +38,7 @@ func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 
 func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) (err error) {
 	shape := s.histogramOptions(r)
-	needs := reading.Needs{Keys: s.keys, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
+	needs := load.Needs{Keys: s.keys, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
 	if s.display.Browses() {
 		needs.Keys = append(slices.Clone(s.keys), aggregate.TID) // to narrow to a thread
 	}
@@ -42,7 +46,7 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.Session.Close()) }()
+	defer func() { err = errors.Join(err, p.Close()) }()
 	if err := s.writeHeader(w, r); err != nil {
 		return err
 	}
@@ -50,15 +54,15 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	return s.display.Show(func() error { return s.browse(cmd, r, p, shape) }, func() error { return s.writeTables(cmd, w, r.Events(), p, shape) })
 }
 
-func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *reading.Profile, shape aggregate.Options) error {
+func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *load.Profile, shape aggregate.Options) error {
 	table := s.table
-	hidden, comments := p.Single(s.keys)
+	hidden, comments := singleColumns(&p.Filter, s.keys)
 	table.Hidden = hidden
 	if !s.header {
 		comments = "# To display the perf.data header info, please use --header/--header-only options.\n#\n" + comments
 	}
 	if !table.Quiet {
-		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %s\n#\n", comments, losses.Figure(p.Session.Loss.Account().LostSamples())); err != nil {
+		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %s\n#\n", comments, losses.Figure(p.Loss.LostSamples())); err != nil {
 			return err
 		}
 	}
@@ -80,6 +84,21 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		cli.Noticef(cmd, nothingKept)
 	}
 	return nil
+}
+
+// singleColumns returns the columns in which a filter leaves one value, and the comment
+// lines that stand in for them.
+func singleColumns(f *filter.Filter, keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
+	for _, key := range keys {
+		if name, ok := f.Only(key); ok {
+			hidden = append(hidden, key)
+			comments += "# " + key.String() + ": " + safe.Text(name) + "\n"
+		}
+	}
+	if len(hidden) == len(keys) {
+		return nil, ""
+	}
+	return hidden, comments
 }
 
 const nothingKept = "the filters keep no samples. A name must be whole, and spelled as the report without them shows it"

@@ -3,8 +3,10 @@ package script
 
 import (
 	"errors"
-	"fmt"
 	"slices"
+
+	printer "github.com/sideband-perf/sideband/internal/sink/script"
+	"github.com/sideband-perf/sideband/perfdata"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -86,16 +88,14 @@ brstack brstacksym brstackoff bpf-output`,
 
 // registerReading adds the flags that report has, as perf script spells them.
 func (o *options) registerReading(cmd *cobra.Command) {
-	var shared cobra.Command
-	o.reading.Register(&shared)
-	shared.Flags().VisitAll(func(f *pflag.Flag) {
+	o.reading.RegisterAs(cmd, func(f *pflag.Flag) bool {
 		switch f.Name {
 		case "dsos":
 			f.Shorthand = "" // -d is perf script's --debug-mode
 		case "inline":
 			f.Usage, f.DefValue = "show inlined functions in all stacks; by default, only in those that were unwound", "false"
 		}
-		cmd.Flags().AddFlag(f)
+		return true
 	})
 }
 
@@ -140,21 +140,30 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		input.Warn(cmd, r)
 		return header.Write(cmd.OutOrStdout(), r, o.showInfo)
 	}
-	p, err := newPass(cmd, o, r)
+	p, err := o.printer(cmd, r)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.replay.Close()) }()
+	defer func() { err = errors.Join(err, p.Close()) }()
 	if o.header {
 		if err := header.Write(cmd.OutOrStdout(), r, o.showInfo); err != nil {
 			return err
 		}
 	}
-	if err := p.print(cmd.OutOrStdout()); err != nil {
-		return err
+	return p.Print(cmd.OutOrStdout())
+}
+
+func (o *options) printer(cmd *cobra.Command, r *perfdata.Reader) (*printer.Printer, error) {
+	request, err := o.reading.Request(cmd, r)
+	if err != nil {
+		return nil, err
 	}
-	if p.warn(); p.err != nil {
-		return fmt.Errorf("%s: %w", o.reading.Input.Name(cmd), p.err)
+	_, size := r.Progress()
+	options := printer.Options{Request: request, View: o.view, InlineAll: cmd.Flags().Changed("inline"), Records: o.shows, Stream: size == 0}
+	if o.relative {
+		options.Times = printer.SinceFirst
+	} else if o.delta {
+		options.Times = printer.SincePrevious
 	}
-	return nil
+	return printer.New(r, options)
 }

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/view/pprof"
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -27,7 +26,7 @@ func (p *profiler) take(ctx context.Context, length time.Duration) ([]byte, erro
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}
-	profile := &pprof.Profile{Clock: true}
+	profile := &pprof.Profile{Unit: unit.Nanoseconds}
 	if err := p.record(ctx, length, file, profile); err != nil {
 		return nil, err
 	}
@@ -62,20 +61,19 @@ func (p *profiler) record(ctx context.Context, length time.Duration, file *os.Fi
 
 // encode names the samples. What report would warn of becomes the profile's comments.
 func (p *profiler) encode(r *perfdata.Reader, profile *pprof.Profile) ([]byte, error) {
-	var quiet cobra.Command
-	quiet.SetErr(io.Discard)
-	warnings := cli.HoldNotices(&quiet)
-	var flags reading.Flags
-	flags.RegisterNames(&quiet)
-	flags.Input.Path = "the profile"
-	read, err := flags.Load(&quiet, r, reading.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true})
+	var mu sync.Mutex // Names are found on all cores.
+	request := load.Request{Name: "the profile", Inline: true, Notice: func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		profile.Comments = append(profile.Comments, text)
+	}}
+	read, err := request.Load(r, load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Lines: true})
 	if err != nil {
 		return nil, err
 	}
-	p.add(read.Session.Loss.Account())
-	profile.Contexts, profile.Cells, profile.Stacks, profile.Names = read.Contexts, read.Cells, read.Session.Stacks, read.Session
-	profile.Comments = warnings.Notices()
+	p.add(read.Loss)
+	profile.Profile = read.Profile
 	var encoded bytes.Buffer
-	err = errors.Join(pprof.Write(&encoded, profile), read.Session.Close())
+	err = errors.Join(pprof.Write(&encoded, profile), read.Close())
 	return encoded.Bytes(), err
 }

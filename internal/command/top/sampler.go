@@ -10,17 +10,16 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/live"
 	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/names"
+	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -35,8 +34,7 @@ type sampler struct {
 	job      *capture.Live
 	profiler *live.Profiler
 	events   []perfdata.Event
-	chains   bool   // some of the events have call chains
-	dump     uint32 // the size of their stack dumps
+	chains   bool // some of the events have call chains
 	warn     func(string)
 	warned   bool             // of stacks that are cut short
 	sources  annotate.Sources // never read from: each annotation takes a copy, whose cache goes with it
@@ -53,25 +51,12 @@ type sampler struct {
 
 // start begins to sample. The caller stops the sampler even after an error.
 func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error) {
-	s := &sampler{job: job, events: job.Events(), ended: make(chan struct{}), warn: func(text string) { cli.Noticef(cmd, "%s", text) }}
-	for _, e := range s.events {
-		s.chains = s.chains || e.Attr.SampleType&record.SampleCallchain != 0
-		s.dump = max(s.dump, e.Attr.SampleStackUser)
-	}
-	names := o.names.Session(cmd)
-	names.Inline = false // it would read the debug information of all that runs
-	names.Objects.Running = mapped.Running{}
-	lines := slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)
-	names.Symbols = s.chains || lines || slices.Contains(o.keys, aggregate.Symbol)
-	s.sources = annotate.Sources{SymFS: names.Objects.SymFS, QuietMissing: true, Warn: s.warn}
+	s := &sampler{job: job, events: job.Events(), ended: make(chan struct{}), warn: o.names.Notice(cmd), sources: *o.names.Sources(cmd)}
+	s.chains = replay.AnyHas(job.Layout().Attrs(), record.SampleCallchain)
 	s.profiler = live.New(job, live.Options{
-		Layout: job.Layout(), Events: s.events, Header: job.Header(), Session: names, Stacks: maxStacks,
-		Lines: lines,
-		CPUs:  slices.Contains(o.keys, aggregate.CPU),
-		Keep: func(mode record.Mode) bool {
-			return (!o.hideKernel || mode != record.ModeKernel) && (!o.hideUser || mode != record.ModeUser)
-		},
-		Exists: func(tid int32) bool { return !errors.Is(unix.Kill(int(tid), 0), unix.ESRCH) },
+		Session: o.session(cmd, s.chains),
+		Stacks:  maxStacks,
+		CPUs:    slices.Contains(o.keys, aggregate.CPU),
 	})
 	s.running.Go(func() {
 		defer close(s.ended)
@@ -83,6 +68,21 @@ func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error)
 	err := job.Start(context.Background())
 	s.since = time.Now()
 	return s, err
+}
+
+// session says which samples to keep, and how to name them.
+func (o *options) session(cmd *cobra.Command, chains bool) session.Options {
+	request := o.names.Naming(cmd)
+	options := request.Session()
+	// Inlined functions would take the debug information of all that runs.
+	options.Detail = names.Detail{Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)}
+	options.Detail.Symbols = chains || options.Detail.Lines || slices.Contains(o.keys, aggregate.Symbol)
+	if o.hideKernel {
+		options.Keep = func(e *replay.Event) bool { return e.Mode != record.ModeKernel }
+	} else if o.hideUser {
+		options.Keep = func(e *replay.Event) bool { return e.Mode != record.ModeUser }
+	}
+	return options
 }
 
 func (s *sampler) stop() error {
@@ -106,7 +106,7 @@ func (s *sampler) refresh(zero bool) (browser.Snapshot, error) {
 	}
 	s.last = browser.Snapshot{Profile: s.profiler.Refresh(zero), Annotate: s.annotate}
 	s.last.Status, s.last.Lossy = s.status()
-	if text := reading.DescribeEndings(s.profiler.Endings(), s.dump); text != "" && !s.warned {
+	if text := s.profiler.Endings().Describe(s.job.Layout().Attrs()); text != "" && !s.warned {
 		s.warned = true
 		s.warn(text)
 	}

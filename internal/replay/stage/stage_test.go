@@ -122,6 +122,36 @@ func TestLocate(t *testing.T) {
 	check(t, source, parallel(stage.Locate(stage.Locating{Depth: 1})), line, "1", "f", "1")
 }
 
+func TestLocateKeepsModesAndReturnAddresses(t *testing.T) {
+	const kernel, user = record.ModeKernel, record.ModeUser
+	at := func(addr uint64, mode record.Mode, isReturn bool) stack.Location {
+		return stack.Location{Position: addr, Mode: mode, Return: isReturn}
+	}
+	for name, c := range map[string]struct {
+		chain []uint64
+		want  []stack.Location
+	}{
+		"both modes": {
+			[]uint64{record.ContextKernel, 1, 2, record.ContextUser, 3, 4},
+			[]stack.Location{at(1, kernel, false), at(2, kernel, true), at(3, user, false), at(4, user, true)},
+		},
+		"precise": {[]uint64{record.ContextKernel, 9, 2}, []stack.Location{at(1, kernel, false), at(2, kernel, true)}},
+		"cookie":  {[]uint64{record.ContextKernel, 1, record.ContextUserDeferred, 77}, []stack.Location{at(1, kernel, false)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := New(t).Add(&record.Sample{Mode: kernel, IP: 1, Callchain: c.chain})
+			line := func(b *replay.Batch, e *replay.Event) string {
+				var got []stack.Location
+				for _, id := range e.Frames {
+					got = append(got, b.Locations[id])
+				}
+				return fmt.Sprint(got)
+			}
+			check(t, source, parallel(stage.Locate(stage.Locating{})), line, fmt.Sprint(c.want))
+		})
+	}
+}
+
 func TestABoundedNumberingStartsAfresh(t *testing.T) {
 	const samples, depth = 4000, 100
 	source := New(t)

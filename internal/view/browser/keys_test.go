@@ -26,7 +26,7 @@ func randomSnapshot(t *rapid.T) Snapshot {
 		},
 		Frames: []stack.Frame{
 			{Object: "x", Symbol: "f<int, long>"},
-			{Object: "y", Symbol: "g", Inlined: true},
+			{Object: "y", Symbol: "g", Kind: stack.Inlined},
 			{Object: "y"},
 		},
 		Stacks: func(id stack.ID) []stack.LocationID { return stacks[id] },

@@ -59,7 +59,7 @@ func (p *profilePage) unfold() {
 
 func (p *profilePage) rowID(row *aggregate.Row) uint64 {
 	var address uint64 // tells apart functions of the same name
-	if p.namesFunctions() && !row.Frame.Inlined {
+	if p.namesFunctions() && row.Frame.Kind != stack.Inlined {
 		address = row.Frame.Start
 	}
 	return p.identify(address, strings.Join(row.Labels, "\x00"))

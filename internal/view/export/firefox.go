@@ -104,7 +104,7 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 	out := geckoProfile{Threads: []*geckoThread{}, Meta: geckoMeta{
 		Version: geckoVersion, Product: r.Title, Interval: 1, Stackwalk: 1, Presymbolicated: true,
 	}}
-	// In the order of aggregate's classes. The profiler takes the grey one for its default.
+	// In the order of the kinds of frame. The profiler takes the grey one for its default.
 	for _, c := range [][2]string{{"User", "yellow"}, {"Kernel", "blue"}, {"JIT", "green"}, {"BPF", "purple"}, {"Inlined", "orange"}, {"Other", "grey"}} {
 		out.Meta.Categories = append(out.Meta.Categories, geckoCategory{c[0], c[1], []string{"Other"}})
 	}
@@ -164,7 +164,7 @@ func (t *geckoThread) stack(paths *aggregate.Paths, id int32) int {
 	frame, ok := t.frames[step.Function]
 	if !ok {
 		f := paths.Functions[step.Function]
-		frame = t.Frames.add(strconv.Itoa(len(t.Strings)), "false", "0", "null", "null", "null", "null", strconv.Itoa(int(f.Class)), "0")
+		frame = t.Frames.add(strconv.Itoa(len(t.Strings)), "false", "0", "null", "null", "null", "null", strconv.Itoa(int(f.Kind)), "0")
 		t.frames[step.Function], t.Strings = frame, append(t.Strings, label(f)+" (in "+safe.Text(f.Object)+")")
 	}
 	t.stacks[id] = t.Stacks.add(prefix, strconv.Itoa(frame))

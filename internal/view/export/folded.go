@@ -10,10 +10,11 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/stack"
 )
 
 func label(f aggregate.Function) string {
-	if f.Class == aggregate.Inlined {
+	if f.Kind == stack.Inlined {
 		return safe.Text(f.Name) + " (inlined)"
 	}
 	return safe.Text(f.Name)

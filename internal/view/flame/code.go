@@ -8,6 +8,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/stack"
 )
 
 type listing struct {
@@ -28,7 +29,7 @@ type row struct {
 func (p *Page) listings(all []Code, functions []aggregate.Function) map[int]*listing {
 	index := make(map[aggregate.Function]int, len(functions))
 	for i, f := range functions {
-		if f.Class < aggregate.Inlined {
+		if f.Kind != stack.Inlined && f.Kind != stack.Command {
 			index[aggregate.Function{Name: f.Name, Object: f.Object, Start: f.Start}] = i
 		}
 	}

@@ -66,7 +66,7 @@ func (p *Page) data() *data {
 	d.addSteps()
 	for _, f := range d.paths.Functions {
 		d.Names, d.Objects = append(d.Names, safe.Text(f.Name)), append(d.Objects, safe.Text(f.Object))
-		d.Classes.add(uint64(f.Class))
+		d.Classes.add(uint64(f.Kind))
 	}
 	d.Code = p.listings(<-code, d.paths.Functions)
 	return d

@@ -51,7 +51,7 @@ func (s Style) Link(site *Site) string {
 		f := &site.Frames[i]
 		if s.json {
 			text = s.appendKeys(appendAddress(append(text, pick(i > 0, ",", "")+`{"address":`...), site.Address), site, f)
-			text = append(strconv.AppendBool(key(text, "inlined"), f.Inlined), '}')
+			text = append(strconv.AppendBool(key(text, "inlined"), f.Kind == stack.Inlined), '}')
 		} else {
 			text = appendNumber(append(text, '\t'), site.Address, 16, 16, ' ')
 			text = append(s.appendFrame(text, site, f), '\n')
@@ -85,13 +85,13 @@ func (s Style) appendFrame(dst []byte, site *Site, f *stack.Frame) []byte {
 	if s.fields.Has(Symbol) {
 		dst = appendSymbol(append(dst, ' '), f, s.fields.Has(Offset))
 	}
-	if s.fields.Has(Object) && !f.Inlined {
+	if s.fields.Has(Object) && f.Kind != stack.Inlined {
 		dst = appendPath(append(dst, ' '), site)
 	}
 	if s.Lines() && site.Path != "" {
 		dst = s.appendLine(append(dst, "\n  "...), f)
 	}
-	if f.Inlined {
+	if f.Kind == stack.Inlined {
 		dst = append(dst, " (inlined)"...)
 	}
 	return dst

@@ -15,25 +15,18 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/stack"
 )
 
-// Namer names locations, as a session does.
-type Namer interface {
-	AppendFrames(frames []stack.Frame, l stack.Location, lines bool) []stack.Frame
-	BuildID(*machine.Object) string
-}
-
 // Profile is the samples of one event.
 type Profile struct {
-	Contexts []aggregate.Context // a command becomes the label comm, and a thread pid and tid
-	Cells    []aggregate.Cell
-	Stacks   *stack.Table
-	Names    Namer
+	// Of its contexts, a command becomes the label comm, and a thread pid and tid.
+	*aggregate.Profile
 
 	Event    string
-	Clock    bool // periods are nanoseconds of CPU time
-	CPUs     bool // the contexts have their CPUs, for the label cpu
+	Unit     unit.Unit // of the periods; nanoseconds are CPU time
+	CPUs     bool      // the contexts have their CPUs, for the label cpu
 	Start    time.Time
 	Duration time.Duration
 	Comments []string
@@ -100,13 +93,14 @@ type mapping struct {
 func Write(w io.Writer, p *Profile) error {
 	e := &writer{
 		Profile: p, strings: map[string]uint64{}, functions: map[[2]string]uint64{},
-		mappings: map[*machine.Object]*mapping{}, written: make([]bool, len(p.Stacks.Locations())),
+		mappings: map[*machine.Object]*mapping{}, written: make([]bool, len(p.Sites.Locations)),
 	}
 	e.text("")
 	var total aggregate.Weight
 	for _, cell := range p.Cells {
 		e.sample(cell)
-		total.Samples, total.Period = total.Samples+cell.Samples, total.Period+cell.Period
+		total.Samples += cell.Samples
+		total.Period += cell.Period
 	}
 	e.writeMappings()
 	e.describe(total)
@@ -128,11 +122,11 @@ func (e *writer) text(s string) uint64 {
 }
 
 func (e *writer) describe(total aggregate.Weight) {
-	kind, unit := e.Event, "count"
-	if e.Clock {
-		kind, unit = "cpu", "nanoseconds"
+	kind := e.Event
+	if e.Unit == unit.Nanoseconds {
+		kind = "cpu"
 	}
-	periods := numbers(e.text(kind), e.text(unit))
+	periods := numbers(e.text(kind), e.text(e.Unit.String()))
 	e.add(sampleTypeField, numbers(e.text("samples"), e.text("count")))
 	e.add(sampleTypeField, periods) // the last is pprof's default
 	e.add(periodTypeField, periods)
@@ -148,14 +142,14 @@ func (e *writer) describe(total aggregate.Weight) {
 
 func (e *writer) sample(cell aggregate.Cell) {
 	var ids []byte
-	locations := e.Stacks.Stack(cell.Stack)
+	locations := e.Addresses(cell.Stack)
 	for _, id := range locations {
 		if !e.written[id] {
 			e.location(id)
 		}
 		ids = binary.AppendUvarint(ids, uint64(id)+1)
 	}
-	if m := e.mappings[e.Stacks.Locations()[locations[0]].Object]; m != nil {
+	if m := e.mappings[e.Sites.Locations[locations[0]].Object]; m != nil {
 		m.samples += cell.Samples
 	}
 	m := message{}.nested(locationsField, ids).number(valuesField, cell.Samples).number(valuesField, cell.Period)
@@ -173,12 +167,15 @@ func (e *writer) sample(cell aggregate.Cell) {
 	if e.CPUs && c.CPU >= 0 {
 		count("cpu", c.CPU)
 	}
+	for name, value := range c.Labels.All() {
+		m = m.nested(labelField, numbers(e.text(name), e.text(value)))
+	}
 	e.add(sampleField, m)
 }
 
 func (e *writer) location(id stack.LocationID) {
 	e.written[id] = true
-	l := e.Stacks.Locations()[id]
+	l := e.Sites.Locations[id]
 	m := &mapping{}
 	if l.Object != nil {
 		m = e.mapping(l.Object)
@@ -189,7 +186,7 @@ func (e *writer) location(id stack.LocationID) {
 		address-- // pprof wants an address in the call
 	}
 	out := numbers(uint64(id)+1, m.id, address)
-	e.frames = e.Names.AppendFrames(e.frames[:0], l, true)
+	e.frames = e.Sites.AppendFrames(e.frames[:0], id)
 	for i := range e.frames {
 		f := &e.frames[i]
 		if f.Symbol != "" {
@@ -246,7 +243,7 @@ func (e *writer) writeMappings() {
 		if m.object.Kind == machine.Kernel {
 			path = m.object.Name
 		}
-		buildID := hex.EncodeToString([]byte(e.Names.BuildID(m.object)))
+		buildID := hex.EncodeToString([]byte(e.Sites.BuildIDs[m.object]))
 		e.add(mappingField, numbers(m.id, m.start, m.limit, 0, e.text(path), e.text(buildID), 1, m.lines, m.lines, m.lines))
 	}
 }

@@ -1,4 +1,4 @@
-package reading
+package filter
 
 import (
 	"slices"
@@ -15,8 +15,8 @@ func TestCommasInsideNames(t *testing.T) {
 
 func TestSymbolKeepsItsInlinedFrames(t *testing.T) {
 	for _, name := range []string{"f", "f (inlined)"} {
-		f := filters{symbols: Names{name: true}}
-		if !f.keepFrame(&stack.Frame{Symbol: "f", Inlined: true}) || f.keepFrame(&stack.Frame{Symbol: "g", Inlined: true}) {
+		f := Filter{Symbols: Names{name: true}}
+		if !f.KeepsFrame(&stack.Frame{Symbol: "f", Kind: stack.Inlined}) || f.KeepsFrame(&stack.Frame{Symbol: "g", Kind: stack.Inlined}) {
 			t.Errorf("%q should keep f, and only f", name)
 		}
 	}

@@ -1,39 +1,31 @@
-package reading
+package endings
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
-	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/unwind"
-	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
 )
 
-// WarnOfStacks says what share of the user stacks lacks frames, and why, if that is 1% or more.
-// It returns what it said.
-func WarnOfStacks(cmd *cobra.Command, r *perfdata.Reader, replay *session.Session) string {
-	var dump uint32
-	for _, attr := range r.Layout().Attrs() {
-		dump = max(dump, attr.SampleStackUser)
-	}
-	text := DescribeEndings(replay.Endings(), dump)
-	if text != "" {
-		cli.Noticef(cmd, "%s", text)
-	}
-	return text
-}
+// Cuts reports whether a stack with an ending is known to lack frames.
+func Cuts(e unwind.Ending) bool { return explain(e, 0) != "" }
 
-// DescribeEndings returns the text of [WarnOfStacks]. It takes the size of the stack dumps, or 0 if the recording holds none.
-func DescribeEndings(counts session.Endings, dump uint32) string {
+// Describe says what share of the user stacks lacks frames, and why, if that is 1% or more.
+// It takes the events that the stacks are of.
+func (counts Counts) Describe(attrs []record.Attr) string {
+	var dump uint32 // the size of the stack dumps, or 0 if the recording holds none
+	for i := range attrs {
+		dump = max(dump, attrs[i].SampleStackUser)
+	}
 	var total, cut uint64
 	var reasons []unwind.Ending
 	for e, n := range counts {
-		if total += n; n > 0 && explain(unwind.Ending(e), dump) != "" {
-			cut, reasons = cut+n, append(reasons, unwind.Ending(e))
+		total += n
+		if n > 0 && Cuts(unwind.Ending(e)) {
+			cut += n
+			reasons = append(reasons, unwind.Ending(e))
 		}
 	}
 	if cut == 0 || 100*cut < total {

@@ -1,0 +1,201 @@
+// Package endings counts user stacks by why they end, so that a profile can say how many are cut short.
+package endings
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/names"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Counts has the number of user stacks for each ending.
+type Counts [unwind.Endings]uint64
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	for ending, n := range other {
+		c[ending] += n
+	}
+}
+
+// Counter counts the samples of a table's stacks. The zero value is empty, and knows only
+// the endings that the unwinder gave.
+type Counter struct {
+	// Names, if set, lets it find where a walk of frame pointers went wrong.
+	Names *names.Namer
+	// Depth is the most frames that were kept of a stack; 0 for all.
+	Depth int
+
+	known  Counts
+	walked []walked // by stack
+}
+
+// walked counts the samples of one stack whose ending takes names to tell.
+type walked struct {
+	samples, atLimit uint64 // that the kernel made from frame pointers
+	beyondDump       uint64
+}
+
+// kernelDepth is the default of kernel.perf_event_max_stack.
+const kernelDepth = 127
+
+// Add counts a sample, given the id of its stack.
+func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
+	beyondDump := e.Ending == unwind.DumpTooSmall && c.Names != nil
+	if e.Ending != unwind.Unexamined && !beyondDump {
+		c.known[e.Ending]++
+		return
+	}
+	if len(e.Callchain) == 0 || c.Names == nil {
+		return
+	}
+	for int(id) >= len(c.walked) {
+		c.walked = append(c.walked, walked{})
+	}
+	w := &c.walked[id]
+	if beyondDump {
+		w.beyondDump++
+		return
+	}
+	w.samples++
+	if len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)) {
+		w.atLimit++
+	}
+}
+
+// Take returns the counts, given the stacks and their locations, and starts afresh.
+func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
+	counts := c.known
+	x := NewExaminer(c.Names, c.Depth)
+	for id, w := range c.walked {
+		frames := stacks.Stack(stack.ID(id))
+		if w.beyondDump > 0 {
+			counts[x.pastDump(frames, locations)] += w.beyondDump
+		}
+		if w.samples == 0 {
+			continue
+		}
+		ending := x.walk(frames, locations)
+		if ending == unwind.Unclear {
+			counts[unwind.TooDeep] += w.atLimit
+			w.samples -= w.atLimit
+		}
+		counts[ending] += w.samples
+	}
+	counts[unwind.Unexamined] = 0
+	c.known, c.walked = Counts{}, nil
+	return counts
+}
+
+// Examiner tells from the binaries' unwind information where a walk of frame pointers went wrong.
+type Examiner struct {
+	names *names.Namer
+	depth int
+	roles []role // by location
+}
+
+// NewExaminer returns an examiner of stacks that share a numbering of locations, and were cut to a depth.
+func NewExaminer(n *names.Namer, depth int) *Examiner { return &Examiner{names: n, depth: depth} }
+
+// Ending returns why one sample's user stack ends, for a sink that keeps no stacks.
+func (x *Examiner) Ending(b *replay.Batch, e *replay.Event) unwind.Ending {
+	switch {
+	case e.Ending == unwind.DumpTooSmall:
+		return x.pastDump(e.Frames, b.Locations)
+	case e.Ending != unwind.Unexamined || len(e.Callchain) == 0:
+		return e.Ending
+	}
+	ending := x.walk(e.Frames, b.Locations)
+	if ending == unwind.Unclear && len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)) {
+		return unwind.TooDeep
+	}
+	return ending
+}
+
+// A role is what a frame means to a walk of frame pointers.
+type role uint8
+
+const (
+	notYetKnown role = iota
+	notUser
+	harmless
+	first     // a thread's own code begins here
+	frameless // the walk misses this function's caller
+	doubtful  // frameless, but it has no name and may be the C library's caller of main
+)
+
+// walk examines a stack that the kernel made. The C library's start-up code seldom has
+// frame pointers, so a stack that reaches main or a thread's start is whole.
+func (x *Examiner) walk(frames []stack.LocationID, locations []stack.Location) unwind.Ending {
+	ending, leaf := unwind.Unexamined, true
+	for _, id := range frames {
+		switch r := x.roleOf(id, locations); {
+		case r == notUser:
+			continue
+		case ending == unwind.SkipsCaller && (r == first || r == doubtful):
+			return ending
+		case r == first:
+			return unwind.Whole
+		case r == doubtful:
+			return unwind.Unclear
+		case r == frameless && !leaf:
+			return unwind.NoFramePointer
+		case r == frameless:
+			ending = unwind.SkipsCaller
+		case leaf:
+			ending = unwind.Unclear
+		}
+		leaf = false
+	}
+	if ending == unwind.SkipsCaller && (x.depth == 0 || len(frames) < x.depth) {
+		return unwind.NoFramePointer
+	}
+	return ending
+}
+
+// pastDump examines a stack that ran out of its dump. Frame pointers may have led on to
+// main and its caller, which leaves out only the C library's start-up code.
+func (x *Examiner) pastDump(frames []stack.LocationID, locations []stack.Location) unwind.Ending {
+	for _, id := range frames[max(0, len(frames)-2):] {
+		if x.roleOf(id, locations) == first {
+			return unwind.Whole
+		}
+	}
+	return unwind.DumpTooSmall
+}
+
+func (x *Examiner) roleOf(id stack.LocationID, locations []stack.Location) role {
+	if int(id) >= len(x.roles) {
+		x.roles = append(x.roles, make([]role, len(locations)-len(x.roles))...)
+	}
+	if x.roles[id] == notYetKnown {
+		x.roles[id] = x.role(locations[id])
+	}
+	return x.roles[id]
+}
+
+func (x *Examiner) role(l stack.Location) role {
+	switch {
+	case l.Mode != record.ModeUser:
+		return notUser
+	case l.Object == nil || l.Object.Kind != machine.File:
+		return harmless
+	}
+	framing := x.names.Table(l.Object).Framing(l.Position, l.Return)
+	name := x.names.Frame(l, names.Detail{Symbols: true}).Symbol
+	starters := []string{"main", "__libc_start_call_main", "__libc_start_main", "start_thread"}
+	switch {
+	case framing == unwind.Outermost, slices.Contains(starters, name):
+		return first
+	case framing != unwind.Frameless:
+		return harmless
+	case name == "" && l.Return:
+		return doubtful
+	}
+	return frameless
+}

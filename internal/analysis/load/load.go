@@ -1,0 +1,208 @@
+// Package load turns a recording into a profile: it is the sink that sums. Every command
+// that shows a whole profile fills in a [Request].
+package load
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/endings"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/names"
+	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Source is a recording that may have been found damaged. A [perfdata.Reader] is one.
+type Source interface {
+	session.Source
+	Warnings() []string
+}
+
+// Request says which samples to read, and how to name them.
+type Request struct {
+	Name    string // of the recording, for messages
+	Objects object.Options
+	Depth   int  // the frames to keep of each stack; 0 for all
+	Inline  bool // functions that were inlined are frames too
+	Filter  filter.Filter
+
+	// Notice, if set, is told of all that the profile lacks, in place of Objects.Warn too.
+	Notice func(string)
+	// Reading, if set, is called as the records begin to be read, and its result once they have been.
+	Reading func() (done func())
+}
+
+// Needs says what a view will tell apart. What it does not need is not kept.
+type Needs struct {
+	Keys    []aggregate.Key
+	Stacks  bool // callers, and not only the sampled address
+	Names   bool // symbols, even if no key needs them
+	Lines   bool // places in the source, even if no key needs them
+	Labels  bool // all that the stages say of each sample
+	Moments bool // the time of every sample
+	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
+	Code bool
+}
+
+func (n Needs) has(keys ...aggregate.Key) bool {
+	return slices.ContainsFunc(n.Keys, func(k aggregate.Key) bool { return slices.Contains(keys, k) })
+}
+
+func (r *Request) notice(text string) {
+	if r.Notice != nil {
+		r.Notice(text)
+	}
+}
+
+// Session returns the options of a session that names all frames.
+func (r *Request) Session() session.Options {
+	o := session.Options{Objects: r.Objects, Depth: r.Depth, Detail: names.Detail{Symbols: true, Inline: r.Inline}}
+	o.Objects.Warn = r.Notice
+	return o
+}
+
+// Load reads a recording to its end. The caller closes the profile, and then the source.
+func (r Request) Load(source Source, needs Needs) (*Profile, error) {
+	if err := r.Filter.Check(source.Layout()); err != nil {
+		return nil, err
+	}
+	options, detail := r.plan(needs)
+	s := session.New(source, options)
+	sums := newSums(needs, &r.Filter)
+	if options.Depth != 1 {
+		sums.endings = &endings.Counter{Depth: options.Depth}
+		if detail.Symbols { // It takes names to tell where a thread starts.
+			sums.endings.Names = s.Names
+		}
+	}
+	if err := r.Read(source, s, sums.add); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
+	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
+
+	locations := sums.stacks.Renumber(sums.locations)
+	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
+	if sums.endings != nil {
+		p.Cut = sums.endings.Take(&sums.stacks, locations).Describe(source.Layout().Attrs())
+	}
+	if p.Cut != "" {
+		r.notice(p.Cut)
+	}
+	return p, nil
+}
+
+// plan returns the options of the session, and how much to name once it has ended.
+func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
+	detail := names.Detail{Lines: needs.Lines || needs.has(aggregate.SourceLine, aggregate.SourceFile)}
+	detail.Symbols = needs.Names || detail.Lines || needs.has(aggregate.Symbol) || r.Filter.BySymbol()
+	detail.Inline = r.Inline && needs.Stacks && detail.Symbols
+	options := r.Session()
+	options.Detail, options.Labels = detail, needs.Labels
+	options.Detail.Symbols = detail.Symbols || needs.Code
+	if !needs.Stacks {
+		options.Depth = 1
+	}
+	if r.Filter.ByMoment() {
+		options.Keep = r.Filter.KeepsMoment
+	}
+	return options, detail
+}
+
+// Read passes every batch to use, and then tells of any damage that the source has found.
+func (r *Request) Read(source Source, s *session.Session, use func(*replay.Batch)) error {
+	defer r.WarnOfDamage(source)
+	if r.Reading != nil {
+		defer r.Reading()()
+	}
+	for b, err := range s.Batches() {
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.Name, err)
+		}
+		use(b)
+	}
+	return nil
+}
+
+func (r *Request) warnBeforeNaming(source Source, s *session.Session, needs Needs, sampled bool) {
+	if needs.Code {
+		r.warnOfLoss(s)
+		return
+	}
+	r.WarnOfGaps(source, s)
+	if replay.AnyHas(source.Layout().Attrs(), record.SampleBranchStack) {
+		r.notice("the samples have branch stacks, which only sideband script shows. Showing the sampled addresses")
+	}
+	switch {
+	case sampled:
+	case r.Filter.ByMoment():
+		r.notice(r.Name + " has no samples at the times and on the CPUs given")
+	default:
+		r.notice(r.Name + " has no samples")
+	}
+}
+
+// sums is the sink.
+type sums struct {
+	tally     aggregate.Tally
+	stacks    stack.Table
+	locations []stack.Location
+	moments   []aggregate.Moment
+	endings   *endings.Counter // nil without stacks
+
+	// What to keep of each sample. The less that is, the fewer contexts are distinct.
+	comm, thread, cpu, labels, times bool
+}
+
+func newSums(needs Needs, f *filter.Filter) *sums {
+	return &sums{
+		comm:   needs.has(aggregate.Comm) || len(f.Comms) > 0,
+		thread: needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.ByThread(),
+		cpu:    needs.has(aggregate.CPU),
+		labels: needs.Labels,
+		times:  needs.Moments,
+	}
+}
+
+func (s *sums) add(b *replay.Batch) {
+	if len(b.Locations) > len(s.locations) {
+		s.locations = b.Locations
+	}
+	if s.times && len(s.moments)+len(b.Events) > cap(s.moments) {
+		s.moments = slices.Grow(s.moments, len(s.moments)+len(b.Events)) // Append's 25% steps copy too often.
+	}
+	for i := range b.Events {
+		e := &b.Events[i]
+		id := s.stacks.Intern(e.Frames)
+		cell := s.tally.Add(s.context(e), id, e.Weight)
+		if s.times {
+			s.moments = append(s.moments, aggregate.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
+		}
+		if s.endings != nil {
+			s.endings.Add(b, e, id)
+		}
+	}
+}
+
+func (s *sums) context(e *replay.Event) aggregate.Context {
+	c := aggregate.Context{Event: int(e.Index), Unit: e.Unit}
+	if s.comm {
+		c.Comm = e.Task.Comm
+	}
+	if s.thread {
+		c.Thread = e.Task.Thread
+	}
+	if s.cpu {
+		c.CPU = e.CPU
+	}
+	if s.labels {
+		c.Labels = e.Labels
+	}
+	return c
+}

@@ -1,0 +1,112 @@
+package load
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/names"
+	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Profile is a recording that has been read.
+type Profile struct {
+	*aggregate.Profile
+	Name    string
+	Source  Source
+	Names   *names.Namer // has the code of the frames, until Close
+	Loss    loss.Account
+	Moments []aggregate.Moment
+	Cut     string // the warning about stacks that are cut short, if there was one
+	Filter  filter.Filter
+}
+
+// Close closes the files that names came from.
+func (p *Profile) Close() error { return p.Names.Close() }
+
+// Has reports whether the samples of some event have a field.
+func (p *Profile) Has(field record.SampleType) bool {
+	return replay.AnyHas(p.Source.Layout().Attrs(), field)
+}
+
+// Filtered returns o with the filters that leave rows out.
+func (p *Profile) Filtered(o aggregate.Options) aggregate.Options {
+	o.KeepContext, o.KeepFrame = p.Filter.KeepsContext, p.Filter.KeepsFrame
+	return o
+}
+
+// Narrow drops the samples that the filters refuse, and those of other events than these.
+func (p *Profile) Narrow(events ...int) {
+	const dropped = -1
+	moved := make([]int32, len(p.Cells))
+	kept := p.Cells[:0]
+	for i, cell := range p.Cells {
+		moved[i] = dropped
+		if p.keeps(cell, events) {
+			moved[i] = int32(len(kept))
+			kept = append(kept, cell)
+		}
+	}
+	moments := p.Moments[:0]
+	for _, m := range p.Moments {
+		m.Cell = moved[m.Cell]
+		if m.Cell != dropped {
+			moments = append(moments, m)
+		}
+	}
+	p.Cells, p.Moments = kept, moments
+}
+
+func (p *Profile) keeps(cell aggregate.Cell, events []int) bool {
+	context := &p.Contexts[cell.Context]
+	if !slices.Contains(events, context.Event) || !p.Filter.KeepsContext(context) {
+		return false
+	}
+	frames := p.Stacks(cell.Stack)
+	return !p.Filter.ByFrame() || p.Filter.KeepsFrame(&p.Frames[frames[p.Own(frames)]])
+}
+
+// Sampled returns the events that have samples.
+func (p *Profile) Sampled() []int {
+	var events []int
+	for _, c := range p.Contexts {
+		if !slices.Contains(events, c.Event) {
+			events = append(events, c.Event)
+		}
+	}
+	slices.Sort(events)
+	return events
+}
+
+// Event returns one of the recording's events.
+func (p *Profile) Event(index int) perfdata.Event { return p.Source.Events()[index] }
+
+// EventNames lists the events that have samples.
+func (p *Profile) EventNames() string {
+	var list []string
+	for _, event := range p.Sampled() {
+		list = append(list, p.Event(event).Name)
+	}
+	if len(list) == 0 {
+		return "no samples"
+	}
+	return strings.Join(list, ", ")
+}
+
+// FindEvent returns the event with samples that has a name, in any letter case, or else
+// the one that has it without its modifiers.
+func (p *Profile) FindEvent(name string) (int, bool) {
+	const wholeName = "\x00"
+	for _, end := range []string{wholeName, ":", "/"} {
+		for _, event := range p.Sampled() {
+			if strings.HasPrefix(strings.ToLower(p.Event(event).Name)+wholeName, strings.ToLower(name)+end) {
+				return event, true
+			}
+		}
+	}
+	return 0, false
+}
