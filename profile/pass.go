@@ -13,7 +13,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/internal/tracefmt"
 	"github.com/sideband-perf/sideband/internal/unwind"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -68,7 +67,7 @@ func (p *pass) run(yield func(*Sample, error) bool) error {
 func (p *pass) finish(whole bool) {
 	if p.job != nil {
 		account := p.job.Loss()
-		for _, warning := range losses.Warnings(account) {
+		for _, warning := range loss.Warnings(account) {
 			p.warn(warning)
 		}
 		p.settle(account)

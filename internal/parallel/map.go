@@ -19,13 +19,13 @@ import (
 func Map[Job any](jobs iter.Seq[Job], newWorker func() func(Job)) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
 		cores := runtime.GOMAXPROCS(0)
-		window := 4 * cores
+		window := Window()
 		p := pipeline[Job]{ordered: make(chan *task[Job], window), stopped: make(chan struct{})}
 		defer p.running.Wait()
 		defer close(p.stopped)
 		if newWorker != nil {
 			p.todo = make(chan *task[Job], window+1)
-			for range cores {
+			for range min(cores, window) {
 				p.running.Go(func() { p.work(newWorker) })
 			}
 		}
@@ -38,6 +38,9 @@ func Map[Job any](jobs iter.Seq[Job], newWorker func() func(Job)) iter.Seq2[Job,
 		}
 	}
 }
+
+// Window returns how many jobs Map lets wait between the one being drawn and the one being yielded.
+func Window() int { return min(4*runtime.GOMAXPROCS(0), 128) }
 
 type task[Job any] struct {
 	job  Job

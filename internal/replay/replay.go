@@ -10,7 +10,6 @@ package replay
 
 import (
 	"iter"
-	"sync"
 
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/machine"
@@ -80,7 +79,8 @@ type Engine struct {
 
 	source  Source
 	options Options
-	spare   sync.Pool // of batches
+	// spare has a place for each batch that can be under way, so memory is the same in every run.
+	spare chan *Batch
 }
 
 // New returns an engine at the start of a source.
@@ -89,7 +89,11 @@ func New(source Source, options Options) *Engine {
 	if options.Machine == nil {
 		options.Machine = machine.New()
 	}
-	return &Engine{Machine: options.Machine, source: source, options: options}
+	e := &Engine{Machine: options.Machine, source: source, options: options, spare: make(chan *Batch, parallel.Window()+2)}
+	for range cap(e.spare) {
+		e.spare <- new(Batch)
+	}
+	return e
 }
 
 // Batches reads the source to its end, and yields its events. Each batch is borrowed until
@@ -111,16 +115,21 @@ func (e *Engine) Batches() iter.Seq2[*Batch, error] {
 				return
 			}
 			b.reset()
-			e.spare.Put(b)
+			select {
+			case e.spare <- b:
+			default:
+			}
 		}
 	}
 }
 
 func (e *Engine) newBatch() *Batch {
-	if b, ok := e.spare.Get().(*Batch); ok {
+	select {
+	case b := <-e.spare:
 		return b
+	default:
+		return new(Batch)
 	}
-	return new(Batch)
 }
 
 func (e *Engine) workers() func() func(*Batch) {

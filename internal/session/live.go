@@ -20,8 +20,8 @@ type Stream interface {
 // forgets what is gone. Its sink must keep no ids of locations, and now and then trim the names.
 func NewLive(stream Stream, options Options) *Session {
 	options.Bounded = true
-	options.Objects.Running = mapped.Running{}
-	if options.Live == nil {
+	if options.Live == nil { // A test brings a machine of its own.
+		options.Objects.Running = mapped.Running{}
 		options.Live = new(synth.Probes(""))
 	}
 	return New(&liveSource{Stream: stream, header: stream.Header()}, options)

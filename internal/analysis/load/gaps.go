@@ -7,7 +7,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/session"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 )
 
 // Account reads a recording to its end, only for what it lacks.
@@ -36,7 +35,7 @@ func (r *Request) WarnOfGaps(source Source, s *session.Session) {
 }
 
 func (r *Request) warnOfLoss(s *session.Session) {
-	for _, warning := range losses.Warnings(s.Loss.Account()) {
+	for _, warning := range loss.Warnings(s.Loss.Account()) {
 		r.notice(warning)
 	}
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/view/export"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/pprof"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -144,7 +144,7 @@ func writePprof(w io.Writer, r *reading.Recording, index int) error {
 	first, last := aggregate.Span(r.Moments)
 	p := &pprof.Profile{
 		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
-		Duration: time.Duration(last - first), Comments: losses.Warnings(r.Loss),
+		Duration: time.Duration(last - first), Comments: loss.Warnings(r.Loss),
 	}
 	if clock := r.Reader.Header().Clock; clock != nil && first != 0 {
 		p.Start = time.Unix(0, int64(clock.Wall-clock.Time+first))

@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/view/flame"
@@ -92,7 +93,7 @@ func account(r *reading.Recording) flame.Account {
 	var details strings.Builder
 	_ = losses.Text(&details, a) // a builder takes all
 	sum, damage, cut := a.Sum(), r.Reader.Warnings(), r.Cut
-	out := flame.Account{Summary: "Missing samples: " + losses.Figure(sum.Total()), Worry: sum.Total().N > 0}
+	out := flame.Account{Summary: "Missing samples: " + loss.Figure(sum.Total()), Worry: sum.Total().N > 0}
 	note := func(phrase string, holds bool) {
 		if holds {
 			out.Summary, out.Worry = out.Summary+"; "+phrase, true

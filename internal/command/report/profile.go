@@ -14,9 +14,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -62,7 +62,7 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		comments = "# To display the perf.data header info, please use --header/--header-only options.\n#\n" + comments
 	}
 	if !table.Quiet {
-		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %s\n#\n", comments, losses.Figure(p.Loss.LostSamples())); err != nil {
+		if _, err := fmt.Fprintf(w, "%s#\n# Total Lost Samples: %s\n#\n", comments, loss.Figure(p.Loss.LostSamples())); err != nil {
 			return err
 		}
 	}

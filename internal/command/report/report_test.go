@@ -229,7 +229,7 @@ func TestHeapFollowsStacksNotSamples(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return after.TotalAlloc - before.TotalAlloc
 	}
-	// Both fill every batch of the feed. With 90,000 more samples, even two bytes for each would show.
+	// Both fill every batch of the engine. With 90,000 more samples, even two bytes for each would show.
 	if few, many := allocated(100), allocated(1000); many > few+128<<10 {
 		t.Errorf("allocated %d bytes for 10,000 samples and %d for 100,000", few, many)
 	}

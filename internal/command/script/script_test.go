@@ -151,6 +151,7 @@ func TestRefusals(t *testing.T) {
 func long(t *testing.T) (path string, samples int) {
 	testenv.NeedHost(t)
 	var records []record.Record
+	const maxLocations = 1 << 18 // the most that the engine numbers at a time
 	for i := range uint64(maxLocations * 3 / 4) {
 		records = append(records, hit(1, i, 2*i, 2*i+1, 7))
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/live"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/session"
 	"github.com/sideband-perf/sideband/internal/stack"
 	"github.com/sideband-perf/sideband/internal/view/browser"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -126,15 +126,15 @@ func (s *sampler) status() (text string, lossy bool) {
 	if s.final {
 		parts[0] = fmt.Sprintf("the target has ended, after %d samples", sum.Samples)
 	}
-	causes := losses.Causes(sum, losses.Advice{Lost: "lower -F or raise -m"})
+	causes := loss.Causes(sum, loss.Advice{Lost: "lower -F or raise -m"})
 	if account.Metadata.N > 0 {
-		causes = append(causes, losses.Metadata(account.Metadata))
+		causes = append(causes, loss.MetadataWarning(account.Metadata))
 	}
 	if missed := s.job.MissedBPF(); missed > 0 {
 		causes = append(causes, fmt.Sprintf("BPF programs missed: %d", missed))
 	}
 	if sum.Lost.N == 0 {
-		parts = append(parts, "lost "+losses.Figure(sum.Lost))
+		parts = append(parts, "lost "+loss.Figure(sum.Lost))
 	}
 	return strings.Join(append(parts, causes...), "; "), len(causes) > 0
 }

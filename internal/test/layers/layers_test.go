@@ -14,6 +14,7 @@ import (
 	_ "github.com/sideband-perf/sideband/perf"
 	_ "github.com/sideband-perf/sideband/perfdata"
 	_ "github.com/sideband-perf/sideband/pmu"
+	_ "github.com/sideband-perf/sideband/profile"
 	_ "github.com/sideband-perf/sideband/record"
 )
 
@@ -39,6 +40,7 @@ var rules = []struct {
 	{"perf", slices.Concat(commands, profiling, zstd, binaries, bpf, []string{"pmu", "perfdata"})},
 	{"perfdata", slices.Concat(commands, profiling, binaries, bpf, []string{"pmu", "perf", "sys"})},
 	{"bpf", slices.Concat(commands, profiling, zstd, binaries, []string{"pmu", "perfdata"})},
+	{"profile", commands},
 }
 
 // matches reports whether a name covers an import path. A name of one element means a folder of

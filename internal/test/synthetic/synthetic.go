@@ -3,7 +3,10 @@ package synthetic
 
 import (
 	"encoding/binary"
+	"errors"
 	"iter"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -146,3 +149,29 @@ func Sample(pid int32, time uint64, addresses ...uint64) *record.Sample {
 }
 
 func stamp(pid int32, time uint64) record.Stamp { return record.Stamp{PID: pid, TID: pid, Time: time} }
+
+// Warnings returns none: the recording is not damaged.
+func (*Recording) Warnings() []string { return nil }
+
+// Write stores the recording in a file, and returns its path.
+func (r *Recording) Write() string {
+	r.t.Helper()
+	path := filepath.Join(r.t.TempDir(), "perf.data")
+	file, err := os.Create(path)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	header := r.header
+	header.Symbols = nil
+	w, err := perfdata.NewWriter(file, r.events, header, perfdata.Options{})
+	for _, note := range r.header.Symbols {
+		err = errors.Join(err, w.AddSymbols(note))
+	}
+	for _, raw := range r.raws {
+		err = errors.Join(err, w.WriteRaw(raw))
+	}
+	if err := errors.Join(err, w.Close(), file.Close()); err != nil {
+		r.t.Fatal(err)
+	}
+	return path
+}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/metric"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 )
 
 func placeLabel(p result.Place, split result.Split) string {
@@ -44,10 +44,10 @@ func describeMisses(r result.Row) string {
 	case !f.Known():
 		parts = append(parts, "misses unknown")
 	case f.N > 0:
-		parts = append(parts, losses.Figure(*f)+" missed")
+		parts = append(parts, loss.Figure(*f)+" missed")
 	}
 	if r.RecursionMissed != nil {
-		parts = append(parts, losses.Figure(*r.RecursionMissed)+" skipped by BPF recursion")
+		parts = append(parts, loss.Figure(*r.RecursionMissed)+" skipped by BPF recursion")
 	}
 	return strings.Join(parts, ", ")
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
+	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/view/losses"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -18,7 +18,7 @@ func Notices(s outcome.Summary) []string {
 	var notices []string
 	if s.Loss.Metadata.N > 0 {
 		const repair = " Tasks that were still running were described again from /proc."
-		notices = append(notices, losses.Metadata(s.Loss.Metadata)+repair)
+		notices = append(notices, loss.MetadataWarning(s.Loss.Metadata)+repair)
 	}
 	if s.BPF != nil && len(s.BPF.Missed) > 0 {
 		notices = append(notices, describeMissed(s.BPF))
@@ -67,7 +67,7 @@ func counted(n uint64, noun string) string {
 // describeLoss gives each cause of missing samples, with the flag that would prevent it.
 func describeLoss(sum record.Loss, rings outcome.Rings) (text string) {
 	const slower = "sample less often, with -F or -c"
-	advice := losses.Advice{
+	advice := loss.Advice{
 		Lost:            "the rings had room, so " + slower,
 		Overwritten:     "to keep more, raise -m",
 		Dropped:         slower,
@@ -81,7 +81,7 @@ func describeLoss(sum record.Loss, rings outcome.Rings) (text string) {
 	if rings.Filled && !sum.Lost.Known() {
 		text = "; loss unknown, and a ring filled up: " + advice.Lost
 	}
-	for _, cause := range losses.Causes(sum, advice) {
+	for _, cause := range loss.Causes(sum, advice) {
 		text += "; " + cause
 	}
 	return text
