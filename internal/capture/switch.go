@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf/btf"
-	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/rolling"
@@ -50,16 +49,12 @@ func (r *Recording) sink() recorder.Sink {
 	if !r.series.Switches() {
 		return r.file.sink
 	}
-	options := rolling.Options{Now: time.Now, Runs: threadRuns, HasBTF: kernelHasBTF}
+	options := rolling.Options{Probes: r.recorder.Probes(), HasBTF: kernelHasBTF}
 	if r.series.Overwrite {
 		options.Window = r.recorder.Capacity()
 	}
 	r.rolling = rolling.New(r.file.sink, r.recorder.Layout(), options)
 	return r.rolling
-}
-
-func threadRuns(pid, tid int32) bool {
-	return !errors.Is(unix.Tgkill(int(pid), int(tid), 0), unix.ESRCH) // signal 0 only asks
 }
 
 func kernelHasBTF(id uint32) bool {

@@ -58,7 +58,8 @@ func New(writer Writer, layout *record.Layout) *Sink {
 func (s *Sink) name() {
 	defer close(s.done)
 	probes := s.queue.probes(synth.Probes(""))
-	for batch, err := range replay.New(s.queue, replay.Options{Live: &probes}).Batches() {
+	engine := replay.New(s.queue, replay.Options{Live: &probes, Borrow: true, OneCore: true})
+	for batch, err := range engine.Batches() {
 		if err != nil {
 			s.namer.gaps.stopped = err
 			break

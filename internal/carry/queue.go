@@ -32,19 +32,19 @@ type queue struct {
 	open    round
 	skipped uint64 // bytes
 
-	bytes     atomic.Int64 // of the rounds on their way
-	past      atomic.Bool  // see [Sink.ExpectPast]
-	toHolder  chan round
-	toEngine  chan round
-	recovered chan round // whose storage can be used again
+	bytes    atomic.Int64 // of the rounds on their way
+	past     atomic.Bool  // see [Sink.ExpectPast]
+	toHolder chan round
+	toEngine chan round
+	spare    chan []byte // storage for samples
 }
 
 func newQueue(layout *record.Layout, holder *mapped.Holder) *queue {
 	q := &queue{
-		layout:    layout,
-		toHolder:  make(chan round, maxRounds),
-		toEngine:  make(chan round, maxRounds),
-		recovered: make(chan round, 2),
+		layout:   layout,
+		toHolder: make(chan round, maxRounds),
+		toEngine: make(chan round, maxRounds),
+		spare:    make(chan []byte, 3),
 	}
 	go q.hold(holder)
 	return q
@@ -62,7 +62,20 @@ func (q *queue) fits(size int, limit int64) bool {
 func (q *queue) addSamples(records []byte) {
 	// The other half is kept for mappings, which later samples need too.
 	if q.fits(len(records), maxQueued/2) {
-		q.open.samples = append(q.open.samples, records...)
+		q.open.samples = append(q.sampleStorage(), records...)
+	}
+}
+
+// sampleStorage returns the open round's samples, in storage that is used again if there is any.
+func (q *queue) sampleStorage() []byte {
+	if q.open.samples != nil {
+		return q.open.samples
+	}
+	select {
+	case spare := <-q.spare:
+		return spare[:0]
+	default:
+		return nil
 	}
 }
 
@@ -73,7 +86,7 @@ func (q *queue) add(raw record.Raw) {
 	switch raw.Type {
 	case record.TypeSample:
 		if q.fits(len(raw.Body), maxQueued/2) {
-			q.open.samples = raw.Append(q.open.samples)
+			q.open.samples = raw.Append(q.sampleStorage())
 		}
 	case record.TypeMmap, record.TypeMmap2:
 		if raw.Misc&miscData == 0 {
@@ -111,11 +124,6 @@ func (q *queue) send() {
 	q.bytes.Add(q.open.size())
 	q.toHolder <- q.open
 	q.open = round{}
-	select {
-	case spare := <-q.recovered:
-		q.open = round{samples: spare.samples[:0], changes: spare.changes[:0]}
-	default:
-	}
 }
 
 func (q *queue) close() {
@@ -149,9 +157,11 @@ func (q *queue) hold(holder *mapped.Holder) {
 // Layout makes the queue a source for the engine.
 func (q *queue) Layout() *record.Layout { return q.layout }
 
-// Records yields the samples and the changes of each round, until the queue is closed.
+// Records yields the samples and the changes of each round, until the queue is closed. The
+// engine borrows them, and runs on one core: when it asks for more, its sink is done too.
 func (q *queue) Records() iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
+		var previous round
 		for r := range q.toEngine {
 			for raw, err := range record.Split(r.changes) {
 				if !yield(raw, err) {
@@ -163,18 +173,22 @@ func (q *queue) Records() iter.Seq2[record.Raw, error] {
 					return
 				}
 			}
-			q.recycle(r)
-			if r.ended && !yield(record.Raw{Type: record.TypeFinishedRound}, nil) {
+			q.bytes.Add(-r.size())
+			if !r.ended || !yield(record.Raw{Type: record.TypeFinishedRound}, nil) {
 				return
 			}
+			q.recycle(previous)
+			previous = r
 		}
 	}
 }
 
 func (q *queue) recycle(r round) {
-	q.bytes.Add(-r.size())
+	if r.samples == nil {
+		return
+	}
 	select {
-	case q.recovered <- r:
+	case q.spare <- r.samples:
 	default:
 	}
 }
@@ -182,7 +196,7 @@ func (q *queue) recycle(r round) {
 // discard empties the queue until it is closed, for an engine that has stopped.
 func (q *queue) discard() {
 	for r := range q.toEngine {
-		q.recycle(r)
+		q.bytes.Add(-r.size())
 	}
 }
 

@@ -65,8 +65,9 @@ func (b *backlog) flush() {
 	}
 }
 
-// records yields what was added, until the backlog is closed.
-func (b *backlog) records() iter.Seq2[record.Raw, error] {
+// records yields what was added, until the backlog is closed. It calls done with each
+// batch that it has yielded, which must go to recycle once nothing refers to it.
+func (b *backlog) records(done func(batch []byte)) iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
 		for batch := range b.full {
 			for raw, err := range record.Split(batch) {
@@ -74,10 +75,12 @@ func (b *backlog) records() iter.Seq2[record.Raw, error] {
 					return
 				}
 			}
-			b.spare.Put((*[batchBytes]byte)(batch[:batchBytes]))
+			done(batch)
 		}
 	}
 }
+
+func (b *backlog) recycle(batch []byte) { b.spare.Put((*[batchBytes]byte)(batch[:batchBytes])) }
 
 // discard empties the backlog until it is closed, for a reader that has stopped.
 func (b *backlog) discard() {
@@ -88,4 +91,35 @@ func (b *backlog) discard() {
 func (b *backlog) close() {
 	b.flush()
 	close(b.full)
+}
+
+// loans keeps the batches of a backlog while an engine borrows their records, which is
+// until its sink has had the end of the round after theirs.
+type loans struct {
+	mu      sync.Mutex
+	batches []loan
+	sunk    int // the rounds that the engine's sink has ended
+}
+
+type loan struct {
+	batch []byte
+	round int // that of its last record, counted from 0
+}
+
+func (l *loans) lend(batch []byte, round int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.batches = append(l.batches, loan{batch, round})
+}
+
+// endRound follows the sink's end of a round, and recycles the batches that are then free.
+func (l *loans) endRound(recycle func([]byte)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sunk++
+	for len(l.batches) > 0 && l.batches[0].round+2 <= l.sunk {
+		recycle(l.batches[0].batch)
+		l.batches[0] = loan{}
+		l.batches = l.batches[1:]
+	}
 }

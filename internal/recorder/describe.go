@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/synth"
 	"github.com/sideband-perf/sideband/perf"
@@ -17,7 +18,7 @@ import (
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
 	if slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
-		r.unwinding = startUnwinding(sink, r.layout, r.stored, synth.Probes(r.options.Cgroups))
+		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes())
 		r.sink = r.unwinding
 	}
 	if err := r.locked(r.describeEvents, r.describeKernel); err != nil {
@@ -34,6 +35,9 @@ func (r *Recorder) Start(sink Sink) error {
 	}
 	return r.Enable()
 }
+
+// Probes returns those with which to follow the recording's records.
+func (r *Recorder) Probes() machine.Probes { return synth.Probes(r.options.Cgroups) }
 
 // Enable starts the sampling of a recorder that was opened paused.
 func (r *Recorder) Enable() error { return r.samples.Enable() }

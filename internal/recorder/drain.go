@@ -200,7 +200,10 @@ func (r *Recorder) writeMetadata(raw record.Raw) error {
 		// The kernel gives none before 5.12, nor for a file whose first page is not in memory.
 		if len(rec.BuildID) == 0 {
 			rec.BuildID = r.system.BuildID(rec)
+			return r.write(rec)
 		}
+		r.buildIDs.addMapping(rec)
+		return r.sink.WriteRaw(raw)
 	}
 	return r.write(rec)
 }

@@ -44,7 +44,7 @@ func (s *Stream) AddBTF(b record.BTF) error {
 }
 
 // Records yields the records, until the stream is closed.
-func (s *Stream) Records() iter.Seq2[record.Raw, error] { return s.backlog.records() }
+func (s *Stream) Records() iter.Seq2[record.Raw, error] { return s.records(s.recycle) }
 
 // TakeBPF returns what was added since the last call.
 func (s *Stream) TakeBPF() (programs []record.BPFProgram, btf []record.BTF) {

@@ -26,6 +26,7 @@ type unwinding struct {
 	*backlog
 	sampled, stored *record.Layout
 	tables          *unwindTables
+	loans           loans
 
 	reached chan struct{} // a barrier
 	stopped chan struct{} // closed once the engine has
@@ -119,6 +120,7 @@ func (u *unwinding) run(probes machine.Probes) {
 		})},
 		Records: func(t record.Type) bool { return t != record.TypeFinishedRound },
 		Whole:   true,
+		Borrow:  true,
 		Live:    &probes,
 	})
 	for batch, err := range engine.Batches() {
@@ -133,6 +135,9 @@ func (u *unwinding) run(probes machine.Probes) {
 			break
 		}
 		u.tables.holder.Forget(batch.Gone)
+		if batch.EndsRound {
+			u.loans.endRound(u.recycle)
+		}
 		if n := len(batch.Events); n > 0 && isBarrier(&batch.Events[n-1]) {
 			u.reached <- struct{}{}
 		}
@@ -149,7 +154,12 @@ func (u *unwinding) Layout() *record.Layout { return u.sampled }
 // Records shows the holder each record as it arrives, since a process may end before its turn.
 func (u *unwinding) Records() iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
-		for raw, err := range u.records() {
+		var ended, round int
+		for raw, err := range u.records(func(batch []byte) { u.loans.lend(batch, round) }) {
+			round = ended
+			if raw.Type == record.TypeFinishedRound {
+				ended++
+			}
 			if mapped.Follows(raw.Type) {
 				u.hold(raw)
 			}

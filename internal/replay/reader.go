@@ -35,7 +35,7 @@ func (e *Engine) read(yield func(*Batch) bool) {
 	if e.options.Live != nil {
 		r.reaper = machine.NewReaper(e.Machine, *e.options.Live)
 	}
-	for raw, err := range record.Order(e.source.Records(), r.layout) {
+	for raw, err := range e.ordered() {
 		if err == nil {
 			err = r.add(raw)
 		}
@@ -126,7 +126,7 @@ func (r *reader) addSample(raw record.Raw) error {
 	e.Callchain, e.Ending = unwind.Unmark(s.Callchain)
 	e.Fields = &r.noFields
 	if attr.SampleType&^plainFields != 0 || r.options.Whole {
-		r.keepFields(e, s)
+		r.keepFields(e, s, r.options.Borrow && isBorrowed(raw.Type, len(raw.Body)))
 	}
 	return nil
 }
@@ -140,8 +140,8 @@ func (b *Batch) newEvent() *Event {
 	return &b.Events[len(b.Events)-1]
 }
 
-// keepFields gives an event the whole sample, with copies of what that borrows.
-func (r *reader) keepFields(e *Event, s *record.Sample) {
+// keepFields gives an event the whole sample, with copies of what that borrows unless it is lasting.
+func (r *reader) keepFields(e *Event, s *record.Sample, lasting bool) {
 	b := r.batch
 	b.used++
 	e.Fields = s
@@ -149,7 +149,7 @@ func (r *reader) keepFields(e *Event, s *record.Sample) {
 		s.UserStack = nil
 	}
 	for _, borrowed := range [...]*[]byte{&s.Raw, &s.UserStack, &s.Aux} {
-		if len(*borrowed) > 0 {
+		if len(*borrowed) > 0 && !lasting {
 			*borrowed = keep(&b.bytes, *borrowed)
 		}
 	}

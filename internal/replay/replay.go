@@ -60,6 +60,12 @@ type Options struct {
 	Cgroups bool
 	// Rounds ends a batch with each round, for a sink that must not wait for later records.
 	Rounds bool
+	// Borrow saves copying long samples. The source must leave each record as it is until the
+	// sink is done with the batch that ends the round after the record's own. It needs Rounds.
+	Borrow bool
+	// OneCore runs the whole engine in the sink's loop, with no Parallel stages. That takes
+	// less CPU time in all, which matters more than speed beside a program that is measured.
+	OneCore bool
 
 	// Loss, if set, is given every record. It may be read once the batches have ended.
 	Loss *loss.Tally
@@ -102,7 +108,7 @@ func New(source Source, options Options) *Engine {
 // When the loop ends the engine has stopped. To leave it early it waits for the source's next records.
 func (e *Engine) Batches() iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
-		for b, err := range parallel.Map(e.read, e.workers()) {
+		for b, err := range e.batches() {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -120,6 +126,15 @@ func (e *Engine) Batches() iter.Seq2[*Batch, error] {
 			default:
 			}
 		}
+	}
+}
+
+func (e *Engine) batches() iter.Seq2[*Batch, error] {
+	if !e.options.OneCore {
+		return parallel.Map(e.read, e.workers())
+	}
+	return func(yield func(*Batch, error) bool) {
+		e.read(func(b *Batch) bool { return yield(b, nil) })
 	}
 }
 

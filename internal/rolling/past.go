@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/record"
@@ -22,12 +21,10 @@ type past struct {
 // newPast returns an empty past. The function waiting returns how many rounds a window holds.
 func newPast(layout *record.Layout, options Options, waiting func() int) *past {
 	p := &past{layout: layout, programs: newPrograms(options)}
-	p.follower = replay.NewFollower(layout, machine.Probes{
-		Now:          func() time.Time { return p.drained },
-		ThreadExists: options.Runs,
-		CgroupExists: options.HasCgroup,
-		Waiting:      waiting,
-	})
+	probes := options.Probes
+	probes.Now = func() time.Time { return p.drained }
+	probes.Waiting = waiting
+	p.follower = replay.NewFollower(layout, probes)
 	return p
 }
 

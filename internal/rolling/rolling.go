@@ -9,6 +9,7 @@ package rolling
 import (
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -19,10 +20,8 @@ type Options struct {
 	// latest rounds that have this many bytes of samples.
 	Window int
 
-	Now       func() time.Time
-	Runs      func(pid, tid int32) bool // whether a thread still exists
-	HasBTF    func(id uint32) bool      // whether the kernel still has that BTF
-	HasCgroup func(path string) bool    // whether a cgroup still exists; if nil, all are kept
+	machine.Probes
+	HasBTF func(id uint32) bool // whether the kernel still has that BTF
 }
 
 // Sink is a [recorder.Sink] whose file can change between rounds.

@@ -165,8 +165,10 @@ func TestEachFileNamesItsSamplesAsTheWholeDoes(t *testing.T) {
 		whole, files := newFile(), []*file{newFile()}
 		sink := New(files[0], s.layout, Options{
 			Window: window,
-			Now:    func() time.Time { return time.UnixMilli(int64(10 * s.tick)) },
-			Runs:   func(pid, _ int32) bool { return slices.Contains(s.pids, pid) },
+			Probes: machine.Probes{
+				Now:          func() time.Time { return time.UnixMilli(int64(10 * s.tick)) },
+				ThreadExists: func(pid, _ int32) bool { return slices.Contains(s.pids, pid) },
+			},
 			HasBTF: func(id uint32) bool { return id == 1 },
 		})
 		s.sinks = []recorder.Sink{whole, sink}
