@@ -3,6 +3,7 @@ package carry
 import (
 	"iter"
 	"sync/atomic"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
@@ -12,6 +13,9 @@ import (
 const (
 	maxQueued = 32 << 20 // bytes of records that wait to be looked at
 	maxRounds = 1024
+
+	smallRound = 64 << 10 // bytes
+	restTime   = 50 * time.Millisecond
 )
 
 // A round is a copy of one pass over the rings, as whole records.
@@ -37,6 +41,7 @@ type queue struct {
 	toHolder chan round
 	toEngine chan round
 	spare    chan []byte // storage for samples
+	closing  chan struct{}
 }
 
 func newQueue(layout *record.Layout, holder *mapped.Holder) *queue {
@@ -45,6 +50,7 @@ func newQueue(layout *record.Layout, holder *mapped.Holder) *queue {
 		toHolder: make(chan round, maxRounds),
 		toEngine: make(chan round, maxRounds),
 		spare:    make(chan []byte, 3),
+		closing:  make(chan struct{}),
 	}
 	go q.hold(holder)
 	return q
@@ -127,6 +133,7 @@ func (q *queue) send() {
 }
 
 func (q *queue) close() {
+	close(q.closing)
 	q.send()
 	close(q.toHolder)
 }
@@ -179,7 +186,21 @@ func (q *queue) Records() iter.Seq2[record.Raw, error] {
 			}
 			q.recycle(previous)
 			previous = r
+			if len(q.toEngine) == 0 && r.size() < smallRound {
+				q.rest()
+			}
 		}
+	}
+}
+
+// rest lets small rounds gather. Where programs start all the time, waking the engine for
+// each round would cost more than its records do.
+func (q *queue) rest() {
+	timer := time.NewTimer(restTime)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-q.closing:
 	}
 }
 

@@ -157,7 +157,8 @@ func (h *Holder) open(f *held) error {
 	}
 	f.close()
 	m := f.mapping
-	if f.file = h.pool.share(m); f.file != nil && f.file.unchanged() {
+	f.file = h.pool.share(m)
+	if f.file != nil && f.file.unchanged() {
 		return nil
 	}
 	f.close()
