@@ -27,7 +27,9 @@ func (g *gaps) describe(skipped uint64) (messages []string) {
 	if names := slices.Sorted(maps.Keys(g.byName)); len(names) > 0 {
 		const lacks = "the recording lacks symbols of %s%s: %v. Report will look for the files."
 		more := ""
-		if len(names) > 1 {
+		if len(names) == maxGaps {
+			more = fmt.Sprintf(" (and of at least %d more)", len(names)-1)
+		} else if len(names) > 1 {
 			more = fmt.Sprintf(" (and of %d more)", len(names)-1)
 		}
 		messages = append(messages, fmt.Sprintf(lacks, names[0], more, g.byName[names[0]]))
