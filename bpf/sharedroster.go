@@ -138,7 +138,8 @@ func (r *Roster) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	source := r.source
-	if r.source = nil; source == nil {
+	r.source = nil
+	if source == nil {
 		return nil
 	}
 	return source.close()

@@ -143,7 +143,8 @@ func (l *ledger) settle(id uint32, handle capture.Handle, err error, name, whyGo
 		defer handle.Close()
 	}
 	// On Linux 5.10 the hook runs after the kernel's record, but always before the program can go.
-	if l.drain(); l.isSettled(id) {
+	l.drain()
+	if l.isSettled(id) {
 		return
 	}
 	switch {

@@ -296,7 +296,8 @@ func TestErrorsNameTheFix(t *testing.T) {
 	} {
 		_, err := Open(c.target, specs(c.spec), c.options)
 		var open *OpenError
-		if wantError(t, err, c.want); !errors.As(err, &open) || open.Event != c.spec.Name || !errors.Is(err, c.errno) {
+		wantError(t, err, c.want)
+		if !errors.As(err, &open) || open.Event != c.spec.Name || !errors.Is(err, c.errno) {
 			t.Errorf("error %#v, want an OpenError with %v", err, c.errno)
 		}
 	}
@@ -321,7 +322,8 @@ func TestOrdinaryUser(t *testing.T) {
 		return
 	}
 	count := must(Measure(specs(withKernel(faults())), func() { touch(t, 500) }))[0]
-	if between(t, "faults", count.Value, 500, 500+noise); !count.UserOnly {
+	between(t, "faults", count.Value, 500, 500+noise)
+	if !count.UserOnly {
 		t.Errorf("%+v does not say that the kernel is left out", count)
 	}
 
@@ -333,7 +335,9 @@ func TestOrdinaryUser(t *testing.T) {
 	ok(t, cmd.Wait())
 	wantFallbacks(t, l, FallbackUserOnly)
 	got := make([]uint64, 1)
-	if samples(l, got); got[0] == 0 || l.Events()[0].Spec().Name != "page-faults:u" || !strings.Contains(l.Fallbacks()[0].Message, "sudo setcap cap_perfmon+ep /") {
+	samples(l, got)
+	if got[0] == 0 || l.Events()[0].Spec().Name != "page-faults:u" ||
+		!strings.Contains(l.Fallbacks()[0].Message, "sudo setcap cap_perfmon+ep /") {
 		t.Errorf("%d samples of %s: %v", got[0], l.Events()[0].Spec().Name, l.Fallbacks())
 	}
 

@@ -132,7 +132,8 @@ func (o *opener) places(group []*Event) ([]place, error) {
 	}
 	if cpus.Len() == 0 {
 		cpus = NewCPUs(Any)
-	} else if own := NewCPUs(unit.spec.CPUs...); unit.spec.CPUs != nil {
+	} else if unit.spec.CPUs != nil {
+		own := NewCPUs(unit.spec.CPUs...)
 		if cpus = cpus.Intersect(own); cpus.Len() == 0 {
 			return nil, o.skip(unit, own)
 		}

@@ -149,7 +149,8 @@ func TestSystemWideSideBand(t *testing.T) {
 		return nil
 	}))
 	name := testenv.NewCgroup(t).Name
-	if ok(t, s.Close()); !slices.Contains(paths, "/"+name) {
+	ok(t, s.Close())
+	if !slices.Contains(paths, "/"+name) {
 		t.Errorf("cgroups %q, want %s", paths, name)
 	}
 }

@@ -73,7 +73,8 @@ func (r *Ring) acquire() error {
 func (r *Ring) release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.reading = false; r.closed {
+	r.reading = false
+	if r.closed {
 		_ = r.list.calls.Unmap(r.mem) // Close has returned, so there is nobody to tell
 	}
 }
@@ -81,7 +82,8 @@ func (r *Ring) release() {
 func (r *Ring) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed = true; r.reading {
+	r.closed = true
+	if r.reading {
 		return nil
 	}
 	return r.list.calls.Unmap(r.mem)
@@ -210,7 +212,8 @@ func (r *Ring) WriteTo(w io.Writer) (written int64, err error) {
 	defer r.release()
 	write := func(data []byte) error {
 		n, err := w.Write(data)
-		if written += int64(n); err == nil && n < len(data) {
+		written += int64(n)
+		if err == nil && n < len(data) {
 			return io.ErrShortWrite
 		}
 		return err

@@ -63,7 +63,8 @@ func TestDrainWritesWholeRecords(t *testing.T) {
 	var out bytes.Buffer
 	writes, yielded := 0, 0
 	whole := writerFunc(func(data []byte) (int, error) {
-		if writes++; len(wholeRecords(data)) != len(data) {
+		writes++
+		if len(wholeRecords(data)) != len(data) {
 			t.Errorf("a write of %d bytes ends inside a record", len(data))
 		}
 		return out.Write(data)

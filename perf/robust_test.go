@@ -30,7 +30,8 @@ func failEachCall(t *testing.T, scenario func(*fake) error, calls ...string) {
 			break
 		}
 		// The second listing of threads, and the last look at losses, only refine an answer.
-		if hit[f.failed] = true; !errors.Is(err, unix.EIO) && f.failed != "ReadNames" && f.failed != "Read" {
+		hit[f.failed] = true
+		if !errors.Is(err, unix.EIO) && f.failed != "ReadNames" && f.failed != "Read" {
 			t.Errorf("call %d, %s, failed, and the scenario returned %v", n, f.failed, err)
 		}
 	}

@@ -156,7 +156,8 @@ func TestSideBandsSideBySideAgreeOnStamps(t *testing.T) {
 		options := SideBandOptions{Records: SideBandBPF | SideBandKsymbol, OnExec: true}
 		lists = append(lists, must(OpenSideBand(Target{Threads: NewThreads(held.PID())}, options, func(r record.Record) error {
 			stamp := reflect.ValueOf(r).Elem().FieldByName("Stamp").Interface().(record.Stamp)
-			if seen.Add(1); int(stamp.PID) != held.PID() || stamp.Time == 0 {
+			seen.Add(1)
+			if int(stamp.PID) != held.PID() || stamp.Time == 0 {
 				t.Errorf("record %+v", r)
 			}
 			return nil

@@ -129,7 +129,8 @@ func (r *Reader) readFeature(f Feature, data []byte, offset int64) {
 		}
 	default:
 		// Try it on a blank header first, so that damage changes nothing.
-		if (&Header{CPUsAvailable: r.header.CPUsAvailable}).feature(f, c); c.Err() == nil {
+		(&Header{CPUsAvailable: r.header.CPUsAvailable}).feature(f, c)
+		if c.Err() == nil {
 			r.header.feature(f, decoder(data, r.big))
 		}
 	}

@@ -155,7 +155,8 @@ func decodeProgram(c *codec) (p record.BPFProgram) {
 	}
 	code, codeSize := elements(0, info.code, 1)
 	_, n := elements(4, info.lengths, 4)
-	if c.Require(n <= maxFunctions, "expected a BPF program of at most 4096 functions"); c.Err() != nil {
+	c.Require(n <= maxFunctions, "expected a BPF program of at most 4096 functions")
+	if c.Err() != nil {
 		return p
 	}
 	fs := make([]record.BPFFunction, n)
@@ -224,7 +225,8 @@ func (r *Reader) readProgram(c *codec) {
 
 func (r *Reader) readBTF(c *codec) {
 	var b record.BTF
-	if c.btf(&b); c.Err() == nil && first(r.seenBPF, bpfKey{noteBTF, b.ID}) {
+	c.btf(&b)
+	if c.Err() == nil && first(r.seenBPF, bpfKey{noteBTF, b.ID}) {
 		r.header.BTF = append(r.header.BTF, b)
 	}
 }
@@ -271,7 +273,8 @@ func (w *Writer) addBPF(key bpfKey, encode func(*codec)) error {
 		return err
 	}
 	c := encoder(w.big)
-	if encode(c); c.Err() != nil {
+	encode(c)
+	if c.Err() != nil {
 		return c.Err()
 	}
 	chunks, err := w.note(key.kind, c.Out)

@@ -122,7 +122,8 @@ func (r *Reader) merge(in *scanner, yield func(record.Raw, error) bool) error {
 	}
 	for p := r.furthestBehind(); p != nil; p = r.furthestBehind() {
 		if p.floors[0] >= m.marked {
-			if m.marked = m.newest; !yield(record.Raw{Type: record.TypeFinishedRound}, nil) {
+			m.marked = m.newest
+			if !yield(record.Raw{Type: record.TypeFinishedRound}, nil) {
 				return nil
 			}
 		}

@@ -18,7 +18,8 @@ func moveLosses(c *codec, losses *[]record.Loss) {
 		c.U64(&l.Samples)
 		c.U64(&exact)
 		for i, f := range figures {
-			if c.U64(&f.N); !c.Encoding {
+			c.U64(&f.N)
+			if !c.Encoding {
 				f.Exact = exact&(1<<i) != 0
 			}
 		}
@@ -38,7 +39,8 @@ func (w *Writer) describeLosses() {
 
 func (r *Reader) readLosses(c *codec) {
 	var losses []record.Loss
-	if moveLosses(c, &losses); c.Err() == nil {
+	moveLosses(c, &losses)
+	if c.Err() == nil {
 		r.header.Losses = losses
 	}
 }

@@ -119,12 +119,14 @@ func (r *Reader) readNote(kind noteKind, c *codec, offset int64) {
 		r.readLosses(c)
 	case noteSymbols:
 		var symbols Symbols
-		if symbols.fields(c); c.Err() == nil {
+		symbols.fields(c)
+		if c.Err() == nil {
 			r.header.Symbols = append(r.header.Symbols, symbols)
 		}
 	case noteBPFCapture:
 		var account BPFCapture
-		if account.fields(c); c.Err() == nil {
+		account.fields(c)
+		if c.Err() == nil {
 			r.header.BPFCapture = &account
 		}
 	}

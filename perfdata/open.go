@@ -281,18 +281,23 @@ func (r *Reader) readFeatures(file *io.SectionReader, h *fileHeader) {
 	for _, f := range h.featureList(r.big) {
 		var s Section
 		data, err := readSection(file, Section{at, sectionSize}, "the table of features", at)
-		if decoder(data, r.big).section(&s); err == nil && f.known() {
+		decoder(data, r.big).section(&s)
+		if err == nil && f.known() {
 			data, err = readSection(file, s, "a feature", at)
 		}
 		if err == nil {
 			r.readFeature(f, data, int64(s.Offset))
 			r.final[f] = r.features[f]
-		} else if lost = append(lost, f); cause == nil {
-			cause = err
+		} else {
+			lost = append(lost, f)
+			if cause == nil {
+				cause = err
+			}
 		}
 		at += sectionSize
 	}
 	if cause != nil {
-		r.warnf("the recording has all its records, but is cut off or damaged after them, and lacks the header features %v: %v", lost, cause)
+		r.warnf("the recording has all its records, but is cut off or damaged after them, "+
+			"and lacks the header features %v: %v", lost, cause)
 	}
 }

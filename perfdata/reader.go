@@ -156,7 +156,8 @@ func (r *Reader) Records() iter.Seq2[record.Raw, error] {
 		in, prologue := r.in, r.prologue
 		r.in, r.prologue = nil, nil
 		for _, raw := range prologue {
-			if r.payload = r.prologuePayload(raw); !yield(raw, nil) {
+			r.payload = r.prologuePayload(raw)
+			if !yield(raw, nil) {
 				return
 			}
 		}

@@ -217,7 +217,8 @@ func TestStoppingEarly(t *testing.T) {
 	for stop := 1; stop <= 4; stop++ {
 		n := 0
 		for raw, err := range fromBytes(t, data).Records() {
-			if check(t, err); raw.Type == record.TypeSample {
+			check(t, err)
+			if raw.Type == record.TypeSample {
 				if n++; n == stop {
 					break
 				}
@@ -233,7 +234,8 @@ func TestPayloads(t *testing.T) {
 	r := fromBytes(t, pipeWith(t, auxtrace, trace, auxtrace, trace, sampleBytes(t, 0)))
 	var seen []record.Type
 	for raw, err := range r.Records() {
-		if check(t, err); raw.Type != record.TypeAuxtrace && raw.Type != record.TypeSample {
+		check(t, err)
+		if raw.Type != record.TypeAuxtrace && raw.Type != record.TypeSample {
 			continue
 		}
 		if seen = append(seen, raw.Type); len(seen) == 1 { // the second payload is left unread
@@ -360,7 +362,8 @@ func countRecords(t testing.TB, path string) (n int) {
 	r, err := perfdata.Open(path)
 	check(t, err)
 	for _, err := range r.Records() {
-		if n++; err != nil {
+		n++
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

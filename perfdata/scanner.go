@@ -78,9 +78,12 @@ func (s *scanner) offset() int64 {
 func (s *scanner) fill(n int) bool {
 	if s.end-s.pos < n && s.err == nil {
 		s.base += int64(s.pos)
-		s.end, s.pos = copy(s.buf, s.buf[s.pos:s.end]), 0
+		s.end = copy(s.buf, s.buf[s.pos:s.end])
+		s.pos = 0
 		read, err := io.ReadAtLeast(s.source, s.buf[s.end:], n-s.end)
-		if s.end, s.err = s.end+read, err; errors.Is(err, io.ErrUnexpectedEOF) {
+		s.end += read
+		s.err = err
+		if errors.Is(err, io.ErrUnexpectedEOF) {
 			s.err = io.EOF
 		}
 		if s.progress != nil {

@@ -101,7 +101,8 @@ func (s *stream) other(in *scanner, raw record.Raw) error {
 
 // withPayload yields a record that is followed by bytes which its size leaves out.
 func (s *stream) withPayload(in *scanner, raw record.Raw) error {
-	r, c := s.reader, decoder(raw.Body, in.big)
+	r := s.reader
+	c := decoder(raw.Body, in.big)
 	var size uint64
 	if raw.Type == record.TypeAuxtrace {
 		size = c.In.U64()
@@ -123,23 +124,27 @@ func (s *stream) withPayload(in *scanner, raw record.Raw) error {
 		r.payload = payload
 	}
 	more := s.yield(raw, nil)
-	if r.payload = nil; !more {
+	r.payload = nil
+	if !more {
 		return errStopped
 	}
 	if _, err := io.Copy(io.Discard, payload); err != nil || payload.N == 0 {
 		return err
 	}
-	return tailErrorf(raw.Offset, "expected %d bytes after a %v record, found only %d", size, raw.Type, size-uint64(payload.N))
+	return tailErrorf(raw.Offset, "expected %d bytes after a %v record, found only %d",
+		size, raw.Type, size-uint64(payload.N))
 }
 
 func (s *stream) setPiece(raw record.Raw) error {
-	s.piece, s.pieceOffset, s.yielded = raw.Body, raw.Offset, 0
+	s.piece, s.pieceOffset = raw.Body, raw.Offset
+	s.yielded = 0
 	if !s.survey {
 		s.reader.info.Compressed++
 	}
 	if raw.Type == record.TypeCompressed2 {
 		c := decoder(raw.Body, s.in.big)
-		if s.piece = c.In.Bytes(c.In.U64()); c.Err() != nil {
+		s.piece = c.In.Bytes(c.In.U64())
+		if c.Err() != nil {
 			return formatErrorf(raw.Offset, "%v record: %w", raw.Type, c.Err())
 		}
 	}

@@ -80,7 +80,8 @@ func (c *codec) counted(v *[]byte) {
 // name moves a length and a string with no padding.
 func (c *codec) name(v *string) {
 	n := uint32(len(*v))
-	if c.U32(&n); c.Encoding {
+	c.U32(&n)
+	if c.Encoding {
 		c.Out = append(c.Out, *v...)
 	} else {
 		*v = string(c.In.Bytes(uint64(n)))
@@ -121,7 +122,8 @@ func (c *codec) symbol(s *Symbol) {
 		c.U32(&l.Offset)
 		c.U32(&l.Line)
 		same := l.File == previous
-		if c.Bool(&same); !same {
+		c.Bool(&same)
+		if !same {
 			c.name(&l.File)
 			previous = l.File
 		} else if !c.Encoding {
@@ -136,7 +138,8 @@ func (w *Writer) AddSymbols(s Symbols) error {
 		return err
 	}
 	c := encoder(w.big)
-	if s.fields(c); c.Err() != nil {
+	s.fields(c)
+	if c.Err() != nil {
 		return c.Err()
 	}
 	_, err := w.note(noteSymbols, c.Out)

@@ -134,7 +134,8 @@ func (w *Writer) setCompression(level int) (err error) {
 	if level < 0 || level > maxLevel {
 		return fmt.Errorf("compression level %d is outside 0 to %d", level, maxLevel)
 	}
-	if w.level = level; level > 0 {
+	w.level = level
+	if level > 0 {
 		w.zstd, err = zstd.NewWriter(&w.piece, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(level)),
 			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowSize), zstd.WithEncoderCRC(false))
 	}

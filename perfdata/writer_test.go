@@ -89,7 +89,8 @@ func testSample(i int) *record.Sample {
 func writeSamples(t testing.TB, w *perfdata.Writer, n, perRound int) {
 	t.Helper()
 	for i := range n {
-		if check(t, w.WriteRecord(testSample(i))); i%perRound == perRound-1 {
+		check(t, w.WriteRecord(testSample(i)))
+		if i%perRound == perRound-1 {
 			check(t, w.EndRound())
 		}
 	}
@@ -194,7 +195,8 @@ func TestLivePipe(t *testing.T) {
 		check(t, err)
 		n := 0
 		for raw, err := range r.Records() {
-			if check(t, err); raw.Type != record.TypeSample {
+			check(t, err)
+			if raw.Type != record.TypeSample {
 				continue
 			}
 			same(t, n, len(r.Header().BPFPrograms))

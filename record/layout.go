@@ -226,7 +226,8 @@ func (l *Layout) Sample(raw Raw, s *Sample) error {
 		return nil
 	}
 	c := codec{Codec: wire.Decoder(raw.Body, l.big), misc: raw.Misc, attr: &l.attrs[event]}
-	if s.fields(&c); c.Err() != nil {
+	s.fields(&c)
+	if c.Err() != nil {
 		return raw.wrap(c.Err())
 	}
 	return nil

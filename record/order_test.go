@@ -37,7 +37,8 @@ func TestOrderIsAStableSort(t *testing.T) {
 			return cmp.Compare(first, second)
 		})
 		for raw, err := range record.Order(each(raws), layout) {
-			if check(t, err); raw.Type == record.TypeSample {
+			check(t, err)
+			if raw.Type == record.TypeSample {
 				got = append(got, raw.Clone())
 			}
 		}
@@ -76,7 +77,8 @@ func TestOrderEndsWithTheError(t *testing.T) {
 	var times []uint64
 	var last error
 	for raw, err := range record.Order(source, layout) {
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			time, _ := layout.Time(raw)
 			times = append(times, time)
 		}

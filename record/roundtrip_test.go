@@ -198,7 +198,8 @@ func TestEveryRecordRoundTrips(t *testing.T) {
 				check(t, err)
 				clear(raw.Body) // the result must not share it
 				same(t, want, got)
-				if seen[raw.Type] = true; len(raw.Body)%8 != 0 && raw.Type != record.TypeCompressed {
+				seen[raw.Type] = true
+				if len(raw.Body)%8 != 0 && raw.Type != record.TypeCompressed {
 					t.Fatalf("a %v record has a body of %d bytes", raw.Type, len(raw.Body))
 				}
 			}
@@ -227,7 +228,8 @@ func TestEverySampleLayoutRoundTrips(t *testing.T) {
 				t.Fatalf("Time gives %d, %v for %+v", time, ok, want.Stamp)
 			}
 			if len(raw.Body) > 0 {
-				if raw.Body = raw.Body[:rng.IntN(len(raw.Body))]; layout.Sample(raw, &got) == nil {
+				raw.Body = raw.Body[:rng.IntN(len(raw.Body))]
+				if layout.Sample(raw, &got) == nil {
 					t.Fatalf("a sample of type %#x decodes when cut to %d bytes", attr.SampleType, len(raw.Body))
 				}
 			}

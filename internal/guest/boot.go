@@ -108,7 +108,8 @@ func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\'
 
 // boot runs the guest until it powers off, and prints the outcome.
 func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) error {
-	logPath, kernelLog := filepath.Join(o.logs, g.name+".log"), filepath.Join(o.logs, g.name+".kernel")
+	logPath := filepath.Join(o.logs, g.name+".log")
+	kernelLog := filepath.Join(o.logs, g.name+".kernel")
 	file, err := os.Create(logPath)
 	if err != nil {
 		return err
@@ -119,7 +120,8 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) er
 	args := g.qemu(kernel, initramfs, kernelLog)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	var log strings.Builder
-	cmd.Stdout, cmd.Stderr = io.MultiWriter(&log, file), os.Stderr
+	cmd.Stdout = io.MultiWriter(&log, file)
+	cmd.Stderr = os.Stderr
 	if o.live() {
 		cmd.Stdout = io.MultiWriter(cmd.Stdout, os.Stdout)
 	}
@@ -128,7 +130,8 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) er
 	if state := cmd.ProcessState; state != nil && !o.live() {
 		var report strings.Builder // printed in one piece, for another guest may end now too
 		writeBrief(&report, log.String())
-		fmt.Printf("== %s: %s, using %s of CPU\n%s", g.name, time.Since(start).Round(time.Second), (state.UserTime() + state.SystemTime()).Round(time.Second), &report)
+		fmt.Printf("== %s: %s, using %s of CPU\n%s", g.name, time.Since(start).Round(time.Second),
+			(state.UserTime() + state.SystemTime()).Round(time.Second), &report)
 	}
 	switch text := log.String(); {
 	case ctx.Err() != nil:
@@ -140,7 +143,8 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) er
 	case strings.Contains(text, "guest: exit status"):
 		return fmt.Errorf("failed: see %s", logPath)
 	default:
-		if err = errNoBoot; text != "" {
+		err = errNoBoot
+		if text != "" {
 			err = errors.New("the guest died")
 		}
 		messages, _ := os.ReadFile(kernelLog)

@@ -29,23 +29,29 @@ type packageResult struct {
 func parseResults(log string) []packageResult {
 	var packages []packageResult
 	current := &result{}
-	tests, byName := []*result{current}, map[string]*result{}
+	tests := []*result{current}
+	byName := map[string]*result{}
 	for line := range strings.Lines(log) {
 		words := append(strings.Fields(line), "", "", "")
 		switch test := byName[words[2]]; {
 		case strings.HasPrefix(line, "=== RUN "):
 			current = &result{name: words[2]}
-			tests, byName[current.name] = append(tests, current), current
+			tests = append(tests, current)
+			byName[current.name] = current
 		case strings.HasPrefix(line, "=== "):
-			if current = test; test == nil {
+			current = test
+			if test == nil {
 				current = tests[0]
 			}
 		case words[0] == "---" && test != nil:
-			test.verdict, current = strings.TrimSuffix(words[1], ":"), tests[0]
-		case strings.HasPrefix(line, "ok  \t"), strings.HasPrefix(line, "FAIL\t"), strings.HasPrefix(line, "?   \t"), strings.HasPrefix(line, "guest: "):
+			test.verdict = strings.TrimSuffix(words[1], ":")
+			current = tests[0]
+		case strings.HasPrefix(line, "ok  \t"), strings.HasPrefix(line, "FAIL\t"),
+			strings.HasPrefix(line, "?   \t"), strings.HasPrefix(line, "guest: "):
 			packages = append(packages, packageResult{words[1], line, tests})
 			current = &result{}
-			tests, byName = []*result{current}, map[string]*result{}
+			tests = []*result{current}
+			byName = map[string]*result{}
 		default:
 			current.output = append(current.output, line)
 		}

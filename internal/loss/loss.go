@@ -114,7 +114,8 @@ func missesFromAttr(attr record.Attr, h *perfdata.Header) (loss record.Loss) {
 func ShareThrottling(losses []record.Loss, isMember func(event int) bool) {
 	var leader record.Figure
 	for i := range losses {
-		if t := &losses[i].Throttled; !isMember(i) {
+		t := &losses[i].Throttled
+		if !isMember(i) {
 			leader = *t
 		} else if leader.N > 0 && t.N == 0 {
 			t.Exact = false

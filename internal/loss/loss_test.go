@@ -149,7 +149,8 @@ func TestLostMetadataIsMended(t *testing.T) {
 }
 
 func TestThrottledTime(t *testing.T) {
-	if testenv.NeedGuest(t); testenv.Guest() != "6.12" {
+	testenv.NeedGuest(t)
+	if testenv.Guest() != "6.12" {
 		t.Skip("one guest is enough")
 	}
 	// The kernel takes a rate only while the percentage is neither 0 nor 100.

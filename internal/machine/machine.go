@@ -209,7 +209,8 @@ func (m *Machine) Forget(pid, tid int32) bool {
 		return pid == tid
 	}
 	process := t.Process
-	if m.recent = nil; t == process {
+	m.recent = nil
+	if t == process {
 		t.exited = true
 	} else {
 		delete(m.threads, tid)

@@ -221,12 +221,14 @@ func TestFramePointersLeadBeyondTheDump(t *testing.T) {
 	count := 0
 	for _, trace := range traces {
 		if trace.ending == unwind.Whole {
-			if count++; !whole(trace.names) && strings.Contains(trace.names, "descend") {
+			count++
+			if !whole(trace.names) && strings.Contains(trace.names, "descend") {
 				t.Fatalf("a wrong stack is called whole: %s", trace.names)
 			}
 		}
 	}
-	if t.Logf("%d of %d stacks are whole", count, len(traces)); count == 0 || count < len(traces)/2 {
+	t.Logf("%d of %d stacks are whole", count, len(traces))
+	if count == 0 || count < len(traces)/2 {
 		t.Errorf("too few; the last is %+v", traces[max(0, len(traces)-1):])
 	}
 }

@@ -35,7 +35,9 @@ func Write(t testing.TB, hits []Hit, extra ...record.Record) string {
 	check(err)
 	w, err := perfdata.NewWriter(f, events(), perfdata.Header{}, perfdata.Options{})
 	check(err)
-	addresses, threads, time := map[string]uint64{}, map[string]int32{}, uint64(1e9)
+	addresses := map[string]uint64{}
+	threads := map[string]int32{}
+	time := uint64(1e9)
 	for _, h := range hits {
 		if threads[h.Comm] == 0 {
 			threads[h.Comm] = int32(len(threads)) + 1
@@ -49,12 +51,16 @@ func Write(t testing.TB, hits []Hit, extra ...record.Record) string {
 			}
 			s.Callchain = append(s.Callchain, addresses[name]+8)
 		}
-		s.Event, s.ID, s.PID, s.TID, s.IP = h.Event, uint64(h.Event)+1, 1, threads[h.Comm], s.Callchain[1]
-		if s.Period = h.Period; h.Period == 0 {
+		s.Event, s.ID = h.Event, uint64(h.Event)+1
+		s.PID, s.TID = 1, threads[h.Comm]
+		s.IP = s.Callchain[1]
+		s.Period = h.Period
+		if h.Period == 0 {
 			s.Period = 1e6
 		}
 		for range h.Samples {
-			s.Time, time = time, time+1e6
+			s.Time = time
+			time += 1e6
 			check(w.WriteRecord(&s))
 		}
 	}

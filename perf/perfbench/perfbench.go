@@ -55,7 +55,8 @@ func Start(b *testing.B, events ...string) *Counters {
 
 // logOnce logs in the first of the runs by which package testing finds b.N.
 func (c *Counters) logOnce(message any) {
-	if c.b.Helper(); c.b.N <= 1 {
+	c.b.Helper()
+	if c.b.N <= 1 {
 		c.b.Log(message)
 	}
 }

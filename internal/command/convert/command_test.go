@@ -130,7 +130,8 @@ func TestAgreesWithReport(t *testing.T) {
 		byName = map[string]int{}
 		for _, match := range regexp.MustCompile("(?m)"+pattern).FindAllStringSubmatch(text, -1) {
 			n, _ := strconv.Atoi(match[1])
-			if sum += n; n > 0 && !strings.HasPrefix(match[2], "0x") && !strings.HasPrefix(match[2], "[") {
+			sum += n
+			if n > 0 && !strings.HasPrefix(match[2], "0x") && !strings.HasPrefix(match[2], "[") {
 				byName[match[2]] += n
 			}
 		}

@@ -87,8 +87,10 @@ func (s *settings) configure(cmd *cobra.Command) error {
 	config := s.reading.Configure(cmd)
 	var errs []error
 	boolean := func(key, flag string, value *bool) {
-		if configured, err := config.Bool(key, *value); !cmd.Flags().Changed(flag) {
-			*value, errs = configured, append(errs, err)
+		configured, err := config.Bool(key, *value)
+		if !cmd.Flags().Changed(flag) {
+			*value = configured
+			errs = append(errs, err)
 		}
 	}
 	apply := func(key, flag string, use func(string) error) {

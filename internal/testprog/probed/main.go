@@ -30,7 +30,8 @@ func hit(c *counter) { c.add() }
 //go:noinline
 func descend(depth int) byte {
 	var frame [512]byte
-	if frame[depth%len(frame)] = 1; depth > 1 {
+	frame[depth%len(frame)] = 1
+	if depth > 1 {
 		frame[0] += descend(depth - 1)
 	}
 	return frame[depth/2%len(frame)]

@@ -105,7 +105,10 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 		Version: geckoVersion, Product: r.Title, Interval: 1, Stackwalk: 1, Presymbolicated: true,
 	}}
 	// In the order of the kinds of frame. The profiler takes the grey one for its default.
-	for _, c := range [][2]string{{"User", "yellow"}, {"Kernel", "blue"}, {"JIT", "green"}, {"BPF", "purple"}, {"Inlined", "orange"}, {"Other", "grey"}} {
+	for _, c := range [][2]string{
+		{"User", "yellow"}, {"Kernel", "blue"}, {"JIT", "green"},
+		{"BPF", "purple"}, {"Inlined", "orange"}, {"Other", "grey"},
+	} {
 		out.Meta.Categories = append(out.Meta.Categories, geckoCategory{c[0], c[1], []string{"Other"}})
 	}
 	var paths aggregate.Paths
@@ -119,20 +122,24 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 		t := threads[thread]
 		if t == nil {
 			t = newThread(thread)
-			threads[thread], out.Threads = t, append(out.Threads, t)
+			threads[thread] = t
+			out.Threads = append(out.Threads, t)
 		} else if m.Time > t.previous {
 			gaps = append(gaps, m.Time-t.previous)
 		}
 		t.previous = m.Time
-		at, cpu := strconv.FormatFloat(float64(m.Time-moments[0].Time)/millisecond, 'f', -1, 64), "null"
+		at := strconv.FormatFloat(float64(m.Time-moments[0].Time)/millisecond, 'f', -1, 64)
+		cpu := "null"
 		if r.Interval > 0 {
 			cpu = strconv.FormatUint(m.Period, 10)
 		}
 		t.Samples.add(strconv.Itoa(t.stack(&paths, ends[m.Cell])), at, "0", cpu)
 	}
 	if r.Interval > 0 {
-		out.Meta.Interval, out.Meta.SampleUnits = r.Interval/millisecond, &geckoUnits{Time: "ms", EventDelay: "ms", CPU: "ns"}
-	} else if slices.Sort(gaps); len(gaps) > 0 {
+		out.Meta.Interval = r.Interval / millisecond
+		out.Meta.SampleUnits = &geckoUnits{Time: "ms", EventDelay: "ms", CPU: "ns"}
+	} else if len(gaps) > 0 {
+		slices.Sort(gaps)
 		out.Meta.Interval = float64(gaps[len(gaps)/2]) / millisecond
 	}
 	if r.Epoch != 0 && len(moments) > 0 {

@@ -133,7 +133,8 @@ func sliceWidth(duration uint64) uint64 {
 func (d *data) addMoments(moments []aggregate.Moment, cells []int32) {
 	first, last := aggregate.Span(moments)
 	width := sliceWidth(last - first)
-	if d.Slices = int((last-first)/width) + 1; last > first {
+	d.Slices = int((last-first)/width) + 1
+	if last > first {
 		d.SliceWidth = width
 	}
 	d.Hits = slices.Grow(d.Hits, 6*min(len(moments), d.Slices*len(d.cells)))

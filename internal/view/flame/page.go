@@ -64,9 +64,10 @@ func (p *Page) Write(w io.Writer) error {
 	read := func(names ...string) (text string) {
 		for _, name := range names {
 			content, err := web.ReadFile("web/" + name)
-			if text += string(content); err != nil {
+			if err != nil {
 				failure = err
 			}
+			text += string(content)
 		}
 		return strings.ReplaceAll(text, "\r\n", "\n") // as a browser does before it hashes
 	}
@@ -74,7 +75,8 @@ func (p *Page) Write(w io.Writer) error {
 	script := read("dom.js", "profile.js", "tree.js", "graph.js", "timeline.js", "table.js", "code.js", "main.js")
 	policy := "default-src 'none'; script-src " + hash(script) + "; style-src " + hash(style) +
 		"; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-	page := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script).Replace(read("page.html"))
+	parts := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script)
+	page := parts.Replace(read("page.html"))
 	if failure != nil {
 		return failure
 	}

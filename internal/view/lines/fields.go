@@ -83,7 +83,8 @@ type change struct {
 
 // Add takes one -F: [TYPE:]FIELD,... or [TYPE:]+FIELD,-FIELD,...
 func (c *Choice) Add(text string) error {
-	changes, list := c.byType[:], strings.ToLower(text)
+	changes := c.byType[:]
+	list := strings.ToLower(text)
 	prefix, rest, typed := strings.Cut(list, ":")
 	prefix = strings.TrimSpace(prefix)
 	if typed {
@@ -91,7 +92,8 @@ func (c *Choice) Add(text string) error {
 		if i < 0 {
 			return fmt.Errorf("%q is no type of event: there are hw, sw, trace, cache, raw and break", prefix)
 		}
-		changes, list = changes[i:i+1], rest
+		changes = changes[i : i+1]
+		list = rest
 	}
 	next, err := parseChange(list)
 	switch {
@@ -103,8 +105,13 @@ func (c *Choice) Add(text string) error {
 		return fmt.Errorf("only tracepoints have the field trace, not %s events", prefix)
 	}
 	for i, old := range changes {
-		if changes[i] = next; !next.replaced {
-			changes[i] = change{old.replaced, old.added&^next.removed | next.added, old.removed&^next.added | next.removed}
+		changes[i] = next
+		if !next.replaced {
+			changes[i] = change{
+				replaced: old.replaced,
+				added:    old.added&^next.removed | next.added,
+				removed:  old.removed&^next.added | next.removed,
+			}
 		}
 	}
 	return nil

@@ -99,20 +99,25 @@ func (f *Formatter) appendContext(dst []byte, e *Entry) []byte {
 
 func (f *Formatter) appendSampleObject(dst []byte, e *Entry) []byte {
 	fields := e.Event.Fields
-	if dst = append(dst, `{"type":"sample"`...); fields.Has(EventName) {
+	dst = append(dst, `{"type":"sample"`...)
+	if fields.Has(EventName) {
 		dst = append(dst, e.Event.label...)
 	}
-	if dst = f.appendContext(dst, e); fields.Has(Period) {
+	dst = f.appendContext(dst, e)
+	if fields.Has(Period) {
 		dst = appendCount(key(dst, "period"), e.Period, true)
 	}
 	if fields.Has(Misc) {
-		dst = appendKnown(key(dst, "mode"), [8]string{"", "kernel", "user", "hypervisor", "guest_kernel", "guest_user"}[e.Mode&7])
+		modes := [8]string{"", "kernel", "user", "hypervisor", "guest_kernel", "guest_user"}
+		dst = appendKnown(key(dst, "mode"), modes[e.Mode&7])
 	}
 	if fields.Has(IP) {
 		dst = append(appendAddress(key(dst, "ip"), e.IP), *e.Leaf...)
 	}
 	if e.Event.Chained {
-		dst = appendList(key(dst, "stack"), '[', len(e.Chain), func(dst []byte, i int) []byte { return append(dst, *e.Chain[i]...) })
+		dst = appendList(key(dst, "stack"), '[', len(e.Chain), func(dst []byte, i int) []byte {
+			return append(dst, *e.Chain[i]...)
+		})
 	}
 	if e.Detail != nil {
 		dst = f.appendDetailKeys(appendMemoryKeys(dst, e), e)
@@ -205,7 +210,8 @@ func (f *Formatter) appendRegisterKeys(dst []byte, mask uint64, values []uint64)
 	return appendList(dst, '{', len(values), func(dst []byte, i int) []byte {
 		bit := bits.TrailingZeros64(mask)
 		name := strings.ToLower(registerName(f.Arch, bit))
-		if mask &= mask - 1; strings.HasPrefix(name, "xmm") {
+		mask &= mask - 1
+		if strings.HasPrefix(name, "xmm") {
 			name += pick(bit%2 == 0, "_low", "_high")
 		}
 		return appendAddress(append(appendString(dst, name), ':'), values[i])

@@ -101,7 +101,8 @@ func appendSymbol(dst []byte, f *stack.Frame, withOffset bool) []byte {
 	if f.Symbol == "" {
 		return append(dst, stack.Unknown...)
 	}
-	if dst = append(dst, safe.Text(f.Symbol)...); withOffset {
+	dst = append(dst, safe.Text(f.Symbol)...)
+	if withOffset {
 		dst = appendHex(append(dst, '+'), f.Address-f.Start)
 	}
 	return dst

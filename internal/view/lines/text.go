@@ -93,7 +93,8 @@ func (f *Formatter) appendTime(dst []byte, t int64) []byte {
 	} else {
 		dst = appendNumber(dst, size/1e9, 10, 5, ' ')
 	}
-	if dst = append(dst, '.'); f.Nanoseconds {
+	dst = append(dst, '.')
+	if f.Nanoseconds {
 		return appendNumber(dst, size%1e9, 10, 9, '0')
 	}
 	return appendNumber(dst, size%1e9/1e3, 10, 6, '0')
@@ -121,7 +122,8 @@ func pick(condition bool, yes, no string) string {
 
 func (f *Formatter) appendSample(dst []byte, e *Entry) []byte {
 	fields := e.Event.Fields
-	if dst = f.appendStart(dst, e); fields.Has(Period) {
+	dst = f.appendStart(dst, e)
+	if fields.Has(Period) {
 		dst = append(appendNumber(dst, e.Period, 10, 10, ' '), ' ')
 	}
 	if fields.Has(EventName) {

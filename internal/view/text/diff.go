@@ -103,12 +103,14 @@ func (d Diff) figures(baseline, basePeriod, computed, period, noise string) []st
 
 func (d Diff) cells(c *aggregate.Comparison, change *aggregate.Change) []string {
 	was, is := change.Weights[0], change.Weights[1]
-	baseline, computed, noise := "", fmt.Sprintf("%+.2f%%", 100*c.Delta(change)), ""
+	var baseline, noise string
+	computed := fmt.Sprintf("%+.2f%%", 100*c.Delta(change))
 	if was.Samples > 0 {
 		baseline = string(appendPercent(nil, was.Period, c.Totals[0].Period))
 	}
 	if d.Compute == Ratio {
-		if computed = "N/A"; was.Period > 0 {
+		computed = "N/A"
+		if was.Period > 0 {
 			computed = fmt.Sprintf("%.6f", d.rank(c, change))
 		}
 	}

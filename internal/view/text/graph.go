@@ -105,7 +105,8 @@ func (g *grapher) trunk(n *aggregate.Node) {
 		} else {
 			g.write(margin, g.name(f), "\n")
 		}
-		if g.printed++; g.full() {
+		g.printed++
+		if g.full() {
 			break
 		}
 	}
@@ -185,7 +186,8 @@ func (g *grapher) stacks(root *aggregate.Node) {
 			}
 			g.write("\n")
 		}
-		if g.printed++; g.full() {
+		g.printed++
+		if g.full() {
 			return
 		}
 	}

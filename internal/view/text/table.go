@@ -81,17 +81,19 @@ func (t Table) columns(h *aggregate.Histogram, rows []*aggregate.Row) []column {
 	var columns []column
 	// A group of events shows one figure for each, side by side.
 	figures := func(title string, width int, figure func(dst []byte, row *aggregate.Row, event int) []byte) {
-		columns = append(columns, column{title: title, width: width * len(h.Events), cell: func(dst []byte, row *aggregate.Row) []byte {
+		cell := func(dst []byte, row *aggregate.Row) []byte {
 			for event := range h.Events {
 				start := len(dst)
-				if dst = figure(dst, row, event); t.Separator == "" {
+				dst = figure(dst, row, event)
+				if t.Separator == "" {
 					dst = padLeft(dst, start, width)
 				} else if event < len(h.Events)-1 {
 					dst = append(dst, ' ')
 				}
 			}
 			return dst
-		}})
+		}
+		columns = append(columns, column{title: title, width: width * len(h.Events), cell: cell})
 	}
 	self := "Overhead"
 	if h.Children {
@@ -109,7 +111,9 @@ func (t Table) columns(h *aggregate.Histogram, rows []*aggregate.Row) []column {
 		})
 	}
 	if t.Periods {
-		figures("Period", 12, func(dst []byte, r *aggregate.Row, e int) []byte { return strconv.AppendUint(dst, r.Self[e].Period, 10) })
+		figures("Period", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
+			return strconv.AppendUint(dst, r.Self[e].Period, 10)
+		})
 	}
 	for i, key := range h.Keys {
 		if !slices.Contains(t.Hidden, key) {
