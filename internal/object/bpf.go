@@ -74,6 +74,7 @@ func (p bpfProgram) lines() lineSource {
 		if !ok || i < 0 || lines[i].Addr < f.Addr || lines[i].Line == 0 || p.btf.strings == nil {
 			return nil, nil
 		}
-		return []Line{{File: p.btf.text(lines[i].File), Line: int(lines[i].Line), Text: p.btf.text(lines[i].Source)}}, nil
+		line := lines[i]
+		return []Line{{File: p.btf.text(line.File), Line: int(line.Line), Text: p.btf.text(line.Source)}}, nil
 	}
 }

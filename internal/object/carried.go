@@ -56,7 +56,9 @@ func (s *Store) Carry(note perfdata.Symbols) {
 		c.overwritten = true
 	}
 	if len(note.Parts) > 0 {
-		c.parts = slices.SortedFunc(slices.Values(note.Parts), func(a, b perfdata.FilePart) int { return cmp.Compare(a.Offset, b.Offset) })
+		c.parts = slices.SortedFunc(slices.Values(note.Parts), func(a, b perfdata.FilePart) int {
+			return cmp.Compare(a.Offset, b.Offset)
+		})
 	}
 	for _, symbol := range note.List {
 		c.symbols.add(symbol)
@@ -120,7 +122,8 @@ func (c *Carried) Original(key Key, lines bool) *File {
 	}
 	if lines && c.first.HasLines {
 		c.warned.Do(func() {
-			c.store.warnf("%s has its names from the recording, but no source lines or inlined functions: %v", key.Path, f.err)
+			c.store.warnf("%s has its names from the recording, but no source lines or inlined functions: %v",
+				key.Path, f.err)
 		})
 	}
 	return nil
@@ -140,7 +143,8 @@ func (c *Carried) check(m *elffile.Image, supplied bool) error {
 	return nil
 }
 
-var errOverwritten = errors.New("it has no build id, and was overwritten during the recording.\nLink it with --build-id")
+var errOverwritten = errors.New("it has no build id, and was overwritten during the recording.\n" +
+	"Link it with --build-id")
 
 // image returns the carried parts of a file as an ELF file with holes, or nil.
 func (c *Carried) image() *elffile.Image {

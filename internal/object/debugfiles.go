@@ -55,7 +55,8 @@ func (s *Store) findSupplement(m *elffile.Image) *elffile.Image {
 	if found := s.download(id, "debuginfo"); found != nil {
 		return found
 	}
-	s.warnf("some inlined functions of %s have no names: they are in %s, with build id %x, which is missing.\nPut it in a folder DIR, and add --symfs DIR", m.Path, link, id)
+	s.warnf("some inlined functions of %s have no names: they are in %s, with build id %x, which is missing.\n"+
+		"Put it in a folder DIR, and add --symfs DIR", m.Path, link, id)
 	return nil
 }
 
@@ -93,7 +94,8 @@ func decompressor(suffix string) elffile.Decompressor {
 		return func(packed io.Reader) (io.ReadCloser, error) { return gzip.NewReader(packed) }
 	case ".zst":
 		return func(packed io.Reader) (io.ReadCloser, error) {
-			d, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(elffile.MaxExpanded))
+			d, err := zstd.NewReader(packed,
+				zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(elffile.MaxExpanded))
 			if err != nil {
 				return nil, err
 			}

@@ -67,7 +67,9 @@ func (s *Store) newFile(path string, load func() (contents, error)) *File {
 func (f *File) Load() {
 	f.loaded.Do(func() {
 		f.contents, f.err = elffile.Guarded(f.load)
-		f.load, f.names, f.inlinedNames = nil, map[int]string{}, map[string]string{}
+		f.load = nil
+		f.names = map[int]string{}
+		f.inlinedNames = map[string]string{}
 	})
 }
 

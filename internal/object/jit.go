@@ -46,7 +46,9 @@ func (s *jitSymbols) history(addr uint64) history {
 	h, ok := s.at[addr]
 	if !ok && len(s.list) > 0 {
 		h.symbols = s.covering(addr)
-		h.oneName = !slices.ContainsFunc(h.symbols, func(i int32) bool { return s.list[i].Name != s.list[h.symbols[0]].Name })
+		h.oneName = !slices.ContainsFunc(h.symbols, func(i int32) bool {
+			return s.list[i].Name != s.list[h.symbols[0]].Name
+		})
 		if s.at == nil {
 			s.at = map[uint64]history{}
 		}
@@ -72,14 +74,17 @@ func (j *JIT) carry(note perfdata.Symbols) {
 	if note.Source == perfdata.FromJITDump {
 		source = &j.dump
 	}
-	source.note, source.carried.at = note, nil
+	source.note = note
+	source.carried.at = nil
 	for _, s := range note.List {
 		source.carried.add(s)
 	}
 }
 
 // find returns the history of an address, and the symbols that it indexes.
-func (j *JIT) find(source *jitSource, addr uint64, open func() (*os.File, error), parser func() jitParser) (history, []perfdata.Symbol) {
+func (j *JIT) find(
+	source *jitSource, addr uint64, open func() (*os.File, error), parser func() jitParser,
+) (history, []perfdata.Symbol) {
 	if h := source.carried.history(addr); len(h.symbols) > 0 {
 		return h, source.carried.list
 	}
@@ -237,14 +242,17 @@ func (j *JIT) warnOfReuse(sampled, loaded uint64) {
 		return
 	}
 	j.store.warnedOfReuse.Do(func() {
-		j.store.warnf("some JIT code of process %d has no names: several functions were at its address in turn, and the recording's times do not say which ran.\n%s", j.pid, fix)
+		j.store.warnf("some JIT code of process %d has no names: several functions were at its address in turn, "+
+			"and the recording's times do not say which ran.\n%s", j.pid, fix)
 	})
 }
 
 // warnOfFile speaks once for all processes, which in a system-wide recording are many.
 func (j *JIT) warnOfFile(dump Key) {
 	err := j.perfMap.err
-	fix := "Have the JIT write it (node --perf-basic-prof, python -X perf, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit), or put it in a folder DIR, and add --symfs DIR"
+	fix := "Have the JIT write it (node --perf-basic-prof, python -X perf, " +
+		"java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit), " +
+		"or put it in a folder DIR, and add --symfs DIR"
 	if dump.Path != "" {
 		err, fix = j.dump.err, "Put "+filepath.Base(dump.Path)+" in a folder DIR, and add --symfs DIR"
 	}
@@ -254,5 +262,7 @@ func (j *JIT) warnOfFile(dump Key) {
 	if path, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist", path.Path)
 	}
-	j.store.warnedOfJIT.Do(func() { j.store.warnf("no symbols for the JIT code of process %d: %v.\n%s", j.pid, err, fix) })
+	j.store.warnedOfJIT.Do(func() {
+		j.store.warnf("no symbols for the JIT code of process %d: %v.\n%s", j.pid, err, fix)
+	})
 }

@@ -53,7 +53,12 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	}
 	d.big = header[0] == dumpMagic>>24
 	c := wire.New(header, d.big)
-	magic, version, size, _, signature, _, _, flags := c.U32(), c.U32(), c.U32(), c.U32(), c.U32(), c.U32(), c.U64(), c.U64()
+	magic, version, size := c.U32(), c.U32(), c.U32()
+	c.U32() // the machine
+	signature := c.U32()
+	c.U32() // the process
+	c.U64() // the time
+	flags := c.U64()
 	switch {
 	case magic != dumpMagic || size < dumpHeaderSize:
 		return errors.New("it is not a jitdump")
@@ -63,7 +68,9 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 		d.lineOffset = v8LineOffset
 	}
 	d.offset, d.cycles = int64(size), flags&1 != 0
-	d.byIndex, d.lines, d.files = map[uint64]perfdata.Symbol{}, map[uint64][]perfdata.SymbolLine{}, map[string]string{}
+	d.byIndex = map[uint64]perfdata.Symbol{}
+	d.lines = map[uint64][]perfdata.SymbolLine{}
+	d.files = map[string]string{}
 	return nil
 }
 

@@ -14,8 +14,10 @@ import (
 const procKallsyms = "/proc/kallsyms"
 
 // ErrHidden says that the kernel shows this user zeros for its addresses.
-var ErrHidden = errors.New("the kernel hides its addresses from this user (kernel.kptr_restrict, kernel.perf_event_paranoid).\n" +
-	"To see them, run as root with kernel.kptr_restrict below 2, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1")
+var ErrHidden = errors.New("the kernel hides its addresses from this user " +
+	"(kernel.kptr_restrict, kernel.perf_event_paranoid).\n" +
+	"To see them, run as root with kernel.kptr_restrict below 2, " +
+	"or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1")
 
 // kallsyms is a list of the symbols of a kernel and of its modules.
 type kallsyms struct {

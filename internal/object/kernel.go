@@ -84,7 +84,8 @@ func (s *Store) loadKernel(key Key) (contents, error) {
 func (s *Store) otherKernel(key Key) error {
 	const fix = "Add --vmlinux FILE, or --kallsyms with a copy of that kernel's /proc/kallsyms"
 	if key.BuildID == "" {
-		return errors.New("the recording has no build id for its kernel, which is not known to be the running one.\n" + fix)
+		return errors.New("the recording has no build id for its kernel, " +
+			"which is not known to be the running one.\n" + fix)
 	}
 	return fmt.Errorf("the recorded kernel, with build id %x, is not the running one.\n%s", key.BuildID, fix)
 }
@@ -186,13 +187,15 @@ func (s *Store) runningModule(key Key) (contents, error) {
 	id, _ := ModuleBuildID(name) // without one, no recorded id matches
 	base, loaded := moduleStart(name)
 	if !loaded || !s.isRunning(string(id), key.BuildID) {
-		return contents{}, fmt.Errorf("that build of the module is not loaded now.\n%s, or --symfs with a folder that holds %s.ko", kallsymsFix, name)
+		return contents{}, fmt.Errorf("that build of the module is not loaded now.\n%s, "+
+			"or --symfs with a folder that holds %s.ko", kallsymsFix, name)
 	}
 	k, err := s.running()
 	if err != nil {
 		return contents{}, err
 	}
-	return contents{symbols: *cmp.Or(k.modules[name], &elffile.Table{}), base: base, code: s.runningCode, imports: k.kernel.StartingAt}, nil
+	symbols := cmp.Or(k.modules[name], &elffile.Table{})
+	return contents{symbols: *symbols, base: base, code: s.runningCode, imports: k.kernel.StartingAt}, nil
 }
 
 // moduleStart returns the address of a loaded module.

@@ -41,7 +41,8 @@ func (s *Store) findModule(key Key) *elffile.Image {
 		return nil
 	}
 	defer file.Close()
-	if m, err := elffile.Expand(file.Name(), file, decompressor(suffix)); err == nil && elffile.SameID(m.ID, key.BuildID) {
+	m, err := elffile.Expand(file.Name(), file, decompressor(suffix))
+	if err == nil && elffile.SameID(m.ID, key.BuildID) {
 		return m
 	}
 	return nil
@@ -59,7 +60,8 @@ func moduleContents(m *elffile.Image) (contents, error) {
 			break
 		}
 		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 && !strings.HasPrefix(s.Name, ".init") {
-			return contents{}, fmt.Errorf("%s has other code before its .text, so the addresses are unknown.\n%s", m.Path, kallsymsFix)
+			return contents{}, fmt.Errorf("%s has other code before its .text, so the addresses are unknown.\n%s",
+				m.Path, kallsymsFix)
 		}
 	}
 	c := contents{machine: m.Machine, modified: m.Modified}

@@ -113,7 +113,8 @@ func (p *Picker) Hit(pos uint64, isReturn bool) bool {
 			return false
 		}
 		p.picked[i+1] |= pickedSymbol
-		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.BestName(entries[i]), Start: entries[i].Start, End: entries[i].End})
+		e := entries[i]
+		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.BestName(e), Start: e.Start, End: e.End})
 		return true
 	}
 	next := sort.Search(len(entries), func(i int) bool { return entries[i].Start > addr })
@@ -149,10 +150,14 @@ func unwindingParts(m *elffile.Image) []perfdata.FilePart {
 		return nil
 	}
 	order := m.ByteOrder
-	wanted := [][2]uint64{{0, 64}} // offsets and sizes
-	wanted = append(wanted, [2]uint64{order.Uint64(header[32:]), uint64(order.Uint16(header[54:])) * uint64(len(m.Progs))})
-	wanted = append(wanted, [2]uint64{order.Uint64(header[40:]), uint64(order.Uint16(header[58:])) * uint64(len(m.Sections))})
-	needed := []string{".shstrtab", ".eh_frame", ".eh_frame_hdr", ".debug_frame", ".zdebug_frame", ".iplt", ".go.module"}
+	wanted := [][2]uint64{ // the offsets and sizes of the file's header, the segments' and the sections'
+		{0, 64},
+		{order.Uint64(header[32:]), uint64(order.Uint16(header[54:])) * uint64(len(m.Progs))},
+		{order.Uint64(header[40:]), uint64(order.Uint16(header[58:])) * uint64(len(m.Sections))},
+	}
+	needed := []string{
+		".shstrtab", ".eh_frame", ".eh_frame_hdr", ".debug_frame", ".zdebug_frame", ".iplt", ".go.module",
+	}
 	isGo := false
 	for _, s := range m.Sections {
 		isGo = isGo || strings.HasSuffix(s.Name, ".gopclntab")
@@ -160,7 +165,8 @@ func unwindingParts(m *elffile.Image) []perfdata.FilePart {
 	for _, s := range m.Sections {
 		switch {
 		case s.Type == elf.SHT_NOBITS:
-		case slices.Contains(needed, s.Name), strings.HasPrefix(s.Name, ".plt"), strings.HasSuffix(s.Name, ".gopclntab"),
+		case slices.Contains(needed, s.Name), strings.HasPrefix(s.Name, ".plt"),
+			strings.HasSuffix(s.Name, ".gopclntab"),
 			isGo && s.Type == elf.SHT_RELA, m.Source == nil && m.Modified.IsZero(): // all of the vDSO
 			wanted = append(wanted, [2]uint64{s.Offset, s.FileSize})
 		case s.Flags&elf.SHF_COMPRESSED != 0: // debug/elf reads the header of each

@@ -49,7 +49,12 @@ func (r *ranges) covering(addr uint64) []int32 {
 	}
 	slices.SortFunc(found, func(i, j int32) int {
 		a, b := &r.list[i], &r.list[j]
-		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(min(len(a.Name), 1), min(len(b.Name), 1)), cmp.Compare(a.Start, b.Start), cmp.Compare(i, j))
+		return cmp.Or(
+			cmp.Compare(a.Time, b.Time),
+			cmp.Compare(min(len(a.Name), 1), min(len(b.Name), 1)),
+			cmp.Compare(a.Start, b.Start),
+			cmp.Compare(i, j),
+		)
 	})
 	return found
 }

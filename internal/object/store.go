@@ -129,7 +129,8 @@ func (s *Store) Close() error {
 	for _, m := range s.opened {
 		err = errors.Join(err, m.Close())
 	}
-	s.opened, s.closed = nil, true
+	s.opened = nil
+	s.closed = true
 	return err
 }
 

@@ -68,7 +68,8 @@ func (r *Recorder) describeEvents() error {
 			if _, ok := rings[ring]; !ok {
 				rings[ring] = int32(len(rings))
 			}
-			entries = append(entries, record.IDEntry{ID: d.ID, Ring: rings[ring], CPU: int32(d.CPU), TID: int32(d.Thread)})
+			entry := record.IDEntry{ID: d.ID, Ring: rings[ring], CPU: int32(d.CPU), TID: int32(d.Thread)}
+			entries = append(entries, entry)
 		}
 	}
 	for some := range slices.Chunk(entries, entriesPerRecord) {

@@ -52,9 +52,7 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 		// With :S the leader's samples carry the counts of its whole group.
 		if specs[leader].Attr.SampleType&record.SampleRead != 0 {
 			if spec.Member {
-				spec.Attr.SampleType, spec.CallGraph = out[leader].Attr.SampleType, out[leader].CallGraph
-				spec.Attr.SampleRegsUser, spec.Attr.SampleStackUser = out[leader].Attr.SampleRegsUser, out[leader].Attr.SampleStackUser
-				spec.Attr.SamplePeriod, spec.Attr.Flags = 0, spec.Attr.Flags&^record.FlagFreq
+				followLeader(&spec, out[leader])
 			}
 			if spec.Member || i+1 < len(specs) && specs[i+1].Member {
 				spec.Attr.ReadFormat |= record.FormatGroup
@@ -65,14 +63,28 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 	return out, nil
 }
 
+// followLeader gives a member the fields of its leader's samples, and none of its own.
+func followLeader(member *record.Spec, leader record.Spec) {
+	member.CallGraph = leader.CallGraph
+	a := &member.Attr
+	a.SampleType = leader.Attr.SampleType
+	a.SampleRegsUser = leader.Attr.SampleRegsUser
+	a.SampleStackUser = leader.Attr.SampleStackUser
+	a.SamplePeriod = 0
+	a.Flags &^= record.FlagFreq
+}
+
 func refuse(spec record.Spec) error {
 	switch {
 	case spec.Tool != record.ToolNone:
-		return fmt.Errorf("cannot sample %s: it is measured by the tool, not the kernel. Count it with: sideband stat -e %[1]s", spec.Name)
+		return fmt.Errorf("cannot sample %s: it is measured by the tool, not the kernel. "+
+			"Count it with: sideband stat -e %[1]s", spec.Name)
 	case spec.Shared:
-		return fmt.Errorf("cannot sample %s: the b modifier shares a counter, which takes no samples. Leave it out", spec.Name)
+		return fmt.Errorf("cannot sample %s: the b modifier shares a counter, which takes no samples. "+
+			"Leave it out", spec.Name)
 	case spec.CallGraph == "lbr":
-		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. Use call-graph=fp, dwarf or unwind", spec.Name, spec.CallGraph)
+		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. "+
+			"Use call-graph=fp, dwarf or unwind", spec.Name, spec.CallGraph)
 	}
 	return nil
 }
@@ -108,11 +120,13 @@ func (s Sampling) pace(a *record.Attr) {
 	case s.Period != 0:
 		a.SamplePeriod = s.Period
 	case s.Frequency != 0:
-		a.SamplePeriod, a.Flags = s.Frequency, a.Flags|record.FlagFreq
+		a.SamplePeriod = s.Frequency
+		a.Flags |= record.FlagFreq
 	case a.Type == record.PMUTracepoint || a.Type == record.PMUBreakpoint:
 		a.SamplePeriod = 1
 	default:
-		a.SamplePeriod, a.Flags = DefaultFrequency, a.Flags|record.FlagFreq
+		a.SamplePeriod = DefaultFrequency
+		a.Flags |= record.FlagFreq
 	}
 	if a.Flags&record.FlagFreq != 0 {
 		a.SampleType |= record.SamplePeriod
@@ -129,7 +143,8 @@ func (s Sampling) pace(a *record.Attr) {
 func ClampFrequency(specs []record.Spec, limit uint64) (asked uint64) {
 	for i := range specs {
 		if a := &specs[i].Attr; a.Flags&record.FlagFreq != 0 && a.SamplePeriod > limit {
-			asked, a.SamplePeriod = max(asked, a.SamplePeriod), limit
+			asked = max(asked, a.SamplePeriod)
+			a.SamplePeriod = limit
 		}
 	}
 	return asked

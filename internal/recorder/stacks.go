@@ -36,7 +36,8 @@ func (s Sampling) chooseStacks(spec *record.Spec) {
 	a.SampleType |= record.SampleCallchain
 	a.SampleMaxStack = cmp.Or(a.SampleMaxStack, s.MaxStack)
 	if spec.CallGraph == FramePointers || a.Flags&record.FlagExcludeCallchainUser != 0 {
-		spec.CallGraph, a.SampleStackUser = FramePointers, 0
+		spec.CallGraph = FramePointers
+		a.SampleStackUser = 0
 		return
 	}
 	a.SampleType |= dumpFields
@@ -51,7 +52,9 @@ func (s Sampling) chooseStacks(spec *record.Spec) {
 func asStored(spec record.Spec) record.Attr {
 	a := spec.Attr
 	if spec.CallGraph == Unwound {
-		a.SampleType, a.SampleRegsUser, a.SampleStackUser = a.SampleType&^dumpFields, 0, 0
+		a.SampleType &^= dumpFields
+		a.SampleRegsUser = 0
+		a.SampleStackUser = 0
 	}
 	return a
 }

@@ -32,8 +32,10 @@ func (s *System) Host() perfdata.Header {
 	}
 	online, present := s.cpus("online"), s.cpus("present")
 	if len(online) > 0 && len(present) > 0 {
-		h.CPUsOnline, h.CPUsAvailable = uint32(len(online)), uint32(max(slices.Max(online), slices.Max(present))+1)
-		h.Topology, h.Caches = s.topology(int(h.CPUsAvailable)), s.caches(online)
+		h.CPUsOnline = uint32(len(online))
+		h.CPUsAvailable = uint32(max(slices.Max(online), slices.Max(present)) + 1)
+		h.Topology = s.topology(int(h.CPUsAvailable))
+		h.Caches = s.caches(online)
 		h.CPUDescription, h.CPUID = s.model(online[0])
 	}
 	h.TotalMemory = kilobytes(text(s.path("proc/meminfo")), "MemTotal:")
@@ -78,17 +80,23 @@ func (s *System) model(cpu int) (description, id string) {
 	info := string(first[:n])
 	description = field(info, "model name")
 	if vendor := field(info, "vendor_id"); vendor != "" {
-		return description, strings.Join([]string{vendor, field(info, "cpu family"), field(info, "model"), field(info, "stepping")}, ",")
+		parts := []string{vendor, field(info, "cpu family"), field(info, "model"), field(info, "stepping")}
+		return description, strings.Join(parts, ",")
 	}
 	return description, text(s.cpuPath(cpu, "regs/identification/midr_el1"))
 }
 
 func (s *System) topology(cpus int) *perfdata.Topology {
 	t := &perfdata.Topology{CPUs: make([]perfdata.CPU, cpus)}
+	lists := map[string]*[]string{"package_cpus_list": &t.Sockets, "die_cpus_list": &t.Dies, "core_cpus_list": &t.Cores}
 	for cpu := range t.CPUs {
 		dir := s.cpuPath(cpu, "topology") + "/"
-		t.CPUs[cpu] = perfdata.CPU{Core: number(dir + "core_id"), Die: number(dir + "die_id"), Socket: number(dir + "physical_package_id")}
-		for name, sets := range map[string]*[]string{"package_cpus_list": &t.Sockets, "die_cpus_list": &t.Dies, "core_cpus_list": &t.Cores} {
+		t.CPUs[cpu] = perfdata.CPU{
+			Core:   number(dir + "core_id"),
+			Die:    number(dir + "die_id"),
+			Socket: number(dir + "physical_package_id"),
+		}
+		for name, sets := range lists {
 			if set := text(dir + name); set != "" && !slices.Contains(*sets, set) {
 				*sets = append(*sets, set)
 			}
@@ -112,7 +120,8 @@ func (s *System) caches(online []int) []perfdata.Cache {
 				count := func(name string) uint32 { return uint32(max(0, number(dir+name))) }
 				caches = append(caches, perfdata.Cache{
 					Level: count("level"), LineSize: count("coherency_line_size"), Sets: count("number_of_sets"),
-					Ways: count("ways_of_associativity"), Type: text(dir + "type"), Size: text(dir + "size"), CPUs: cpus,
+					Ways: count("ways_of_associativity"),
+					Type: text(dir + "type"), Size: text(dir + "size"), CPUs: cpus,
 				})
 			}
 		}
@@ -129,7 +138,8 @@ func (s *System) nodes() (nodes []perfdata.NUMANode, memory *perfdata.Memory) {
 		dir := s.path(nodeDir, "node"+strconv.Itoa(node))
 		info := text(dir + "/meminfo")
 		nodes = append(nodes, perfdata.NUMANode{
-			Node: uint32(node), Total: kilobytes(info, "MemTotal:"), Free: kilobytes(info, "MemFree:"), CPUs: text(dir + "/cpulist"),
+			Node: uint32(node), Total: kilobytes(info, "MemTotal:"), Free: kilobytes(info, "MemFree:"),
+			CPUs: text(dir + "/cpulist"),
 		})
 		if blocks := numbered(dir, "memory"); memory != nil && len(blocks) > 0 {
 			bitmap := make([]uint64, slices.Max(blocks)/64+1)
@@ -157,12 +167,14 @@ func (s *System) units(h *perfdata.Header) {
 		var capabilities []perfdata.Capability
 		files, _ := os.ReadDir(s.path(pmuDir, name, "caps"))
 		for _, file := range files {
-			capabilities = append(capabilities, perfdata.Capability{Name: file.Name(), Value: text(s.path(pmuDir, name, "caps", file.Name()))})
+			value := text(s.path(pmuDir, name, "caps", file.Name()))
+			capabilities = append(capabilities, perfdata.Capability{Name: file.Name(), Value: value})
 		}
 		if name == "cpu" {
 			h.CPUCapabilities = capabilities
 		} else if capabilities != nil {
-			h.PMUCapabilities = append(h.PMUCapabilities, perfdata.PMUCapabilities{PMU: name, Capabilities: capabilities})
+			unit := perfdata.PMUCapabilities{PMU: name, Capabilities: capabilities}
+			h.PMUCapabilities = append(h.PMUCapabilities, unit)
 		}
 	}
 	if len(h.HybridPMUs) < 2 {

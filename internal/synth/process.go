@@ -85,7 +85,11 @@ func (s *System) thread(pid, tid, parent int) []record.Record {
 	// The kernel's records, and perf's readers, hold 15 bytes; /proc shows more for kernel threads.
 	comm := strings.TrimSuffix(string(name), "\n")
 	records := []record.Record{
-		&record.Fork{PID: int32(pid), TID: int32(tid), ParentPID: int32(parent), ParentTID: int32(parent), Existing: true},
+		&record.Fork{
+			PID: int32(pid), TID: int32(tid),
+			ParentPID: int32(parent), ParentTID: int32(parent),
+			Existing: true,
+		},
 		&record.Comm{PID: int32(pid), TID: int32(tid), Name: comm[:min(len(comm), 15)]},
 	}
 	if s.options.Namespaces {

@@ -80,7 +80,10 @@ func (f *File) copyToMemory(file *os.File) bool {
 	if err != nil || !f.matches(info) {
 		return false
 	}
-	spans := neededSpans(file, info.Size())
+	spans := []span{{0, info.Size()}}
+	if !f.grows {
+		spans = neededSpans(file, info.Size())
+	}
 	size := totalSize(spans)
 	p := f.pool
 	if !p.reserve(size) {

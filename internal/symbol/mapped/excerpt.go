@@ -46,11 +46,16 @@ func totalSize(spans []span) (size int64) {
 	return size
 }
 
-// neededSpans returns all of a file but the sections that neither names nor unwinding use.
+// neededSpans returns all of an ELF file but the sections that neither names nor unwinding
+// use. Of any other file, such as the memory of a JIT, it returns enough to tell that it is none.
 func neededSpans(file io.ReaderAt, size int64) []span {
+	binary, err := elffile.New("", file, size)
+	if err != nil {
+		return []span{{0, min(size, headerSize)}}
+	}
 	var spans []span
 	var next int64
-	for _, unused := range unusedSpans(file, size) {
+	for _, unused := range unusedSpans(binary, size) {
 		if unused.start > next {
 			spans = append(spans, span{next, unused.start})
 		}
@@ -59,18 +64,15 @@ func neededSpans(file io.ReaderAt, size int64) []span {
 	return append(spans, span{next, size})
 }
 
-// unusedSpans returns, in order, the data and the DWARF of an ELF file. Any other file has none.
-func unusedSpans(file io.ReaderAt, size int64) (spans []span) {
-	// debug/elf reads the header of each compressed section.
-	const header = 64
-	binary, err := elffile.New("", file, size)
-	if err != nil {
-		return nil
-	}
+// headerSize covers the header of a file, and that of a compressed section, which debug/elf reads too.
+const headerSize = 64
+
+// unusedSpans returns a binary's data and DWARF, in order.
+func unusedSpans(binary *elffile.Image, size int64) (spans []span) {
 	for _, s := range binary.Sections {
 		within := s.Offset <= uint64(size) && s.FileSize <= uint64(size)-s.Offset
-		if s.Type == elf.SHT_PROGBITS && within && s.FileSize > header && isUnused(s.Name) {
-			spans = append(spans, span{int64(s.Offset) + header, int64(s.Offset + s.FileSize)})
+		if s.Type == elf.SHT_PROGBITS && within && s.FileSize > headerSize && isUnused(s.Name) {
+			spans = append(spans, span{int64(s.Offset) + headerSize, int64(s.Offset + s.FileSize)})
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })

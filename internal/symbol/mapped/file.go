@@ -140,7 +140,8 @@ func (f *File) restore() error {
 	}
 	file, err := find()
 	if err != nil {
-		return fmt.Errorf("%s was closed to stay within the limits on open files, and cannot be opened again: %w", f.name, err)
+		const lost = "%s was closed to stay within the limits on open files, and cannot be opened again: %w"
+		return fmt.Errorf(lost, f.name, err)
 	}
 	info, err := file.Stat()
 	if err == nil && !f.matches(info) {

@@ -65,6 +65,25 @@ func TestADeletedFileLeavesTheDiskAndStaysReadable(t *testing.T) {
 	}
 }
 
+func TestADeletedJITDumpIsKeptWhole(t *testing.T) {
+	f := newFolder(t, 100)
+	h := f.holder()
+	m := f.mapping(noProcess, f.write("jit-1.dump", "header"))
+	h.Note(m)
+	grown := strings.Repeat("record", 100)
+	f.write("jit-1.dump", grown)
+	must(t, os.Remove(m.Path))
+	f.tidyNow()
+	f.wantDescriptors("after its deletion", 0)
+	file, err := h.Open(MappingOf(m))
+	must(t, err)
+	info, err := file.Stat()
+	must(t, err)
+	if got, err := io.ReadAll(io.NewSectionReader(file, 0, info.Size())); string(got) != grown {
+		t.Errorf("it has %q, %v", got, err)
+	}
+}
+
 func TestADeletedFileThatIsStillMappedIsNotCopied(t *testing.T) {
 	f := newFolder(t, 100)
 	m := f.mapping(int32(os.Getpid()), f.write("app", "code"))
@@ -177,7 +196,10 @@ func TestAnOverwrittenFileIsOpenedAnew(t *testing.T) {
 }
 
 func TestEachPlaceIsSearchedAndNoOtherFileTaken(t *testing.T) {
-	places := []string{"proc/7/map_files/1000-2000", "proc/7/root/bin/app", "proc/7/exe", "proc/5/root/bin/app", "bin/app"}
+	places := []string{
+		"proc/8/map_files/1000-2000", "proc/8/root/bin/app", "proc/8/exe", // the thread's
+		"proc/7/root/bin/app", "proc/5/root/bin/app", "bin/app",
+	}
 	for _, right := range places {
 		f := newFolder(t, 100)
 		for _, place := range places {
@@ -185,6 +207,7 @@ func TestEachPlaceIsSearchedAndNoOtherFileTaken(t *testing.T) {
 		}
 		m := MappingOf(f.mapping(7, filepath.Join(f.dir, right)))
 		m.Path = "/bin/app"
+		m.TID = 8
 		m.Root = f.dir
 		m.ancestors[1] = 5
 		file, err := m.Open()

@@ -94,7 +94,8 @@ func (home *Home) OpenPerfMap() *os.File {
 		if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 			return fs.ErrInvalid // Opening a FIFO or a device may block or have effects.
 		}
-		fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+		fd, err := unix.Openat(folder, name, flags, 0)
 		if err == nil {
 			file = os.NewFile(uintptr(fd), path.Join(home.tmp.name, name))
 		}

@@ -55,32 +55,49 @@ func procOf(pid int32) string { return "/proc/" + strconv.Itoa(int(pid)) }
 // RootOf returns a path to the root folder of a running thread.
 func RootOf(tid int32) string { return procOf(tid) + "/root" }
 
+// threads returns those to look through. The one that made the mapping may have ended before its process.
+func (m *Mapping) threads() []int32 {
+	if m.PID == m.TID || m.PID == 0 {
+		return []int32{m.TID}
+	}
+	return []int32{m.TID, m.PID}
+}
+
 // link returns the kernel's link to the mapped file. Anyone who may trace the thread can
 // read it. With privilege it can be followed too, even to a deleted file.
-func (m *Mapping) link() string {
-	return fmt.Sprintf("%s%s/map_files/%x-%x", m.Root, procOf(m.TID), m.Start, m.End)
+func (m *Mapping) link(tid int32) string {
+	return fmt.Sprintf("%s%s/map_files/%x-%x", m.Root, procOf(tid), m.Start, m.End)
 }
 
-const deletedSuffix = " (deleted)"
+// withoutDeleted returns a path without the kernel's mark of a deleted file.
+func withoutDeleted(path string) string { return strings.TrimSuffix(path, " (deleted)") }
 
-// exists reports whether the thread is known to have the mapping still.
+// exists reports whether the process is known to have the mapping still.
 func (m *Mapping) exists() bool {
-	path, err := os.Readlink(m.link())
-	return err == nil && strings.HasSuffix(strings.TrimSuffix(path, deletedSuffix), strings.TrimSuffix(m.Path, deletedSuffix))
+	for _, tid := range m.threads() {
+		// The link counts from our root, and the mapping's path from the process's.
+		if path, err := os.Readlink(m.link(tid)); err == nil {
+			return strings.HasSuffix(withoutDeleted(path), withoutDeleted(m.Path))
+		}
+	}
+	return false
 }
 
-// Open finds the file. It looks through the thread first. If that has gone, an ancestor
+// Open finds the file. It looks through the process first. If that has gone, an ancestor
 // may be in the same container, or the file may be within our own reach. Another file
 // that has taken the path is never returned. The caller closes the file soon.
 func (m *Mapping) Open() (*os.File, error) {
-	paths := []string{m.link(), m.Root + RootOf(m.TID) + m.Path, m.Root + procOf(m.TID) + "/exe"}
+	var paths []string
+	for _, tid := range m.threads() {
+		paths = append(paths, m.link(tid), m.Root+RootOf(tid)+m.Path, m.Root+procOf(tid)+"/exe")
+	}
 	own := len(paths)
 	for _, pid := range m.ancestors {
 		if pid > 0 {
 			paths = append(paths, m.Root+RootOf(pid)+m.Path)
 		}
 	}
-	paths = append(paths, m.Root+strings.TrimSuffix(m.Path, deletedSuffix))
+	paths = append(paths, m.Root+withoutDeleted(m.Path))
 	var err error
 	for i, path := range paths {
 		var file *os.File
