@@ -16,7 +16,7 @@ func (n *Namer) jit(o *machine.Object) *object.JIT {
 }
 
 func (n *Namer) nameJIT(f *stack.Frame, l stack.Location) object.Line {
-	symbol, line, ok := n.jit(l.Object).Symbol(Key(l.Object.Dump()), l.Position-inCall(l), l.Time)
+	symbol, line, ok := n.jit(l.Object).Symbol(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), l.Time)
 	if ok {
 		f.Symbol, f.Start = symbol.Name, symbol.Start
 	}
@@ -33,5 +33,5 @@ func (n *Namer) CodeTime(l stack.Location, monotonic uint64) (time uint64, varie
 	if !complete && carries {
 		return monotonic, true // A stream may yet tell of other code at this address.
 	}
-	return n.jit(l.Object).Loaded(Key(l.Object.Dump()), l.Position-inCall(l), monotonic)
+	return n.jit(l.Object).Loaded(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), monotonic)
 }

@@ -130,26 +130,9 @@ func (n *notes) addJITs(store *object.Store, all []perfdata.Symbols) {
 	}
 }
 
-// Key returns the key of an object, as its mapping describes it.
-func Key(o *machine.Object) object.Key {
-	if o == nil {
-		return object.Key{}
-	}
-	key := object.Key{Path: o.Path, BuildID: o.BuildID, Inode: perfdata.Inode(o.Inode)}
-	switch o.Kind {
-	case machine.Kernel:
-		key.Kind, key.Path, key.Reference = object.Kernel, machine.KernelName, o.Path
-	case machine.Module:
-		key.Kind = object.Module
-	case machine.Anonymous:
-		key.Path = "//anon"
-	}
-	return key
-}
-
 // key is Key with the build id from the header, where the mapping has none. The caller holds the lock.
 func (n *Namer) key(o *machine.Object) object.Key {
-	key := Key(o)
+	key := object.KeyOf(o)
 	// The header lists ids by path alone, which a file without one may share with another.
 	if key.BuildID == "" && n.store.Carried(key) == nil {
 		if id, listed := n.buildIDs.byPath[key.Path]; listed {
@@ -218,7 +201,7 @@ func (n *Namer) carried(o *machine.Object) *object.Carried {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	e = n.entry(o)
-	e.carried = n.store.Carried(Key(o))
+	e.carried = n.store.Carried(object.KeyOf(o))
 	return e.carried
 }
 

@@ -24,7 +24,7 @@ func (n *Namer) Prepare(l stack.Location, d Detail) {
 		e.preparing = n.store.File(n.key(o))
 	}
 	file := e.preparing
-	wanted := debugInfo || first && n.store.Carried(Key(o)) == nil
+	wanted := debugInfo || first && n.store.Carried(object.KeyOf(o)) == nil
 	n.mu.Unlock()
 	if wanted {
 		n.loaders.add(file, l.Position-inCall(l), debugInfo)
