@@ -121,7 +121,8 @@ func (d *desk) wantNamedAndWhole(stacks bool, files ...string) {
 				continue
 			}
 			hit[first[2]] = true
-			if stacks && !(strings.Contains(sample, " outer ") && strings.Contains(sample, " _start ")) {
+			whole := strings.Contains(sample, " outer ") && strings.Contains(sample, " _start ")
+			if stacks && !whole {
 				d.Fatalf("a stack is cut:\n%s", sample)
 			}
 		}

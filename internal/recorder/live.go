@@ -56,7 +56,7 @@ func (s *Stream) TakeBPF() (programs []record.BPFProgram, btf []record.BTF) {
 }
 
 // Close ends the records. Call it once the recorder writes no more.
-func (s *Stream) Close() { s.backlog.close() }
+func (s *Stream) Close() { s.close() }
 
 // Drain makes Run do a round now. Any goroutine may call it.
 func (r *Recorder) Drain() error { return r.samples.Wake() }
