@@ -4,16 +4,15 @@ package bpf
 
 import (
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf/internal/capture"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -113,7 +112,7 @@ func (l *listener) handle(r record.Record) error {
 		if r.Kind != record.KsymbolBPF {
 			return nil
 		}
-		if !r.Removed && strings.HasPrefix(r.Name, functionPrefix) {
+		if _, isFunction := bpfname.Parse(r.Name); isFunction && !r.Removed {
 			kept := *r // the handler may change its own
 			l.symbols = append(l.symbols, &kept)
 		}
@@ -145,10 +144,11 @@ func (l *listener) loaded(event *record.BPFEvent) {
 
 // name returns the name of the main function of a program that was just loaded, or "".
 func (l *listener) name(event *record.BPFEvent) string {
-	prefix := functionPrefix + hex.EncodeToString(event.Tag[:]) + "_"
+	tag := bpfname.New(event.Tag, "").Tag
 	for _, symbol := range slices.Backward(l.symbols) {
-		if name, ok := strings.CutPrefix(symbol.Name, prefix); ok && symbol.TID == event.TID {
-			return name
+		function, _ := bpfname.Parse(symbol.Name)
+		if function.Tag == tag && function.Name != "" && symbol.TID == event.TID {
+			return function.Name
 		}
 	}
 	return ""

@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +18,9 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/sideband-perf/sideband/bpf/internal/capture"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/record"
 )
-
-// functionPrefix starts the kernel's name for a BPF function. Its tag follows, then its own name.
-const functionPrefix = "bpf_prog_"
 
 // atStart stamps the records of what was there before the watcher.
 func atStart() record.Stamp { return record.Stamp{PID: -1, TID: -1, CPU: -1} }
@@ -88,10 +85,7 @@ func (s *stock) describe(handle capture.Handle, own bool) {
 		if i == 0 {
 			tag = p.Tag
 		}
-		name := functionPrefix + hex.EncodeToString(tag[:])
-		if own := s.functionName(p, i); own != "" {
-			name += "_" + own
-		}
+		name := bpfname.New(tag, s.functionName(p, i)).String()
 		s.report(&record.Ksymbol{Stamp: atStart(), Addr: f.Addr, Len: uint32(len(f.Code)), Kind: record.KsymbolBPF, Name: name})
 	}
 	s.report(&record.BPFEvent{Stamp: atStart(), Kind: record.BPFLoad, ProgramID: p.ID, Tag: p.Tag})
@@ -135,5 +129,8 @@ func readStubs(kallsyms io.Reader, pageSize uint64) ([]*record.Ksymbol, error) {
 	for i := 1; i < len(symbols); i++ {
 		symbols[i-1].Len = uint32(min(pageSize, symbols[i].Addr-symbols[i-1].Addr))
 	}
-	return slices.DeleteFunc(symbols, func(s *record.Ksymbol) bool { return strings.HasPrefix(s.Name, functionPrefix) }), lines.Err()
+	return slices.DeleteFunc(symbols, func(s *record.Ksymbol) bool {
+		_, isFunction := bpfname.Parse(s.Name)
+		return isFunction
+	}), lines.Err()
 }

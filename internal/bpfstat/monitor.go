@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -80,9 +80,8 @@ func (m *Monitor) note(r record.Record) error {
 	defer m.mu.Unlock()
 	switch r := r.(type) {
 	case *record.Ksymbol:
-		if rest, ok := strings.CutPrefix(r.Name, "bpf_prog_"); ok && !r.Removed {
-			tag, name, _ := strings.Cut(rest, "_")
-			m.names[tag] = name
+		if symbol, ok := bpfname.Parse(r.Name); ok && !r.Removed {
+			m.names[symbol.Tag] = symbol.Name
 		}
 	case *record.BPFEvent:
 		if r.Kind != record.BPFLoad {

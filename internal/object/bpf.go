@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -40,10 +41,7 @@ func (p bpfProgram) name(i int) string {
 	if at, ok := p.btf.functions[f.TypeID]; ok {
 		name = cmp.Or(p.btf.text(at), name)
 	}
-	if name == "" {
-		return fmt.Sprintf("bpf_prog_%x", tag)
-	}
-	return fmt.Sprintf("bpf_prog_%x_%s", tag, name)
+	return bpfname.New(tag, name).String()
 }
 
 func (p bpfProgram) function(addr uint64) (record.BPFFunction, bool) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -214,14 +215,16 @@ func (p *printer) programs() {
 		types[b.ID] = b.Data
 	}
 	for _, program := range p.BPFPrograms {
-		file, single := store.BPF(program, types[program.BTFID]), len(program.Functions) == 1
+		file := store.BPF(program, types[program.BTFID])
+		single := len(program.Functions) == 1
 		if !single {
 			p.linef("bpf_prog_info %d:", program.ID)
 		}
 		for i, f := range program.Functions {
-			name := fmt.Sprintf("bpf_prog_%x", f.Tag)
+			name := bpfname.New(f.Tag, "") // Unlike the kernel, perf shows each function's own tag.
 			if symbol, ok := file.Symbol(f.Addr); ok {
-				name = strings.Replace(symbol.Name, fmt.Sprintf("bpf_prog_%x", program.Tag), name, 1) // perf shows each function's own tag
+				known, _ := bpfname.Parse(symbol.Name)
+				name.Name = known.Name
 			}
 			text := fmt.Sprintf("%s addr %#x size %d", name, f.Addr, len(f.Code))
 			if single {
