@@ -24,6 +24,15 @@ func Span(moments []Moment) (first, last uint64) {
 	return first, last
 }
 
+// MeanPeriod returns the mean of the periods, or 0 if there are no moments.
+func MeanPeriod(moments []Moment) float64 {
+	var sum float64
+	for _, m := range moments {
+		sum += float64(m.Period)
+	}
+	return sum / float64(max(1, len(moments)))
+}
+
 // Own returns the index in a stack of the function that its samples belong to. As in
 // perf, that is the innermost one that was not inlined.
 func (p *Profile) Own(locations []stack.LocationID) int32 {

@@ -127,3 +127,16 @@ func (p *Profile) Unit(event int) unit.Unit {
 	}
 	return unit.Events
 }
+
+// BusiestCommand returns the command that has the most samples.
+func (p *Profile) BusiestCommand() (busiest string) {
+	samples := map[string]uint64{}
+	for _, cell := range p.Cells {
+		comm := p.Contexts[cell.Context].Comm
+		samples[comm] += cell.Samples
+		if samples[comm] > samples[busiest] {
+			busiest = comm
+		}
+	}
+	return busiest
+}

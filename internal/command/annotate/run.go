@@ -1,7 +1,6 @@
 package annotate
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/analysis/load"
+	"github.com/sideband-perf/sideband/internal/analysis/tables"
 	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/listing"
@@ -79,27 +79,13 @@ func (o *options) read(cmd *cobra.Command, r *perfdata.Reader) (*load.Profile, e
 // columns divides the events into those that are printed side by side: the groups that
 // they were recorded in, or else all together.
 func columns(events []perfdata.Event, together bool, total annotate.Weights) []listing.Events {
-	var groups []listing.Events
-	for i, event := range events {
-		if event.Attr.Type == record.PMUSoftware && event.Attr.Config == record.SoftwareDummy {
-			continue // it only carries metadata
-		}
-		if len(groups) == 0 || !event.Member && !together {
-			groups = append(groups, listing.Events{Total: total})
-		}
-		last := &groups[len(groups)-1]
-		last.Indexes = append(last.Indexes, i)
+	grouping := tables.AsRecorded
+	if together {
+		grouping = tables.Together
 	}
-	for i, group := range groups {
-		var names []string
-		for _, event := range group.Indexes {
-			names = append(names, events[event].Name)
-		}
-		groups[i].Title = names[0]
-		if len(names) > 1 {
-			name := cmp.Or(strings.TrimSuffix(events[group.Indexes[0]].Group, "{anon_group}"), "anon group")
-			groups[i].Title = name + " { " + strings.Join(names, ", ") + " }"
-		}
+	var groups []listing.Events
+	for _, table := range tables.Divide(events, grouping) {
+		groups = append(groups, listing.Events{Title: tables.GroupTitle(events, table), Indexes: table, Total: total})
 	}
 	return groups
 }

@@ -128,10 +128,7 @@ func writeFirefox(w io.Writer, r *reading.Recording, index int) error {
 	}
 	about := export.Recording{Title: event.Name}
 	if r.Unit(index) == unit.Nanoseconds {
-		for _, m := range r.Moments {
-			about.Interval += float64(m.Period)
-		}
-		about.Interval /= float64(len(r.Moments))
+		about.Interval = aggregate.MeanPeriod(r.Moments)
 	}
 	if clock := r.Reader.Header().Clock; clock != nil {
 		about.Epoch = clock.Wall - clock.Time
@@ -143,7 +140,8 @@ func writePprof(w io.Writer, r *reading.Recording, index int) error {
 	event := r.Event(index)
 	first, last := aggregate.Span(r.Moments)
 	p := &pprof.Profile{
-		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index), CPUs: event.Attr.SampleType&record.SampleCPU != 0,
+		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index),
+		CPUs:     event.Attr.SampleType&record.SampleCPU != 0,
 		Duration: time.Duration(last - first), Comments: loss.Warnings(r.Loss),
 	}
 	if clock := r.Reader.Header().Clock; clock != nil && first != 0 {

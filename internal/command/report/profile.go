@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
+	"github.com/sideband-perf/sideband/internal/analysis/tables"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/loss"
@@ -51,7 +51,10 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 		return err
 	}
 	shape = p.Filtered(shape)
-	return s.display.Show(func() error { return s.browse(cmd, r, p, shape) }, func() error { return s.writeTables(cmd, w, r.Events(), p, shape) })
+	return s.display.Show(
+		func() error { return s.browse(cmd, r, p, shape) },
+		func() error { return s.writeTables(cmd, w, r.Events(), p, shape) },
+	)
 }
 
 func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *load.Profile, shape aggregate.Options) error {
@@ -70,13 +73,13 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		return slices.ContainsFunc(p.Contexts, func(c aggregate.Context) bool { return c.Event == event })
 	}
 	rows := 0
-	for _, shape.Events = range s.columns(events) {
+	for _, shape.Events = range tables.Divide(events, s.grouping()) {
 		if s.skipEmpty && !slices.ContainsFunc(shape.Events, sampled) {
 			continue
 		}
 		histogram := aggregate.NewHistogram(p.Profile, shape)
 		rows += len(histogram.Rows)
-		if err := table.Write(w, histogram, s.title(events, shape.Events)); err != nil {
+		if err := table.Write(w, histogram, tables.Title(events, shape.Events)); err != nil {
 			return err
 		}
 	}
@@ -103,33 +106,12 @@ func singleColumns(f *filter.Filter, keys []aggregate.Key) (hidden []aggregate.K
 
 const nothingKept = "the filters keep no samples. A name must be whole, and spelled as the report without them shows it"
 
-// columns returns the events of each table. Dummy events, which only carry metadata, get none.
-func (s *settings) columns(events []perfdata.Event) [][]int {
-	var tables [][]int
-	for i, e := range events {
-		switch last := len(tables) - 1; {
-		case e.Attr.Type == record.PMUSoftware && e.Attr.Config == record.SoftwareDummy:
-		case last >= 0 && (s.group || s.recorded && e.Member):
-			tables[last] = append(tables[last], i)
-		default:
-			tables = append(tables, []int{i})
-		}
+func (s *settings) grouping() tables.Grouping {
+	switch {
+	case s.group:
+		return tables.Together
+	case s.recorded:
+		return tables.AsRecorded
 	}
-	return tables
-}
-
-func (s *settings) title(events []perfdata.Event, columns []int) string {
-	names := make([]string, len(columns))
-	for i, event := range columns {
-		names[i] = events[event].Name
-	}
-	list := strings.Join(names, ", ")
-	if len(columns) == 1 || !events[columns[1]].Member {
-		return list
-	}
-	group := events[columns[0]].Group
-	if group == "" {
-		group = "anon group"
-	}
-	return group + " { " + list + " }"
+	return tables.Apart
 }

@@ -1,6 +1,7 @@
 package flame
 
 import (
+	"errors"
 	"path"
 	"strconv"
 	"strings"
@@ -10,6 +11,33 @@ import (
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/stack"
 )
+
+// HottestCode lists the n hottest functions of each event, and as many BPF functions again,
+// which may since have been unloaded.
+func HottestCode(p *annotate.Profile, events []int, n uint, sources *annotate.Sources) []Code {
+	var code []Code
+	seen := map[*annotate.Function]bool{}
+	for _, event := range events {
+		ranks := map[bool]uint{} // by whether a function is BPF's
+		for _, f := range p.Hottest([]int{event}) {
+			ranks[f.BPF]++
+			if ranks[f.BPF] <= n && !seen[f] {
+				seen[f] = true
+				code = append(code, codeOf(p, f, sources))
+			}
+		}
+	}
+	return code
+}
+
+func codeOf(p *annotate.Profile, f *annotate.Function, sources *annotate.Sources) Code {
+	const maxSize = 64 << 10 // some 15,000 instructions, each a row that the browser must lay out
+	if f.End-f.Start > maxSize {
+		return Code{Function: f, Err: errors.New("it is too long for this page. See: sideband annotate")}
+	}
+	l, err := p.Listing(f, annotate.ListingOptions{Lines: true, Sources: sources})
+	return Code{Function: f, Listing: l, Err: err}
+}
 
 type listing struct {
 	Problem string   `json:"problem,omitempty"`

@@ -31,13 +31,6 @@ type Page struct {
 	Code func() []Code
 }
 
-// Account says what the recordings lack.
-type Account struct {
-	Summary string `json:"summary"`
-	Details string `json:"details"`
-	Worry   bool   `json:"worry"` // something is known to be missing
-}
-
 // Event is one that the reader can choose.
 type Event struct {
 	Name  string `json:"name"`

@@ -7,25 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/analysis/stats"
 	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/record"
 )
 
-// Stats counts a recording's records.
-type Stats struct {
-	Records map[record.Type]uint64
-	Unknown uint64 // records of types that were skipped
-	Events  []EventStats
-}
-
-// EventStats counts one event's samples.
-type EventStats struct {
-	Name    string
-	Samples uint64
-}
-
-// Write prints the counts as perf report --stats does.
-func (s Stats) Write(w io.Writer, skipEmpty bool) error {
+// WriteStats prints the counts as perf report --stats does.
+func WriteStats(w io.Writer, s stats.Counts, skipEmpty bool) error {
 	total := s.Unknown
 	for _, n := range s.Records {
 		total += n
