@@ -71,11 +71,13 @@ type Batch struct {
 	err error // what ended the reading after it
 
 	// The storage that the events refer to, which the next use of the batch reuses.
-	words   []uint64
-	bytes   []byte
-	frames  []stack.LocationID
-	samples []*record.Sample
-	used    int // of samples
+	words     []uint64
+	bytes     []byte
+	frames    []stack.LocationID
+	samples   []*record.Sample
+	used      int      // of samples
+	lent      [][]byte // long samples from the reader's shelf
+	lentBytes int
 }
 
 // Recording is what a source says of itself. It is empty for one that is no [Describer].
@@ -91,12 +93,15 @@ const (
 )
 
 func (b *Batch) full() bool {
-	return len(b.Events) >= batchEvents || len(b.bytes)+8*len(b.words) >= batchBytes
+	return len(b.Events) >= batchEvents || len(b.bytes)+b.lentBytes+8*len(b.words) >= batchBytes
 }
 
 func (b *Batch) reset() {
 	clear(b.Events) // A spare batch must not keep address spaces alive.
-	*b = Batch{Events: b.Events[:0], words: b.words[:0], bytes: b.bytes[:0], frames: b.frames[:0], samples: b.samples}
+	*b = Batch{
+		Events: b.Events[:0], words: b.words[:0], bytes: b.bytes[:0], frames: b.frames[:0],
+		samples: b.samples, lent: b.lent,
+	}
 }
 
 // KeepChain returns a copy of a call chain, which is valid as long as the batch.

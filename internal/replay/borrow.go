@@ -11,25 +11,36 @@ const (
 	sampleHead = 48
 	// minBorrowed is the size below which a sample is as cheap to copy as to borrow.
 	minBorrowed = 128
+	// minCopied is the size from which a sample is worth a buffer of its own.
+	minCopied = 2048
 )
 
 // ordered yields the source's records in time order.
-func (e *Engine) ordered() iter.Seq2[record.Raw, error] {
-	if e.options.Borrow {
-		return orderBorrowed(e.source.Records(), e.source.Layout())
+func (r *reader) ordered() iter.Seq2[record.Raw, error] {
+	if !r.options.Borrow && !AnyHas(r.layout.Attrs(), record.SampleStackUser) {
+		return record.Order(r.source.Records(), r.layout)
 	}
-	return record.Order(e.source.Records(), e.source.Layout())
+	r.shelf = &shelf{borrows: r.options.Borrow}
+	return r.shelf.order(r.source.Records(), r.layout)
 }
 
-// orderBorrowed is [record.Order] for records that stay valid while they wait. Order gets
-// only the head of a long sample, whose offset then says where the whole is kept.
-func orderBorrowed(records iter.Seq2[record.Raw, error], layout *record.Layout) iter.Seq2[record.Raw, error] {
+// A shelf holds long samples while they wait for their turn, so that they are not copied
+// again on their way into a batch. Its places are numbered, and used again.
+type shelf struct {
+	borrows bool // the source's records stay valid, so not even one copy is needed
+	waiting []record.Raw
+	free    []int
+	spare   [][]byte // copies that no batch refers to any more
+}
+
+// order is [record.Order], which gets only the head of a long sample. That one's offset then
+// says where the whole is kept.
+func (s *shelf) order(records iter.Seq2[record.Raw, error], layout *record.Layout) iter.Seq2[record.Raw, error] {
 	return func(yield func(record.Raw, error) bool) {
-		var waiting shelf
 		heads := func(yield func(record.Raw, error) bool) {
 			for raw, err := range records {
-				if isBorrowed(raw.Type, len(raw.Body)) {
-					raw.Offset = ^int64(waiting.put(raw.Body))
+				if s.holds(raw) {
+					raw.Offset = ^int64(s.put(raw))
 					raw.Body = raw.Body[:sampleHead]
 				}
 				if !yield(raw, err) {
@@ -39,8 +50,7 @@ func orderBorrowed(records iter.Seq2[record.Raw, error], layout *record.Layout) 
 		}
 		for raw, err := range record.Order(heads, layout) {
 			if raw.Offset < 0 {
-				raw.Body = waiting.take(int(^raw.Offset))
-				raw.Offset = 0
+				raw = s.take(int(^raw.Offset))
 			}
 			if !yield(raw, err) {
 				return
@@ -49,29 +59,57 @@ func orderBorrowed(records iter.Seq2[record.Raw, error], layout *record.Layout) 
 	}
 }
 
-func isBorrowed(t record.Type, size int) bool { return t == record.TypeSample && size >= minBorrowed }
-
-// A shelf keeps bodies in numbered places, which it uses again.
-type shelf struct {
-	bodies [][]byte
-	free   []int
+// holds reports whether a record goes by way of the shelf, which may be nil.
+func (s *shelf) holds(raw record.Raw) bool {
+	if s == nil || raw.Type != record.TypeSample {
+		return false
+	}
+	return len(raw.Body) >= minCopied || s.borrows && len(raw.Body) >= minBorrowed
 }
 
-func (s *shelf) put(body []byte) (place int) {
-	last := len(s.free) - 1
-	if last < 0 {
-		s.bodies = append(s.bodies, body)
-		return len(s.bodies) - 1
+func (s *shelf) put(raw record.Raw) (place int) {
+	if !s.borrows {
+		buffer, _ := pop(&s.spare)
+		raw.Body = append(buffer[:0], raw.Body...)
 	}
-	place = s.free[last]
-	s.free = s.free[:last]
-	s.bodies[place] = body
+	place, ok := pop(&s.free)
+	if !ok {
+		s.waiting = append(s.waiting, raw)
+		return len(s.waiting) - 1
+	}
+	s.waiting[place] = raw
 	return place
 }
 
-func (s *shelf) take(place int) []byte {
-	body := s.bodies[place]
-	s.bodies[place] = nil
+func (s *shelf) take(place int) record.Raw {
+	raw := s.waiting[place]
+	s.waiting[place] = record.Raw{}
 	s.free = append(s.free, place)
-	return body
+	return raw
+}
+
+// lend has a batch keep a sample's copy, until reclaim.
+func (s *shelf) lend(b *Batch, body []byte) {
+	if !s.borrows {
+		b.lent = append(b.lent, body)
+		b.lentBytes += len(body)
+	}
+}
+
+// reclaim takes back what a batch that is done with was lent.
+func (s *shelf) reclaim(b *Batch) {
+	if s != nil {
+		s.spare = append(s.spare, b.lent...)
+	}
+	b.lent = b.lent[:0]
+}
+
+func pop[T any](stack *[]T) (item T, ok bool) {
+	last := len(*stack) - 1
+	if last < 0 {
+		return item, false
+	}
+	item = (*stack)[last]
+	*stack = (*stack)[:last]
+	return item, true
 }

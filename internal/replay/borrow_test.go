@@ -14,8 +14,8 @@ import (
 func TestBorrowingAndOneCoreChangeNothing(t *testing.T) {
 	const rounds, perRound = 10, 100
 	random := rand.New(rand.NewPCG(5, 6))
-	source := synthetic.New(t, synthetic.Clock(record.SampleRaw))
-	data := func(time uint64) []byte { return bytes.Repeat([]byte{byte(time)}, int(4+8*(time%40))) }
+	source := synthetic.New(t, synthetic.Clock(record.SampleRaw|record.SampleStackUser))
+	data := func(time uint64) []byte { return bytes.Repeat([]byte{byte(time)}, int(4+8*(time%40)+4096*(time%2))) }
 	for round := range rounds {
 		for _, i := range random.Perm(perRound) {
 			s := synthetic.Sample(1, uint64(1+round*perRound+i), 0x1000)
@@ -24,7 +24,7 @@ func TestBorrowingAndOneCoreChangeNothing(t *testing.T) {
 		}
 		source.Round()
 	}
-	for _, options := range []replay.Options{{Borrow: true, Rounds: true}, {OneCore: true}} {
+	for _, options := range []replay.Options{{}, {Borrow: true, Rounds: true}, {OneCore: true}} {
 		var times []uint64
 		for batch, err := range replay.New(source, options).Batches() {
 			if err != nil {

@@ -15,6 +15,7 @@ import (
 type reader struct {
 	*Engine
 	layout  *record.Layout
+	shelf   *shelf          // nil unless samples may be long
 	reaper  *machine.Reaper // nil unless the source is live
 	send    func(*Batch) bool
 	stopped bool
@@ -35,7 +36,7 @@ func (e *Engine) read(yield func(*Batch) bool) {
 	if e.options.Live != nil {
 		r.reaper = machine.NewReaper(e.Machine, *e.options.Live)
 	}
-	for raw, err := range e.ordered() {
+	for raw, err := range r.ordered() {
 		if err == nil {
 			err = r.add(raw)
 		}
@@ -90,6 +91,7 @@ func (r *reader) flush() {
 	}
 	r.stopped = r.stopped || !r.send(b)
 	r.batch = r.newBatch()
+	r.shelf.reclaim(r.batch)
 }
 
 // plainFields are the fields of a sample that an event has places for, or that only identify it.
@@ -125,8 +127,12 @@ func (r *reader) addSample(raw record.Raw) error {
 	e.PID, e.Mode, e.IP = s.PID, s.Mode, s.IP
 	e.Callchain, e.Ending = unwind.Unmark(s.Callchain)
 	e.Fields = &r.noFields
+	shelved := r.shelf.holds(raw)
+	if shelved {
+		r.shelf.lend(b, raw.Body)
+	}
 	if attr.SampleType&^plainFields != 0 || r.options.Whole {
-		r.keepFields(e, s, r.options.Borrow && isBorrowed(raw.Type, len(raw.Body)))
+		r.keepFields(e, s, shelved)
 	}
 	return nil
 }
