@@ -75,22 +75,51 @@ linters:
         public:
           files: ["**/pmu/*.go", "**/perf/*.go", "**/perfdata/*.go", "**/bpf/*.go", "!$test"]
           deny:
-            - { pkg: github.com/sideband-perf/sideband/internal/view, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/machine, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/stack, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/aggregate, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/session, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/recorder, desc: the library uses only small helpers }
-            - { pkg: github.com/sideband-perf/sideband/internal/counting, desc: the library uses only small helpers }
+            - { pkg: github.com/sideband-perf/sideband/internal/view, desc: these packages use only small helpers }
+            - { pkg: github.com/sideband-perf/sideband/internal/replay, desc: these packages use only small helpers }
+            - { pkg: github.com/sideband-perf/sideband/internal/capture, desc: these packages use only small helpers }
+            - { pkg: github.com/sideband-perf/sideband/internal/analysis, desc: these packages use only small helpers }
+        symbol:
+          files: ["**/internal/symbol/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sideband-perf/sideband/internal/symbol
+            - github.com/sideband-perf/sideband/internal/replay/machine
+            - github.com/sideband-perf/sideband/internal/text
+            - github.com/sideband-perf/sideband/internal/wire
+            - github.com/sideband-perf/sideband/internal/parallel
+          deny:
+            - { pkg: github.com/sideband-perf/sideband/internal, desc: binaries are read below the engine }
+        replay:
+          files: ["**/internal/replay/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sideband-perf/sideband/internal/replay
+            - github.com/sideband-perf/sideband/internal/symbol
+            - github.com/sideband-perf/sideband/internal/host
+            - github.com/sideband-perf/sideband/internal/text
+            - github.com/sideband-perf/sideband/internal/wire
+            - github.com/sideband-perf/sideband/internal/parallel
+          deny:
+            - { pkg: github.com/sideband-perf/sideband/internal, desc: the engine knows nothing of its sinks }
+        below-views:
+          files: ["**/profile/*.go", "**/internal/capture/**", "**/internal/analysis/**", "**/internal/count/**", "**/internal/host/**", "!$test"]
+          deny:
+            - { pkg: github.com/sideband-perf/sideband/internal/view, desc: the model lives below the views }
+            - { pkg: github.com/sideband-perf/sideband/internal/sink, desc: the model lives below the views }
         views:
           files: ["**/internal/view/**", "!$test"]
           deny:
-            - { pkg: github.com/sideband-perf/sideband/perf$, desc: views get finished snapshots }
-            - { pkg: github.com/sideband-perf/sideband/perf/, desc: views get finished snapshots }
-            - { pkg: github.com/sideband-perf/sideband/bpf$, desc: views get finished snapshots }
-            - { pkg: github.com/sideband-perf/sideband/bpf/, desc: views get finished snapshots }
+            - { pkg: github.com/sideband-perf/sideband/perf$, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/perf/, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/bpf$, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/bpf/, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/internal/replay$, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/internal/replay/names, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/internal/replay/session, desc: views get finished values }
+            - { pkg: github.com/sideband-perf/sideband/internal/capture$, desc: views get finished values }
         below-commands:
-          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/internal/dist/**", "!**/bench/**", "!**/internal/testprog/**", "!$test"]
+          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/tools/**", "!**/internal/test/**", "!$test"]
           deny:
             - { pkg: github.com/sideband-perf/sideband/internal/command, desc: only commands talk to the user }
             - { pkg: github.com/spf13/cobra, desc: only commands talk to the user }
@@ -99,4 +128,4 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: _test\.go$|^(cmd|bench|internal/(command|dist|guest|testprog))/
+        path: _test\.go$|^(cmd|tools|internal/(command|test/prog))/

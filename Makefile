@@ -7,7 +7,7 @@ build:
 
 # Needs git and dpkg-deb. For example: make dist VERSION=1.0.0
 dist:
-	go run ./internal/dist $(VERSION)
+	go run ./tools/dist $(VERSION)
 
 test-install: dist
 	bash .ci/install
@@ -47,11 +47,11 @@ lint:
 
 # For example: make test-kernels KERNEL=6.12,arm64 PKG=./bpf RUN=Watcher ARGS=-v
 test-kernels:
-	go run ./internal/guest $(if $(KERNEL),--kernel '$(KERNEL)') $(if $(RUN),--run '$(value RUN)') $(ARGS) $(PKG)
+	go run ./tools/guest $(if $(KERNEL),--kernel '$(KERNEL)') $(if $(RUN),--run '$(value RUN)') $(ARGS) $(PKG)
 
 # Needs clang, llvm and libbpf-dev.
 generate:
 	go generate ./...
 
 bench:
-	go run ./bench
+	go run ./tools/bench

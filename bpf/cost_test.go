@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -21,7 +21,7 @@ import (
 func startRunner(t *testing.T, args ...string) (*puppet, bpf.ProgramID) {
 	t.Helper()
 	testenv.NeedRoot(t)
-	p := startPuppet(t, exec.Command(testenv.Program(t, "internal/testprog/bpfrun"), args...))
+	p := startPuppet(t, exec.Command(testenv.Program(t, "internal/test/prog/bpfrun"), args...))
 	id, err := strconv.ParseUint(p.greeting, 10, 32)
 	noError(t, err)
 	return p, bpf.ProgramID(id)

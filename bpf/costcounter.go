@@ -9,7 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )

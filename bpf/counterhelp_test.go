@@ -16,7 +16,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -160,7 +160,7 @@ func (p *puppet) stop() {
 }
 
 func faulterCommand(t testing.TB, args ...string) *exec.Cmd {
-	return exec.Command(testenv.Program(t, "internal/testprog/faulter"), args...)
+	return exec.Command(testenv.Program(t, "internal/test/prog/faulter"), args...)
 }
 
 func processTarget(t testing.TB, pid int) perf.Target {

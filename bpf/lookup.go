@@ -14,7 +14,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 )
 
 // ProgramID is the kernel's number for a loaded program.

@@ -5,7 +5,7 @@ package bpf
 import (
 	"cmp"
 
-	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/perf"
 )
 

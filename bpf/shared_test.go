@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -269,7 +269,7 @@ func TestSharedPIDNamespaces(t *testing.T) {
 	wantNear(t, "a target in another namespace", shared.Value, plain.Value, 0.01)
 
 	script := `mount -t proc proc /proc && exec "$@"`
-	user := exec.Command("sh", "-c", script, "sh", testenv.Program(t, "internal/testprog/sharer"), inside.Path, "child", "3000")
+	user := exec.Command("sh", "-c", script, "sh", testenv.Program(t, "internal/test/prog/sharer"), inside.Path, "child", "3000")
 	user.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	result := testenv.Try(t, user)
 	got, err := strconv.ParseUint(strings.TrimSpace(result.Stdout), 10, 64)

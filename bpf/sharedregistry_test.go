@@ -18,13 +18,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
 
 func startSharer(t *testing.T) *puppet {
-	return startPuppet(t, exec.Command(testenv.Program(t, "internal/testprog/sharer"), faulterCommand(t).Path))
+	return startPuppet(t, exec.Command(testenv.Program(t, "internal/test/prog/sharer"), faulterCommand(t).Path))
 }
 
 // leaderMaps returns the maps of the registry's only leader, one of which holds its events.
@@ -101,7 +101,7 @@ func TestSharedManyAtOnce(t *testing.T) {
 	needSharing(t)
 	var users []*exec.Cmd
 	for range 8 {
-		cmd := exec.Command(testenv.Program(t, "internal/testprog/sharer"), faulterCommand(t).Path, "fault", "2000")
+		cmd := exec.Command(testenv.Program(t, "internal/test/prog/sharer"), faulterCommand(t).Path, "fault", "2000")
 		cmd.Stdout, cmd.Stderr = new(bytes.Buffer), os.Stderr
 		users = append(users, cmd)
 	}
@@ -230,7 +230,7 @@ func TestSharedRefusals(t *testing.T) {
 
 func TestSharedWithoutPrivilege(t *testing.T) {
 	testenv.Mounts(t)
-	cmd := exec.Command(testenv.Program(t, "internal/testprog/sharer"), faulterCommand(t).Path, "fault", "1")
+	cmd := exec.Command(testenv.Program(t, "internal/test/prog/sharer"), faulterCommand(t).Path, "fault", "1")
 	if r := testenv.Try(t, testenv.AsUser(t, cmd)); !strings.Contains(r.Stderr, "cannot count page-faults through BPF: no permission") {
 		t.Errorf("got %+v", r)
 	}

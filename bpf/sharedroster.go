@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/sideband-perf/sideband/internal/meter"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -29,7 +29,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -109,7 +109,7 @@ func eachWatchMethod(t *testing.T, test func(*testing.T, bpf.WatchOptions)) {
 	})
 }
 
-func bpfload(t *testing.T) string { return testenv.Program(t, "internal/testprog/bpfload") }
+func bpfload(t *testing.T) string { return testenv.Program(t, "internal/test/prog/bpfload") }
 
 // kernelBytes is what bpfload -dump prints: the system call's arrays.
 type kernelBytes struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testprofile"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testprofile"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -188,7 +188,7 @@ func TestAnnotate(t *testing.T) {
 
 func TestAnnotateBPF(t *testing.T) {
 	testenv.NeedRoot(t)
-	p := open(t, flame(t, "-e", "cpu-clock", "--", testenv.Program(t, "internal/testprog/bpfload"), "-burn", "200ms"))
+	p := open(t, flame(t, "-e", "cpu-clock", "--", testenv.Program(t, "internal/test/prog/bpfload"), "-burn", "200ms"))
 	p.shows("#legend", "BPF")
 	p.search("burn_inner")
 	p.click("#rows tr")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // The manual's ./app and ./server. One of its functions is hot.

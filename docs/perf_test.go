@@ -14,7 +14,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/command"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables of perf.md")

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/sys"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -143,7 +143,7 @@ func fill(mem []byte) {
 }
 
 func work(t testing.TB, steps ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Program(t, "internal/testprog/perfwork"), steps...)
+	cmd := exec.Command(testenv.Program(t, "internal/test/prog/perfwork"), steps...)
 	cmd.Stderr = os.Stderr
 	return cmd
 }

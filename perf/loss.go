@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/internal/sys"
-	"github.com/sideband-perf/sideband/internal/tracefs"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -29,7 +29,7 @@ func succeed[T any](value T, err error) func(*testing.T) T {
 // A Go function is entered again each time its stack grows, which must not count as a call.
 func TestUprobeAccount(t *testing.T) {
 	testenv.NeedRoot(t)
-	program := testenv.Program(t, "internal/testprog/probed")
+	program := testenv.Program(t, "internal/test/prog/probed")
 	specs := succeed(pmu.System().Parse("uprobe:" + program + ":main.descend/period=1/"))(t)
 	specs[0].Attr.SampleType = record.SampleIP | record.SampleTime
 	cmd := exec.Command(program, "-depth", "500")

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -48,7 +48,7 @@ func firstCPU(t *testing.T) int {
 func TestSideBandKinds(t *testing.T) {
 	testenv.NeedRoot(t)
 	seen := map[record.Type]int{}
-	for _, cmd := range []*exec.Cmd{work(t, "child=calls=1"), exec.Command(testenv.Program(t, "internal/testprog/bpfload"), "-n", "3")} {
+	for _, cmd := range []*exec.Cmd{work(t, "child=calls=1"), exec.Command(testenv.Program(t, "internal/test/prog/bpfload"), "-n", "3")} {
 		for _, r := range watch(t, cmd, sideBandEnd-1) {
 			seen[r.Type()]++
 		}
@@ -148,7 +148,7 @@ func ignore(record.Record) error { return nil }
 
 func TestSideBandsSideBySideAgreeOnStamps(t *testing.T) {
 	testenv.NeedRoot(t)
-	cmd := exec.Command(testenv.Program(t, "internal/testprog/bpfload"), "-n", "3")
+	cmd := exec.Command(testenv.Program(t, "internal/test/prog/bpfload"), "-n", "3")
 	held := must(Hold(cmd))
 	var seen atomic.Uint64
 	var lists []*SideBand

@@ -22,7 +22,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/sideband-perf/sideband/internal/tracefs"
+	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sideband-perf/sideband/internal/spelling"
+	"github.com/sideband-perf/sideband/internal/text/spelling"
 )
 
 // Error says where, and why, a list of events was refused.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sideband-perf/sideband/internal/probe"
+	"github.com/sideband-perf/sideband/internal/symbol/probe"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/tracefs"
+	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strconv"
 
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/session"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/internal/replay/session"
 )
 
 // Target says what [Start] samples, and how. It needs either Command or PIDs.

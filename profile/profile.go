@@ -28,9 +28,9 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
+	"github.com/sideband-perf/sideband/internal/replay/session"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sideband-perf/sideband/internal/test/synthetic"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testprofile"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testprofile"
 	"github.com/sideband-perf/sideband/profile"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -3,9 +3,9 @@ package profile
 import (
 	"iter"
 
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/tracefmt"
 )
 
 // Sample is one sample. It, and all that it refers to other than strings, is valid only until

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/sideband-perf/sideband/internal/testfill"
+	"github.com/sideband-perf/sideband/internal/test/testfill"
 	"github.com/sideband-perf/sideband/record"
 )
 

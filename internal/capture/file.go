@@ -4,8 +4,8 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/sideband-perf/sideband/internal/carry"
-	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/capture/carry"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

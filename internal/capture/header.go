@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/synth"
-	"github.com/sideband-perf/sideband/internal/tracefs"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/synth"
+	"github.com/sideband-perf/sideband/internal/host/tracefs"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // Job says what to record, and where to. Its zero value samples cycles on every CPU.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/parallel"
-	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

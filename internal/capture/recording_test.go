@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // commandPatience is how long a command gets to end, once it has been sent SIGTERM.

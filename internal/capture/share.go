@@ -3,8 +3,8 @@ package capture
 import (
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/rolling"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/capture/rolling"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/rolling"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/capture/rolling"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 var update = flag.Bool("update", false, "write what the stored recordings give")

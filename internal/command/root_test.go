@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 func TestEventNamesComplete(t *testing.T) {

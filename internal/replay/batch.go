@@ -1,11 +1,11 @@
 package replay
 
 import (
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -75,8 +75,8 @@ type Batch struct {
 	bytes     []byte
 	frames    []stack.LocationID
 	samples   []*record.Sample
-	used      int      // of samples
-	lent      [][]byte // long samples from the reader's shelf
+	used      int        // of samples
+	lent      []*shelved // long samples from the reader's shelf
 	lentBytes int
 }
 

@@ -1,7 +1,7 @@
 package replay
 
 import (
-	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/test/synthetic"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -15,7 +15,7 @@ import (
 type reader struct {
 	*Engine
 	layout  *record.Layout
-	shelf   *shelf          // nil unless samples may be long
+	shelf   shelf
 	reaper  *machine.Reaper // nil unless the source is live
 	send    func(*Batch) bool
 	stopped bool
@@ -100,6 +100,11 @@ const plainFields = record.SampleIP | record.SampleTID | record.SampleTime | rec
 
 func (r *reader) addSample(raw record.Raw) error {
 	b := r.batch
+	if isTicket(&raw) {
+		s := r.shelf.lend(&raw, b)
+		r.addEvent(s).Fields = s
+		return nil
+	}
 	s := b.spareSample()
 	room := b.words[len(b.words):]
 	s.Callchain = room // Decoding it into place saves a copy.
@@ -112,6 +117,21 @@ func (r *reader) addSample(raw record.Raw) error {
 	} else {
 		s.Callchain = b.KeepChain(s.Callchain)
 	}
+	e := r.addEvent(s)
+	if r.layout.Attrs()[s.Event].SampleType&^plainFields == 0 && !r.options.Whole {
+		return nil
+	}
+	if r.options.NoDumps {
+		s.UserStack = nil
+	}
+	keepBorrowed(&b.bytes, s)
+	b.used++
+	e.Fields = s
+	return nil
+}
+
+// addEvent adds a sample's event, without its Fields.
+func (r *reader) addEvent(s *record.Sample) *Event {
 	if r.options.Loss != nil {
 		r.options.Loss.Add(s)
 	}
@@ -119,22 +139,17 @@ func (r *reader) addSample(raw record.Raw) error {
 		r.reaper.Saw(s.Time)
 	}
 
-	attr := &r.layout.Attrs()[s.Event]
-	e := b.newEvent()
+	e := r.batch.newEvent()
 	e.Task = r.Machine.Task(s.PID, s.TID, s.Time)
 	e.Index, e.Time, e.CPU = int32(s.Event), s.Time, s.CPU
-	e.Weight, e.Unit = s.Period, unit.Of(attr)
+	e.Weight, e.Unit = s.Period, unit.Of(&r.layout.Attrs()[s.Event])
 	e.PID, e.Mode, e.IP = s.PID, s.Mode, s.IP
 	e.Callchain, e.Ending = unwind.Unmark(s.Callchain)
 	e.Fields = &r.noFields
-	shelved := r.shelf.holds(raw)
-	if shelved {
-		r.shelf.lend(b, raw.Body)
+	if r.options.Cgroups && s.Cgroup != 0 {
+		e.Labels = r.cgroup.of(r.Machine.Cgroup(s.Cgroup))
 	}
-	if attr.SampleType&^plainFields != 0 || r.options.Whole {
-		r.keepFields(e, s, shelved)
-	}
-	return nil
+	return e
 }
 
 // newEvent adds an empty event. Filling it in place is faster than copying one.
@@ -146,21 +161,12 @@ func (b *Batch) newEvent() *Event {
 	return &b.Events[len(b.Events)-1]
 }
 
-// keepFields gives an event the whole sample, with copies of what that borrows unless it is lasting.
-func (r *reader) keepFields(e *Event, s *record.Sample, lasting bool) {
-	b := r.batch
-	b.used++
-	e.Fields = s
-	if r.options.NoDumps {
-		s.UserStack = nil
-	}
+// keepBorrowed copies to a store what a sample borrows of its record.
+func keepBorrowed(store *[]byte, s *record.Sample) {
 	for _, borrowed := range [...]*[]byte{&s.Raw, &s.UserStack, &s.Aux} {
-		if len(*borrowed) > 0 && !lasting {
-			*borrowed = keep(&b.bytes, *borrowed)
+		if len(*borrowed) > 0 {
+			*borrowed = keep(store, *borrowed)
 		}
-	}
-	if r.options.Cgroups && s.Cgroup != 0 {
-		e.Labels = r.cgroup.of(r.Machine.Cgroup(s.Cgroup))
 	}
 }
 

@@ -11,9 +11,9 @@ package replay
 import (
 	"iter"
 
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
 	"github.com/sideband-perf/sideband/record"

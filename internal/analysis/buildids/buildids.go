@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -5,11 +5,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
 

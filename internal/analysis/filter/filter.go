@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/timerange"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )

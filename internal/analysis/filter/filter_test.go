@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
 func TestCommasInsideNames(t *testing.T) {

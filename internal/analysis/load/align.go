@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"

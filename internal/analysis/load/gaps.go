@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/session"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
+	"github.com/sideband-perf/sideband/internal/replay/session"
 )
 
 // Account reads a recording to its end, only for what it lacks.

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
-	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/names"
-	"github.com/sideband-perf/sideband/internal/session"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/session"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/record"
 )
 

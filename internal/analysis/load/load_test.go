@@ -10,15 +10,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
+	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
-	"github.com/sideband-perf/sideband/internal/timerange"
-	"github.com/sideband-perf/sideband/internal/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
-	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"

@@ -3,7 +3,7 @@
 package outcome
 
 import (
-	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 

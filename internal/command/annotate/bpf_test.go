@@ -12,7 +12,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/rlimit"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -21,7 +21,7 @@ func TestProgramThatIsGone(t *testing.T) {
 	testenv.NeedRoot(t)
 	r := newRecording(t)
 	testenv.Run(t, r.sideband, "record", "-e", "cpu-clock", "-F", "1000", "-o", r.path, "--",
-		testenv.Program(t, "internal/testprog/bpfload"), "-burn", "200ms")
+		testenv.Program(t, "internal/test/prog/bpfload"), "-burn", "200ms")
 	const innerLine, outerLine = `inner = \(inner \^ inner >> 7\) \* 48271; // programs.c:17`, `outer = \(outer \^ outer >> 9\) \* 69621; // programs.c:26`
 	// The multipliers, in the JIT's code, tell whose code is shown.
 	const innerCode, outerCode = `0xbc8f\b`, `0x10ff5\b|#0xff5\b`

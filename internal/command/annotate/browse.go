@@ -1,7 +1,7 @@
 package annotate
 
 import (
-	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 )

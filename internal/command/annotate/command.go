@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
-	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"

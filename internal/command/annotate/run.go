@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/analysis/tables"
-	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 	"github.com/sideband-perf/sideband/perfdata"

@@ -4,8 +4,8 @@ package bpfcmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/bpfstat"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/bpfstat"
 	"github.com/sideband-perf/sideband/internal/view/programs"
 )
 

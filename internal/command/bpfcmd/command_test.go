@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 func check(t *testing.T, err error) {
@@ -37,7 +37,7 @@ func start(t *testing.T, cmd *exec.Cmd) *bufio.Scanner {
 // loadProgram returns the id of a program named subject, and a function that runs it.
 func loadProgram(t *testing.T) (id string, run func(int)) {
 	testenv.NeedRoot(t)
-	cmd := exec.Command(testenv.Program(t, "internal/testprog/bpfrun"), "-name", "subject")
+	cmd := exec.Command(testenv.Program(t, "internal/test/prog/bpfrun"), "-name", "subject")
 	in, err := cmd.StdinPipe()
 	check(t, err)
 	lines := start(t, cmd)

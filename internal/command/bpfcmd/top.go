@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/sideband-perf/sideband/internal/bpfstat"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/bpfstat"
 	"github.com/sideband-perf/sideband/internal/view/programs"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )

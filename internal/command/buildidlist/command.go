@@ -12,8 +12,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/buildids"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 type options struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 const clearLine = "\r\x1b[K"

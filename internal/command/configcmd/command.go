@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 type options struct {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testprofile"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testprofile"
 )
 
 func known(t *testing.T) (sideband, path string) {

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
-	"github.com/sideband-perf/sideband/internal/workload"
 )
 
 // Display is a command's choice.

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testprofile"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testprofile"
 )
 
 //go:embed testdata/work.cc
@@ -190,7 +190,7 @@ func TestTop(t *testing.T) {
 func TestTopFollowsBPFPrograms(t *testing.T) {
 	testenv.NeedRoot(t)
 	s := newTerminal(t)
-	load, group := testenv.Program(t, "internal/testprog/bpfload"), testenv.NewCgroup(t)
+	load, group := testenv.Program(t, "internal/test/prog/bpfload"), testenv.NewCgroup(t)
 	s.enter("sideband top -e cpu-clock -d 0.2 -G %s", group.Name)
 	s.await("samples/s")
 	// The program is gone before it is annotated.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // A terminal is a shell in a tmux server of its own, with sideband on its path.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/doctor"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/host/doctor"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // New returns the command.

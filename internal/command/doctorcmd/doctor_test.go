@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/doctor"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/host/doctor"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // agree checks each finding against the command that it speaks for.

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testprofile"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testprofile"
 )
 
 // The page itself is tested in the module browsertest.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
-	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/flame"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -16,8 +16,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/buildidlist"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/evlist"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

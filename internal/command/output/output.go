@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
 // Stdout is the path that stands for standard output.

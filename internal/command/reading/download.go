@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/debuginfod"
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/symbol/debuginfod"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
 // downloader returns [object.Options.Download], which is nil unless DEBUGINFOD_URLS is set.

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/timerange"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
-	"github.com/sideband-perf/sideband/internal/annotate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 

@@ -5,7 +5,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/record"
 )
 

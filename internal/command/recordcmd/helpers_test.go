@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -34,8 +34,8 @@ func program(t *testing.T, dir string) string {
 	return path.(string)
 }
 
-func load(t *testing.T) string    { return program(t, "internal/testprog/recordload") }
-func bpfload(t *testing.T) string { return program(t, "internal/testprog/bpfload") }
+func load(t *testing.T) string    { return program(t, "internal/test/prog/recordload") }
+func bpfload(t *testing.T) string { return program(t, "internal/test/prog/bpfload") }
 
 func check[T any](t *testing.T, what string, want, got T) {
 	t.Helper()

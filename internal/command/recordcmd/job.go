@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/capture"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/version"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/recorder"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/record"
 )
 

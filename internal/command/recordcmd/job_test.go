@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/capture"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/recorder"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // patience is how long after a first signal another one ends the process at once.

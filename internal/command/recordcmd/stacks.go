@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/recorder"
 )
 
 // SetCallGraph applies the value of a flag such as --call-graph: fp with an optional depth,

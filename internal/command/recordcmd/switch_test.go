@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/capture"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
 

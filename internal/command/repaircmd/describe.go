@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/repair"
+	"github.com/sideband-perf/sideband/internal/capture/repair"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 

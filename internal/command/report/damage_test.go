@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/testfile"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testfile"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -8,15 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/analysis/tables"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
-	"github.com/sideband-perf/sideband/internal/loss"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"

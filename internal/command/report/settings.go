@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/counting"
+	"github.com/sideband-perf/sideband/internal/count/fleet"
 	"github.com/sideband-perf/sideband/internal/count/server"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/fleet"
 	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"

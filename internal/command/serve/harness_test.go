@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 func must(t *testing.T, err error) {

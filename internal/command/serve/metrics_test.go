@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 func TestSharedCgroupsComeAndGo(t *testing.T) {
@@ -47,7 +47,7 @@ func comeAndGo(t *testing.T, args ...string) *daemon {
 		return fmt.Sprintf(`sideband_cgroup_events_total{cgroup="/%s/%s",event="page-faults"}`, parent.Name, name)
 	}
 	const slack = 500 // the workload's own faults
-	worker := exec.Command(testenv.Program(t, "internal/testprog/faulter"))
+	worker := exec.Command(testenv.Program(t, "internal/test/prog/faulter"))
 	_, tell := converse(t, worker)
 	d.scrape(t).want(t, "sideband_cgroups", 0, 0)
 
@@ -92,7 +92,7 @@ func comeAndGo(t *testing.T, args ...string) *daemon {
 
 func TestProgramsAreCounted(t *testing.T) {
 	d := startServe(t, plainCounters, "-e", "page-faults", "--max-programs", "100000")
-	owner := exec.Command(testenv.Program(t, "internal/testprog/bpfrun"), "-name", "served")
+	owner := exec.Command(testenv.Program(t, "internal/test/prog/bpfrun"), "-name", "served")
 	id, tell := converse(t, owner)
 	runs := func(m metrics) float64 {
 		for series, value := range m {

@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/capture"
+	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/version"
 	"github.com/sideband-perf/sideband/internal/count/server"
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/recorder"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // secure writes a web configuration for the user scraper, and returns a client that trusts its cert.pem.
@@ -61,7 +61,7 @@ func TestPrometheusScrapesTwoInstances(t *testing.T) {
 	testenv.NeedHost(t)
 	prometheus, promtool := testenv.Tool(t, "prometheus"), testenv.Tool(t, "promtool")
 	dir, cgroup := t.TempDir(), testenv.NewCgroup(t)
-	converse(t, exec.Command(testenv.Program(t, "internal/testprog/bpfrun")))
+	converse(t, exec.Command(testenv.Program(t, "internal/test/prog/bpfrun")))
 	config, _ := secure(t, dir)
 	open := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name)
 	guarded := startServe(t, plainCounters, "--for-each-cgroup", cgroup.Name, "--web.config.file", config)

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/view/pprof"

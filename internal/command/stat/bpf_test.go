@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // helperless is the guest whose kernel lets no program read a counter.
@@ -170,7 +170,7 @@ func TestConfiguredEvents(t *testing.T) {
 func TestProgramCost(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.Mounts(t)
-	bpfrun := program(t, "internal/testprog/bpfrun")
+	bpfrun := program(t, "internal/test/prog/bpfrun")
 	const pin = "/sys/fs/bpf/stat_test"
 	busy, bare := serve(t, exec.Command(bpfrun, "-pin", pin)), serve(t, exec.Command(bpfrun, "-no-btf"))
 	busy.ask(t, 7) // runs from before the start are not counted

@@ -10,8 +10,8 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/count/job"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // New returns the command.

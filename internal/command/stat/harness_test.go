@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 var built sync.Map
@@ -31,7 +31,7 @@ func program(t *testing.T, dir string) string {
 	return path.(string)
 }
 
-func faulter(t *testing.T) string { return program(t, "internal/testprog/faulter") }
+func faulter(t *testing.T) string { return program(t, "internal/test/prog/faulter") }
 
 // command returns a stat command that no configuration, locale or terminal affects.
 func command(t *testing.T, tool string, args ...string) *exec.Cmd {

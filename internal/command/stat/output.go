@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/job"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
 )

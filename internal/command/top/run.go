@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/browser"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
-	"github.com/sideband-perf/sideband/internal/workload"
 	"github.com/sideband-perf/sideband/record"
 )
 

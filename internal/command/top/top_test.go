@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/sideband-perf/sideband/bpf"
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // watch runs top --stdio until it has printed a line that matches, and then interrupts it.
@@ -102,7 +102,7 @@ func TestOwnLoss(t *testing.T) {
 func TestMissedPrograms(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
-	load := testenv.Program(t, "internal/testprog/bpfload")
+	load := testenv.Program(t, "internal/test/prog/bpfload")
 	watcher, err := bpf.Watch(bpf.WatchOptions{})
 	if err != nil {
 		t.Fatal(err)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/count/counting"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/perfconfig"
-	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // Job says what to count, and when. With only a command, it counts perf's default events for that command.

@@ -13,11 +13,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/testenv"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -52,7 +52,7 @@ func repeat(s *Session, n int) (runs []int, err error) {
 }
 
 func TestTwoCommandsInTurns(t *testing.T) {
-	faulter := testenv.Program(t, "internal/testprog/faulter")
+	faulter := testenv.Program(t, "internal/test/prog/faulter")
 	sessions := map[int]*Session{}
 	for _, faults := range []int{2000, 12000} {
 		sessions[faults] = open(t, Job{

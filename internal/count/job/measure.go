@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/target"
-	"github.com/sideband-perf/sideband/internal/workload"
+	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/perf"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
-	"github.com/sideband-perf/sideband/internal/target"
+	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"

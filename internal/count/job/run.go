@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/counting"
 )
 
 // Run is the outcome of one run.

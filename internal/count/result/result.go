@@ -5,7 +5,7 @@ package result
 import (
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sideband-perf/sideband/internal/machine"
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

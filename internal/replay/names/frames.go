@@ -1,10 +1,10 @@
 package names
 
 import (
-	"github.com/sideband-perf/sideband/internal/machine"
-	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/parallel"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -1,9 +1,9 @@
 package names
 
 import (
-	"github.com/sideband-perf/sideband/internal/machine"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
 // jit returns the JIT behind anonymous memory. A JIT may describe its code only as it

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sideband-perf/sideband/internal/machine"
-	"github.com/sideband-perf/sideband/internal/object"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -3,9 +3,9 @@ package names
 import (
 	"sync"
 
-	"github.com/sideband-perf/sideband/internal/machine"
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
 // Prepare starts to load, on other goroutines, what naming a location will take, so that

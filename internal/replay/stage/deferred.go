@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
 

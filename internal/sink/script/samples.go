@@ -2,7 +2,7 @@ package script
 
 import (
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/replay"
-	"github.com/sideband-perf/sideband/internal/session"
-	"github.com/sideband-perf/sideband/internal/tracefmt"
+	"github.com/sideband-perf/sideband/internal/replay/session"
+	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/sideband-perf/sideband/internal/machine"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
-	"github.com/sideband-perf/sideband/internal/stack"
-	"github.com/sideband-perf/sideband/internal/unwind"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
 )

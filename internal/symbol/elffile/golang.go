@@ -8,7 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/sideband-perf/sideband/internal/gotable"
+	"github.com/sideband-perf/sideband/internal/symbol/gotable"
 )
 
 // goTable returns the table of functions and lines that even a stripped Go program

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // A memorySource is a Source without a descriptor.
@@ -22,7 +22,7 @@ func (s *memorySource) Close() error {
 }
 
 func readProgram(t *testing.T) ([]byte, fs.FileInfo) {
-	path := testenv.Program(t, "internal/testprog/chain")
+	path := testenv.Program(t, "internal/test/prog/chain")
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

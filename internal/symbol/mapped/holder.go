@@ -3,7 +3,7 @@ package mapped
 import (
 	"sync"
 
-	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 
 	// Linking these keeps go test from reusing an old result after their imports have changed.
 	_ "github.com/sideband-perf/sideband/bpf"

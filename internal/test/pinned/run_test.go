@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // run returns all that a command did, as text. The command is split at spaces, and may end in "< FILE" to read a pipe.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // Each of these follows "stat -j" and "stat -x,". PROGRAM and CGROUP stand for ones that the test makes.
@@ -89,7 +89,7 @@ func checkFields(t *testing.T, old, current version) {
 
 // holdBPFProgram starts a process that keeps a program loaded until the test ends, and returns it and the program's id.
 func holdBPFProgram(t *testing.T) (*exec.Cmd, string) {
-	holder := exec.Command(testenv.Program(t, "internal/testprog/bpfrun"))
+	holder := exec.Command(testenv.Program(t, "internal/test/prog/bpfrun"))
 	input, err := holder.StdinPipe()
 	check(t, err)
 	output, err := holder.StdoutPipe()

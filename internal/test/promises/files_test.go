@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // The ways in which a release is asked to record.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/testenv"
+	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
 // A reader takes the statement of an if for part of its test, and overlooks one that does unrelated work.

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/annotate"
-	"github.com/sideband-perf/sideband/internal/disasm"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/symbol/disasm"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )

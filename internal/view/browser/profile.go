@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/annotate"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 	"github.com/sideband-perf/sideband/internal/view/text"

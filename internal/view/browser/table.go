@@ -8,9 +8,9 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -2,7 +2,7 @@
 package browser
 
 import (
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/loss"
-	"github.com/sideband-perf/sideband/internal/metric"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 )
 
 func placeLabel(p result.Place, split result.Split) string {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/metric"
 )
 
 // printed returns the output, with a bar for each line end so that padding shows.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/metric"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 const (

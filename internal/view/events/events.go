@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/sideband-perf/sideband/internal/host/eventlist"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/pmu"
 )
 

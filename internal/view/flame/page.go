@@ -9,8 +9,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/annotate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 )
 
 //go:embed web

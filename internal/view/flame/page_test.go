@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/annotate"
-	"github.com/sideband-perf/sideband/internal/loss"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/test/profiles"
 )
 

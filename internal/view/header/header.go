@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/object"
-	"github.com/sideband-perf/sideband/internal/safe"
 	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 

@@ -3,8 +3,8 @@ package lines
 import (
 	"sync/atomic"
 
-	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/tracefmt"
+	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )

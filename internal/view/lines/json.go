@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/sideband-perf/sideband/internal/tracefmt"
+	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -4,8 +4,8 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/sideband-perf/sideband/internal/safe"
-	"github.com/sideband-perf/sideband/internal/stack"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // Site is a named address.

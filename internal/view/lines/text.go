@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
 )
 

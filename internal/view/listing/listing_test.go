@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sideband-perf/sideband/internal/annotate"
-	"github.com/sideband-perf/sideband/internal/disasm"
-	"github.com/sideband-perf/sideband/internal/object"
+	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/symbol/disasm"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/machine"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	"github.com/sideband-perf/sideband/internal/stack"
 )
 
 // Profile is the samples of one event.

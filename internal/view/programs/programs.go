@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sideband-perf/sideband/internal/count/result"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 const unknown = "unknown"

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // Compute is the figure by which a Diff compares.

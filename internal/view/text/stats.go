@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/stats"
-	"github.com/sideband-perf/sideband/internal/safe"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
 )
 

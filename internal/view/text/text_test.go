@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sideband-perf/sideband/internal/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/test/profiles"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )

@@ -1,0 +1,135 @@
+package aggregate
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+)
+
+// Moment is one sample, for the views that show time.
+type Moment struct {
+	Time, Period uint64
+	Cell         int32
+}
+
+// Span returns the earliest and latest times, or zeros if there are no moments.
+func Span(moments []Moment) (first, last uint64) {
+	for i, m := range moments {
+		if i == 0 || m.Time < first {
+			first = m.Time
+		}
+		last = max(last, m.Time)
+	}
+	return first, last
+}
+
+// MeanPeriod returns the mean of the periods, or 0 if there are no moments.
+func MeanPeriod(moments []Moment) float64 {
+	var sum float64
+	for _, m := range moments {
+		sum += float64(m.Period)
+	}
+	return sum / float64(max(1, len(moments)))
+}
+
+// Own returns the index in a stack of the function that its samples belong to. As in
+// perf, that is the innermost one that was not inlined.
+func (p *Profile) Own(locations []stack.LocationID) int32 {
+	own := int32(0)
+	for int(own) < len(locations)-1 && p.Frames[locations[own]].Kind == stack.Inlined {
+		own++
+	}
+	return own
+}
+
+// Function is a frame of a path. All the code of an object that has no symbol is one
+// function, named after the object in brackets.
+type Function struct {
+	Name, Object string
+	Kind         stack.Kind
+	Start        uint64 // tells namesakes apart; 0 where the name is enough
+}
+
+func pathFunction(f *stack.Frame) Function {
+	out := Function{Name: f.Symbol, Object: f.Object, Kind: f.Kind, Start: functionOf(f).start}
+	if f.Symbol == "" {
+		out.Name, out.Start = f.Object, 0
+		if !strings.HasPrefix(f.Object, "[") {
+			out.Name = "[" + f.Object + "]"
+		}
+	}
+	return out
+}
+
+// Step is a function at the end of one path of calls.
+type Step struct {
+	Caller   int32 // an earlier step, or -1
+	Function int32
+}
+
+// Paths is the whole call tree of one or more profiles, without weights. The zero value is empty.
+type Paths struct {
+	Functions []Function
+	Steps     []Step
+
+	byFunction map[Function]int32
+	byStep     map[Step]int32
+	first      []int32 // by step: its first callee, or 0
+}
+
+// Add adds a profile's stacks, and returns the step at which each cell's ends. With
+// commands, each path starts at its context's command.
+func (t *Paths) Add(p *Profile, commands bool) []int32 {
+	if t.byStep == nil {
+		t.byFunction, t.byStep = map[Function]int32{}, make(map[Step]int32, len(p.Cells))
+	}
+	functions := make([]int32, len(p.Frames)) // plus one
+	roots := make([]int32, len(p.Contexts))   // plus one
+	ends := make([]int32, len(p.Cells))
+	for i, cell := range p.Cells {
+		if commands && roots[cell.Context] == 0 {
+			roots[cell.Context] = 1 + t.step(Step{-1, t.function(Function{Name: p.Contexts[cell.Context].Comm, Kind: stack.Command})})
+		}
+		at, locations := roots[cell.Context]-1, p.Stacks(cell.Stack)
+		for j := len(locations) - 1; j >= 0; j-- {
+			location := locations[j]
+			if functions[location] == 0 {
+				functions[location] = 1 + t.function(pathFunction(&p.Frames[location]))
+			}
+			at = t.step(Step{at, functions[location] - 1})
+		}
+		ends[i] = at
+	}
+	return ends
+}
+
+func (t *Paths) function(f Function) int32 {
+	id, ok := t.byFunction[f]
+	if !ok {
+		id = int32(len(t.Functions))
+		t.Functions, t.byFunction[f] = append(t.Functions, f), id
+	}
+	return id
+}
+
+// step keeps out of the map the many steps that are their caller's only callee.
+func (t *Paths) step(s Step) int32 {
+	fresh := int32(len(t.Steps))
+	switch {
+	case s.Caller >= 0 && t.first[s.Caller] == 0:
+		t.first[s.Caller] = fresh
+	case s.Caller >= 0 && t.Steps[t.first[s.Caller]] == s:
+		return t.first[s.Caller]
+	default:
+		if id, ok := t.byStep[s]; ok {
+			return id
+		}
+		t.byStep[s] = fresh
+	}
+	if len(t.Steps) == cap(t.Steps) { // append's 25% steps copy too often
+		t.Steps, t.first = slices.Grow(t.Steps, len(t.Steps)), slices.Grow(t.first, len(t.Steps))
+	}
+	t.Steps, t.first = append(t.Steps, s), append(t.first, 0)
+	return fresh
+}

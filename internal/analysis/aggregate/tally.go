@@ -1,0 +1,142 @@
+// Package aggregate sums samples into histograms and call trees. Every view of a
+// profile is built on it, so they all agree.
+package aggregate
+
+import (
+	"cmp"
+
+	"github.com/sideband-perf/sideband/internal/replay/label"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
+)
+
+// Weight is an amount of samples.
+type Weight struct {
+	Samples, Period uint64
+}
+
+func (w *Weight) add(other Weight) {
+	w.Samples += other.Samples
+	w.Period += other.Period
+}
+
+// HeavierFirst orders weights by falling period.
+func HeavierFirst(a, b Weight) int { return cmp.Compare(b.Period, a.Period) }
+
+// Context is all that tells samples apart, other than their stacks. Fields that
+// a report does not need are left zero, so that fewer contexts are distinct.
+type Context struct {
+	Event  int
+	Comm   string
+	Thread *machine.Thread
+	CPU    int32
+	Unit   unit.Unit // of the periods
+	Labels label.Set
+}
+
+// Cell is the sum of the samples that share a context and a stack.
+type Cell struct {
+	Context int32 // an index into the contexts
+	Stack   stack.ID
+	Weight
+}
+
+// Tally sums samples. Its size follows the distinct stacks, not the samples.
+// The zero value is empty.
+type Tally struct {
+	Contexts []Context
+	Cells    []Cell
+
+	byContext map[Context]int32
+	recent    int32
+	first     []int32          // by stack: its first cell plus one
+	others    map[uint64]int32 // the cells of stacks seen in several contexts
+}
+
+// Add counts one sample, and returns the index of its cell.
+func (t *Tally) Add(c Context, id stack.ID, period uint64) int32 {
+	if len(t.Contexts) == 0 || t.Contexts[t.recent] != c {
+		t.recent = t.context(c)
+	}
+	cell := t.cell(t.recent, id)
+	t.Cells[cell].add(Weight{1, period})
+	return cell
+}
+
+func (t *Tally) context(c Context) int32 {
+	index, ok := t.byContext[c]
+	if !ok {
+		if t.byContext == nil {
+			t.byContext, t.others = map[Context]int32{}, map[uint64]int32{}
+		}
+		index = int32(len(t.Contexts))
+		t.Contexts, t.byContext[c] = append(t.Contexts, c), index
+	}
+	return index
+}
+
+func (t *Tally) cell(context int32, id stack.ID) int32 {
+	for int(id) >= len(t.first) {
+		t.first = append(t.first, 0)
+	}
+	fresh := int32(len(t.Cells))
+	switch first := t.first[id] - 1; {
+	case first < 0:
+		t.first[id] = fresh + 1
+	case t.Cells[first].Context == context:
+		return first
+	default:
+		key := uint64(context)<<32 | uint64(id)
+		if cell, ok := t.others[key]; ok {
+			return cell
+		}
+		t.others[key] = fresh
+	}
+	t.Cells = append(t.Cells, Cell{Context: context, Stack: id})
+	return fresh
+}
+
+// Profile is a finished tally with its names.
+type Profile struct {
+	Contexts []Context
+	Cells    []Cell
+	Stacks   func(stack.ID) []stack.LocationID // indexes into Frames, the innermost first
+	Frames   []stack.Frame
+
+	// For the views that show addresses: each stack without its inlined frames, and where those lie.
+	Addresses func(stack.ID) []stack.LocationID
+	Sites     *stack.Names
+}
+
+// NewProfile finishes a tally of a table's stacks, given the names of their locations.
+func NewProfile(t *Tally, stacks *stack.Table, names *stack.Names) *Profile {
+	return &Profile{
+		Contexts: t.Contexts, Cells: t.Cells,
+		Stacks: names.Expand(stacks), Frames: names.Frames,
+		Addresses: stacks.Stack, Sites: names,
+	}
+}
+
+// Unit returns the unit of an event's periods.
+func (p *Profile) Unit(event int) unit.Unit {
+	for i := range p.Contexts {
+		if p.Contexts[i].Event == event {
+			return p.Contexts[i].Unit
+		}
+	}
+	return unit.Events
+}
+
+// BusiestCommand returns the command that has the most samples.
+func (p *Profile) BusiestCommand() (busiest string) {
+	samples := map[string]uint64{}
+	for _, cell := range p.Cells {
+		comm := p.Contexts[cell.Context].Comm
+		samples[comm] += cell.Samples
+		if samples[comm] > samples[busiest] {
+			busiest = comm
+		}
+	}
+	return busiest
+}

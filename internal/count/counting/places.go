@@ -1,0 +1,104 @@
+package counting
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/host/topology"
+	"github.com/sideband-perf/sideband/perf"
+)
+
+// Places says which row each reading belongs to. The zero value puts all in one.
+type Places struct {
+	split    result.Split
+	list     []result.Place // in the order of output
+	index    map[int]int    // into list, by CPU or thread
+	packages map[int]topology.Location
+}
+
+// SplitCPUs groups CPUs by their location in sysfs. Set packages if any event is reported once by
+// each package. It reads sysfs only for that, or for a split into pools.
+func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Places, error) {
+	p := &Places{split: split, index: make(map[int]int), packages: make(map[int]topology.Location)}
+	type pool struct {
+		cpu   int
+		order []int
+		place result.Place
+	}
+	var pools []pool
+	for _, cpu := range cpus {
+		var at topology.Location
+		if split.Pools() || packages {
+			var err error
+			if at, err = topology.Locate(sysfs, cpu); err != nil {
+				return nil, err
+			}
+			p.packages[cpu] = topology.Location{Socket: at.Socket, Die: at.Die}
+		}
+		order, place := placeOf(split, cpu, at)
+		pools = append(pools, pool{cpu, order, place})
+	}
+	slices.SortFunc(pools, func(a, b pool) int { return slices.Compare(a.order, b.order) })
+	for _, pool := range pools {
+		if len(p.list) == 0 || p.list[len(p.list)-1] != pool.place {
+			p.list = append(p.list, pool.place)
+		}
+		p.index[pool.cpu] = len(p.list) - 1
+	}
+	return p, nil
+}
+
+// placeOf returns the place of a CPU, and the numbers that places are sorted by.
+func placeOf(split result.Split, cpu int, at topology.Location) (order []int, place result.Place) {
+	switch split {
+	case result.PerCPU:
+		return []int{cpu}, result.Place{ID: cpu}
+	case result.PerCore:
+		name := fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)
+		return []int{at.Socket, at.Die, at.Core}, result.Place{Name: name}
+	case result.PerDie:
+		return []int{at.Socket, at.Die}, result.Place{Name: fmt.Sprintf("S%d-D%d", at.Socket, at.Die)}
+	case result.PerSocket:
+		return []int{at.Socket}, result.Place{Name: fmt.Sprintf("S%d", at.Socket)}
+	case result.PerNode:
+		return []int{at.Node}, result.Place{Name: fmt.Sprintf("N%d", at.Node)}
+	default:
+		return nil, result.Place{}
+	}
+}
+
+// SplitThreads gives each thread a place, under the name that it has now.
+func SplitThreads(tids []int) *Places {
+	p := &Places{split: result.PerThread, index: make(map[int]int)}
+	for _, tid := range tids {
+		p.addThread(tid)
+	}
+	return p
+}
+
+func (p *Places) addThread(tid int) {
+	name, _ := perf.ThreadName(tid) // a thread that has exited is still counted
+	p.index[tid] = len(p.list)
+	p.list = append(p.list, result.Place{Name: cmp.Or(name, "unknown"), ID: tid})
+}
+
+// of returns the index of a reading's place. A figure of no CPU or thread is shown in the first.
+func (p *Places) of(reading perf.Reading) int {
+	if p.split != result.PerThread {
+		return p.index[reading.CPU]
+	}
+	if _, known := p.index[reading.Thread]; !known && reading.Thread != perf.Any {
+		p.addThread(reading.Thread) // it was born while its process was being attached
+	}
+	return p.index[reading.Thread]
+}
+
+func (p *Places) place(index int) result.Place {
+	if index >= len(p.list) {
+		return result.Place{}
+	}
+	return p.list[index]
+}

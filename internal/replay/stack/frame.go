@@ -1,0 +1,70 @@
+package stack
+
+import (
+	"fmt"
+
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/record"
+)
+
+// Unknown stands where an address lies in no object.
+const Unknown = "[unknown]"
+
+// Kind says what sort of code a frame is, so that nothing has to be told by its name.
+type Kind uint8
+
+// The kinds.
+const (
+	User    Kind = iota
+	Kernel       // with its modules
+	JIT          // made at run time, in user space
+	BPF          // a BPF function, or a trampoline that leads to one
+	Inlined      // a function whose code is part of the next frame's
+	Command      // no code: a view may put a thread's name above its stacks
+)
+
+// Kind returns the kind of the frame that holds a location.
+func (l Location) Kind() Kind {
+	switch o := l.Object; {
+	case o != nil && o.IsBPF():
+		return BPF
+	case o != nil && o.Kind == machine.Anonymous:
+		return JIT
+	case l.Mode == record.ModeKernel || l.Mode == record.ModeGuestKernel:
+		return Kernel
+	}
+	return User
+}
+
+// Frame is a Location with its names.
+type Frame struct {
+	Object     string // as the "Shared Object" column shows it
+	Path       string // as in machine.Object
+	Kind       Kind
+	ObjectKind machine.Kind
+	Mode       record.Mode
+	Address    uint64 // as perf shows it: the object's own address if it is known
+	Symbol     string // empty if unknown
+	Start      uint64 // the symbol's address; for an inlined one, that of the function that holds it
+	Source            // if it was asked for and is known
+}
+
+// Source is a place in the source.
+type Source struct {
+	File string
+	Line int
+}
+
+// Name returns the symbol, marked if it was inlined, or else the address.
+func (f *Frame) Name() string {
+	if f.Kind == Inlined {
+		return f.Symbol + " (inlined)"
+	}
+	if f.Symbol != "" {
+		return f.Symbol
+	}
+	return fmt.Sprintf("%#x", f.Address)
+}
+
+// Level returns perf's one-letter mark for the privilege level.
+func (f *Frame) Level() byte { return "Hk.Hgu??"[f.Mode&7] }

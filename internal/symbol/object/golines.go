@@ -1,0 +1,62 @@
+package object
+
+import (
+	"cmp"
+	"debug/gosym"
+	"sync"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/gotable"
+)
+
+// withGoLines answers for Go code from the program's own table, which is always there
+// and needs no expanding. It opens the other source only for other code.
+func withGoLines(m *elffile.Image, open func() (lineSource, error)) (lineSource, error) {
+	table, err := m.GoFunctions()
+	if table == nil {
+		source, otherErr := open()
+		return source, cmp.Or(otherErr, err)
+	}
+	open, funcData := sync.OnceValues(open), m.GoFuncData(table)
+	return func(addr uint64, places bool) ([]Line, error) {
+		if f, ok := table.Find(addr); ok {
+			if lines := goFrames(f, addr, funcData); lines != nil {
+				return lines, nil
+			}
+		}
+		other, err := open()
+		if other == nil {
+			return nil, err
+		}
+		return other(addr, places)
+	}, nil
+}
+
+func goFrames(f gotable.Function, addr uint64, funcData []byte) (lines []Line) {
+	const maxInlined = 256 // ends a damaged tree's circle
+	for len(lines) < maxInlined {
+		file, line, ok := f.Line(addr)
+		if !ok {
+			return nil
+		}
+		name, call, inlined := f.Inlined(addr, funcData)
+		if !inlined {
+			return append(lines, Line{Function: f.Name(), File: file, Line: line})
+		}
+		lines, addr = append(lines, Line{Function: name, File: file, Line: line}), call
+	}
+	return nil
+}
+
+func goLines(functions *gosym.Table) lineSource {
+	if functions == nil {
+		return nil
+	}
+	return func(addr uint64, _ bool) ([]Line, error) {
+		file, line, function := functions.PCToLine(addr)
+		if function == nil || line <= 0 {
+			return nil, nil
+		}
+		return []Line{{Function: function.Name, File: file, Line: line}}, nil
+	}
+}
