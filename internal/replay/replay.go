@@ -96,6 +96,9 @@ func New(source Source, options Options) *Engine {
 		options.Machine = machine.New()
 	}
 	e := &Engine{Machine: options.Machine, source: source, options: options, spare: make(chan *Batch, parallel.Window()+2)}
+	if options.Live != nil {
+		return e // Few batches are under way, and turning over more would only cost page faults.
+	}
 	for range cap(e.spare) {
 		e.spare <- new(Batch)
 	}

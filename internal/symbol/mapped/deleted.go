@@ -66,7 +66,7 @@ func (f *File) freeIfDeleted() int64 {
 	switch {
 	case !deleted:
 		return 0
-	case state.mapping == nil: // a reader may want any part of it
+	case !state.held: // a reader may want any part of it
 		return size
 	case state.mapping.exists(), f.copyToMemory(state.descriptor):
 		return 0

@@ -166,7 +166,7 @@ func (h *Holder) open(f *held) error {
 	if err != nil {
 		return err
 	}
-	f.file, err = h.pool.adopt(file, &File{name: m.Path, grows: machine.IsJITDump(m.Path), mapping: &m})
+	f.file, err = h.pool.adopt(file, &File{name: m.Path, grows: machine.IsJITDump(m.Path), mapping: new(m)})
 	if err != nil {
 		return err
 	}

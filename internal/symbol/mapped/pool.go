@@ -95,14 +95,20 @@ func (p *pool) touch(f *File) (*os.File, Sparse) {
 // fileState is a copy of the part of a File that the pool's lock guards.
 type fileState struct {
 	descriptor     *os.File
-	mapping        *Mapping
+	held           bool // a holder opened the file, so it has a mapping
+	mapping        Mapping
 	copied, closed bool
 }
 
 func (p *pool) state(f *File) fileState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return fileState{descriptor: f.descriptor, mapping: f.mapping, copied: f.excerpt != nil, closed: f.users == 0}
+	state := fileState{descriptor: f.descriptor, copied: f.excerpt != nil, closed: f.users == 0}
+	if f.mapping != nil {
+		state.held = true
+		state.mapping = *f.mapping
+	}
+	return state
 }
 
 // share returns the file of a mapping for one more user, or nil if no holder has it.
@@ -112,7 +118,7 @@ func (p *pool) share(m Mapping) *File {
 	f := p.byKey[m.Key]
 	if f != nil {
 		f.users++
-		f.mapping = &m
+		*f.mapping = m
 	}
 	return f
 }
@@ -131,7 +137,7 @@ func (p *pool) offer(f *File) {
 func (p *pool) remap(f *File, m Mapping) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f.mapping = &m
+	*f.mapping = m
 	if f.place != nil {
 		p.open.MoveToFront(f.place)
 	}
@@ -210,7 +216,7 @@ func (f *File) setAsideLocked() {
 	if state.descriptor == nil {
 		return
 	}
-	if m := state.mapping; m != nil && !f.isAt(m.Path) {
+	if m := &state.mapping; state.held && !f.isAt(m.Path) {
 		if _, deleted := deletedSize(state.descriptor); deleted || !m.exists() {
 			f.copyToMemory(state.descriptor)
 		}
