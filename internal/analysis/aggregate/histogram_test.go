@@ -92,13 +92,17 @@ func TestEachEventHasItsOwnColumn(t *testing.T) {
 
 func TestKeys(t *testing.T) {
 	for list, want := range map[string]string{
-		"":                   "[comm dso symbol]",
-		" SYM, overhead,sym": "[symbol]",
-		"+cpu":               "[comm dso symbol cpu]",
-		"colour":             "[]",
+		"":                   "comm dso symbol",
+		" SYM, overhead,sym": "symbol",
+		"+cpu":               "comm dso symbol cpu",
+		"colour":             "",
 	} {
 		keys, err := aggregate.ParseKeys(list)
-		if fmt.Sprint(keys) != want || (err != nil) != (want == "[]") {
+		var names []string
+		for _, key := range keys {
+			names = append(names, key.String())
+		}
+		if strings.Join(names, " ") != want || (err != nil) != (want == "") {
 			t.Errorf("%q gives %v, %v", list, keys, err)
 		}
 	}

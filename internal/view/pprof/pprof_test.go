@@ -35,7 +35,8 @@ func decode(data []byte) message {
 	for len(data) > 0 {
 		key := varint(&data)
 		value := varint(&data)
-		if field := key >> 3; key&7 == 0 {
+		field := key >> 3
+		if key&7 == 0 {
 			m.numbers[field] = append(m.numbers[field], value)
 		} else {
 			m.nested[field] = append(m.nested[field], data[:value])
