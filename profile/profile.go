@@ -83,7 +83,7 @@ func newProfile(name string, o Options) *Profile {
 func (p *Profile) sessionOptions() session.Options {
 	o := p.request.Session()
 	o.Detail.Lines = p.lines
-	o.Labels, o.Bounded = true, true
+	o.Labels.All, o.Bounded = true, true
 	return o
 }
 

@@ -7,36 +7,62 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
-// Key is something that a histogram tells its rows apart by.
-type Key uint8
+// Key is something that a histogram tells its rows apart by. Any name other than those of
+// a context's own fields and of a frame is the name of a label.
+type Key string
 
-// The keys. Those from Object on describe a frame, the others a context.
+// The keys that describe a context.
 const (
-	Comm Key = iota
-	PID      // as in perf, this is the thread
-	TID
-	TGID
-	CPU
-	Object
-	Symbol
-	SourceLine
-	SourceFile
+	Comm Key = "comm"
+	PID  Key = "pid" // as in perf, this is the thread
+	TID  Key = "tid"
+	TGID Key = "tgid"
+	CPU  Key = "cpu"
 )
 
-var keyNames = [...]struct{ name, title string }{
-	Comm:       {"comm", "Command"},
-	PID:        {"pid", "    Pid:Command"},
-	TID:        {"tid", "    Tid:Command"},
-	TGID:       {"tgid", "   Tgid:Command"},
-	CPU:        {"cpu", "CPU"},
-	Object:     {"dso", "Shared Object"},
-	Symbol:     {"symbol", "Symbol"},
-	SourceLine: {"srcline", "Source:Line"},
-	SourceFile: {"srcfile", "Source File"},
+// The keys that describe a frame.
+const (
+	Object     Key = "dso"
+	Symbol     Key = "symbol"
+	SourceLine Key = "srcline"
+	SourceFile Key = "srcfile"
+)
+
+// Cgroup is the key of a label.
+const Cgroup Key = label.Cgroup
+
+type namedKey struct {
+	key    Key
+	title  string
+	advice string // for a label: how to make a recording whose samples have it
+}
+
+// namedKeys are what --sort takes. A stage's label becomes a sort key by a line here.
+var namedKeys = [...]namedKey{
+	{key: Comm, title: "Command"},
+	{key: PID, title: "    Pid:Command"},
+	{key: TID, title: "    Tid:Command"},
+	{key: TGID, title: "   Tgid:Command"},
+	{key: CPU, title: "CPU"},
+	{key: Object, title: "Shared Object"},
+	{key: Symbol, title: "Symbol"},
+	{key: SourceLine, title: "Source:Line"},
+	{key: SourceFile, title: "Source File"},
+	{key: Cgroup, title: "Cgroup", advice: "Record with --all-cgroups"},
+}
+
+// KeyNames lists the keys, for help and messages.
+func KeyNames() string {
+	var names []string
+	for _, named := range namedKeys {
+		names = append(names, string(named.key))
+	}
+	return strings.Replace(strings.Join(names, ", "), string(Symbol), "sym", 1)
 }
 
 // ParseKeys parses the value of --sort. A leading + adds to the defaults.
@@ -49,30 +75,65 @@ func ParseKeys(list string) ([]Key, error) {
 		keys = []Key{Comm, Object, Symbol}
 	}
 	for _, word := range words {
+		key := Key(word)
 		if word == "sym" {
-			word = "symbol"
+			key = Symbol
 		}
-		i := slices.IndexFunc(keyNames[:], func(k struct{ name, title string }) bool { return k.name == word })
-		if i < 0 {
-			return nil, fmt.Errorf("cannot sort by %q: the keys are comm, pid, tid, tgid, cpu, dso, sym, srcline and srcfile", word)
+		if _, ok := key.named(); !ok {
+			return nil, fmt.Errorf("cannot sort by %q: the keys are %s", word, KeyNames())
 		}
-		if !slices.Contains(keys, Key(i)) {
-			keys = append(keys, Key(i))
+		if !slices.Contains(keys, key) {
+			keys = append(keys, key)
 		}
 	}
 	return keys, nil
 }
 
-func (k Key) String() string { return keyNames[k].name }
+func (k Key) named() (namedKey, bool) {
+	for _, named := range namedKeys {
+		if named.key == k {
+			return named, true
+		}
+	}
+	return namedKey{key: k, title: string(k)}, false
+}
+
+func (k Key) String() string { return string(k) }
 
 // Title returns the heading of the key's column.
-func (k Key) Title() string { return keyNames[k].title }
+func (k Key) Title() string {
+	named, _ := k.named()
+	return named.title
+}
 
-func (k Key) ofFrame() bool { return k >= Object }
+// Advice says how to make a recording whose samples have the key's label. It may be empty.
+func (k Key) Advice() string {
+	named, _ := k.named()
+	return named.advice
+}
+
+func (k Key) ofFrame() bool { return k == Object || k == Symbol || k == SourceLine || k == SourceFile }
+
+// IsLabel reports whether the key is the name of a label.
+func (k Key) IsLabel() bool {
+	return !k.ofFrame() && k != Comm && k != PID && k != TID && k != TGID && k != CPU
+}
+
+// Labels returns the labels that keys need.
+func Labels(keys []Key) (wanted label.Wanted) {
+	for _, k := range keys {
+		if k.IsLabel() {
+			wanted.Names = append(wanted.Names, string(k))
+		}
+	}
+	return wanted
+}
 
 func (k Key) contextLabel(c *Context) string {
 	thread := func(t *machine.Thread) string { return fmt.Sprintf("%7d:%s", t.TID, t.Comm) }
 	switch k {
+	case Comm:
+		return c.Comm
 	case PID, TID:
 		return thread(c.Thread)
 	case TGID:
@@ -83,7 +144,10 @@ func (k Key) contextLabel(c *Context) string {
 		}
 		return fmt.Sprintf("%03d", c.CPU)
 	}
-	return c.Comm
+	if value, ok := c.Labels.Get(string(k)); ok {
+		return value
+	}
+	return "unknown"
 }
 
 func (k Key) frameLabel(f *stack.Frame) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -30,6 +31,7 @@ type Profiler struct {
 	window    window
 	numbering *stack.Locations // the engine's, which incoming translates from
 	incoming  translator
+	labels    label.Sieve
 	counter   endings.Counter
 	endings   endings.Counts
 	rounds    uint64
@@ -41,6 +43,7 @@ type Profiler struct {
 func New(stream session.Stream, options Options) *Profiler {
 	p := &Profiler{options: options, session: session.NewLive(stream, options.Session), window: newWindow(options.Stacks)}
 	p.shown = aggregate.NewProfile(new(aggregate.Tally), new(stack.Table), new(stack.Names))
+	p.labels.Wanted = options.Session.Labels
 	p.counter.Depth = options.Session.Depth
 	if options.Session.Detail.Symbols {
 		p.counter.Names = p.session.Names
@@ -91,6 +94,9 @@ func (p *Profiler) addSample(b *replay.Batch, e *replay.Event) {
 	c := cell{origin: origin{event: int(e.Index), unit: e.Unit, pid: t.PID, tid: t.TID, comm: t.Comm, processComm: t.ProcessComm}}
 	if p.options.CPUs {
 		c.cpu = e.CPU
+	}
+	if p.labels.Any() {
+		c.labels = p.labels.Keep(e.Labels)
 	}
 	c.stack = p.window.stacks.Intern(p.incoming.stack(e.Frames, b.Locations))
 	p.window.add(c, len(e.Frames), e.Weight)

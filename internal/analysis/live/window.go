@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
@@ -43,6 +44,7 @@ type origin struct {
 	pid, tid, cpu     int32
 	comm, processComm string
 	unit              unit.Unit
+	labels            label.Set
 }
 
 type weight struct{ samples, period float64 }
@@ -166,7 +168,7 @@ func (o origin) context(threads map[origin]*machine.Thread) aggregate.Context {
 		process := &machine.Thread{PID: o.pid, TID: o.pid, Comm: o.processComm}
 		threads[key] = &machine.Thread{PID: o.pid, TID: o.tid, Comm: o.comm, Process: process}
 	}
-	return aggregate.Context{Event: o.event, Unit: o.unit, Comm: o.comm, Thread: threads[key], CPU: o.cpu}
+	return aggregate.Context{Event: o.event, Unit: o.unit, Comm: o.comm, Thread: threads[key], CPU: o.cpu, Labels: o.labels}
 }
 
 // Other names the row of the samples whose stacks there was no room for.

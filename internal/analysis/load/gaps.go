@@ -3,7 +3,9 @@ package load
 import (
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/session"
@@ -37,5 +39,17 @@ func (r *Request) WarnOfGaps(source Source, s *session.Session) {
 func (r *Request) warnOfLoss(s *session.Session) {
 	for _, warning := range loss.Warnings(s.Loss.Account()) {
 		r.notice(warning)
+	}
+}
+
+func (r *Request) warnOfAbsentLabels(keys []aggregate.Key, contexts []aggregate.Context) {
+	for _, key := range keys {
+		has := func(c aggregate.Context) bool {
+			_, ok := c.Labels.Get(key.String())
+			return ok
+		}
+		if key.Advice() != "" && len(contexts) > 0 && !slices.ContainsFunc(contexts, has) {
+			r.notice(fmt.Sprintf("no sample says its %s. %s", key, key.Advice()))
+		}
 	}
 }

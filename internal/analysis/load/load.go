@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -44,7 +45,7 @@ type Needs struct {
 	Stacks  bool // callers, and not only the sampled address
 	Names   bool // symbols, even if no key needs them
 	Lines   bool // places in the source, even if no key needs them
-	Labels  bool // all that the stages say of each sample
+	Labels  bool // all that the stages say of each sample, and not only what the keys name
 	Moments bool // the time of every sample
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
@@ -52,6 +53,12 @@ type Needs struct {
 
 func (n Needs) has(keys ...aggregate.Key) bool {
 	return slices.ContainsFunc(n.Keys, func(k aggregate.Key) bool { return slices.Contains(keys, k) })
+}
+
+func (n Needs) labels() label.Wanted {
+	wanted := aggregate.Labels(n.Keys)
+	wanted.All = n.Labels
+	return wanted
 }
 
 func (r *Request) notice(text string) {
@@ -86,6 +93,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	}
 	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
 	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
+	r.warnOfAbsentLabels(needs.Keys, sums.tally.Contexts)
 
 	locations := sums.stacks.Renumber(sums.locations)
 	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
@@ -104,7 +112,7 @@ func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
 	detail.Symbols = needs.Names || detail.Lines || needs.has(aggregate.Symbol) || r.Filter.BySymbol()
 	detail.Inline = r.Inline && needs.Stacks && detail.Symbols
 	options := r.Session()
-	options.Detail, options.Labels = detail, needs.Labels
+	options.Detail, options.Labels = detail, needs.labels()
 	options.Detail.Symbols = detail.Symbols || needs.Code
 	if !needs.Stacks {
 		options.Depth = 1
@@ -157,7 +165,8 @@ type sums struct {
 	endings   *endings.Counter // nil without stacks
 
 	// What to keep of each sample. The less that is, the fewer contexts are distinct.
-	comm, thread, cpu, labels, times bool
+	comm, thread, cpu, times bool
+	labels                   label.Sieve
 }
 
 func newSums(needs Needs, f *filter.Filter) *sums {
@@ -165,7 +174,7 @@ func newSums(needs Needs, f *filter.Filter) *sums {
 		comm:   needs.has(aggregate.Comm) || len(f.Comms) > 0,
 		thread: needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.ByThread(),
 		cpu:    needs.has(aggregate.CPU),
-		labels: needs.Labels,
+		labels: label.Sieve{Wanted: needs.labels()},
 		times:  needs.Moments,
 	}
 }
@@ -201,8 +210,8 @@ func (s *sums) context(e *replay.Event) aggregate.Context {
 	if s.cpu {
 		c.CPU = e.CPU
 	}
-	if s.labels {
-		c.Labels = e.Labels
+	if s.labels.Any() {
+		c.Labels = s.labels.Keep(e.Labels)
 	}
 	return c
 }

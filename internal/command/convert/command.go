@@ -69,7 +69,7 @@ func (o *options) format(cmd *cobra.Command) (format, load.Needs, error) {
 			return nil, needs, cli.Usagef("will not write a pprof profile to a terminal. Name a file with -o")
 		}
 		needs.Keys = append(needs.Keys, aggregate.TID, aggregate.CPU)
-		needs.Moments, needs.Lines = true, true
+		needs.Moments, needs.Lines, needs.Labels = true, true, true
 		return writePprof, needs, nil
 	}
 	return nil, needs, cli.Usagef("--to takes folded, pprof or firefox")

@@ -54,7 +54,7 @@ The files are perf.data.old and perf.data unless they are given.`,
 		return true
 	})
 	f := cmd.Flags()
-	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
+	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
 	f.StringVarP(&o.compute, "compute", "c", "delta-abs", "compare by this `figure`: delta-abs, delta or ratio")
 	f.UintVarP(&o.order, "order", "o", 1, "order the rows by the baseline (0) or by the figure (1)")
 	f.BoolVarP(&o.table.BaselineOnly, "baseline-only", "b", false, "leave out rows that the old recording lacks")

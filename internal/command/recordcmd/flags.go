@@ -14,6 +14,8 @@ import (
 type Flags struct {
 	Target  target.Flags
 	Cgroups []string // each a list
+	// AllCgroups records each sample's cgroup.
+	AllCgroups bool
 	// DefaultCallGraph, if set, is the stack method when --call-graph is not given.
 	DefaultCallGraph string
 
@@ -32,7 +34,6 @@ type Flags struct {
 	allKernel       bool
 	contextSwitches bool
 	namespaces      bool
-	allCgroups      bool
 
 	noInherit bool
 	delay     string
@@ -129,7 +130,7 @@ func (f *Flags) registerEvents(set *pflag.FlagSet) {
 	}
 	set.BoolVar(&f.contextSwitches, "switch-events", false, "record context switches")
 	set.BoolVar(&f.namespaces, "namespaces", false, "record the namespaces of tasks")
-	set.BoolVar(&f.allCgroups, "all-cgroups", false, "record each sample's cgroup")
+	set.BoolVar(&f.AllCgroups, "all-cgroups", false, "record each sample's cgroup")
 }
 
 func (f *Flags) registerTarget(set *pflag.FlagSet) {

@@ -32,7 +32,7 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 		ContextSwitches:    f.contextSwitches,
 		DataMappings:       f.on("data"),
 		Namespaces:         f.namespaces,
-		SampleCgroups:      f.allCgroups,
+		SampleCgroups:      f.AllCgroups,
 		NoBPF:              f.noBPF,
 		NoBuildIDs:         f.noBuildIDs,
 		NoSymbols:          f.noSymbols,

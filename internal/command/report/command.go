@@ -4,6 +4,7 @@ package report
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
@@ -45,7 +46,7 @@ On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe g
 	o.reading.Register(cmd)
 	f := cmd.Flags()
 	o.display.Register(cmd)
-	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
+	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")
 	f.StringArrayVarP(&o.callGraphs, "call-graph", "g", nil,
 		"call graph `settings`, any of: graph|fractal|flat|folded|none, THRESHOLD[,LIMIT],\ncaller|callee, function|address, percent|period|count")

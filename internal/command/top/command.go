@@ -65,7 +65,7 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
 		return slices.Contains([]string{"max-stack", "demangle", "symfs", "kallsyms", "vmlinux"}, f.Name)
 	})
 	f := cmd.Flags()
-	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: comm, pid, tid, tgid, cpu, dso, sym, srcline, srcfile")
+	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
 	f.Float64VarP(&o.delay, "delay", "d", 2, "refresh every so many `seconds`")
 	f.UintVarP(&o.entries, "entries", "E", 0, "show at most `n` rows (default: all in the browser, 20 in text)")
 	f.BoolVarP(&o.zero, "zero", "z", false, "start afresh at each refresh, in place of decay")
@@ -97,6 +97,9 @@ func (o *options) check() (err error) {
 	}
 	if o.keys, err = aggregate.ParseKeys(o.sort); err != nil {
 		return cli.Usagef("%w", err)
+	}
+	if slices.Contains(o.keys, aggregate.Cgroup) {
+		o.recording.AllCgroups = true
 	}
 	o.interval = time.Duration(o.delay * float64(time.Second))
 	o.table.CallGraph.Threshold = 0.5

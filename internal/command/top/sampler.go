@@ -77,6 +77,7 @@ func (o *options) session(cmd *cobra.Command, chains bool) session.Options {
 	// Inlined functions would take the debug information of all that runs.
 	options.Detail = names.Detail{Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)}
 	options.Detail.Symbols = chains || options.Detail.Lines || slices.Contains(o.keys, aggregate.Symbol)
+	options.Labels = aggregate.Labels(o.keys)
 	if o.hideKernel {
 		options.Keep = func(e *replay.Event) bool { return e.Mode != record.ModeKernel }
 	} else if o.hideUser {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -36,7 +37,7 @@ type Options struct {
 	OwnPace bool
 
 	Keep    func(*replay.Event) bool // if set, which samples to keep; all cores call it
-	Labels  bool                     // the sink wants them
+	Labels  label.Wanted             // by the sink
 	Records func(record.Type) bool   // as in [replay.Options]
 	Rounds  bool                     // as in [replay.Options]
 	Live    *machine.Probes          // as in [replay.Options]
@@ -67,7 +68,7 @@ func New(source Source, options Options) *Session {
 			return t == record.TypeDeferredCallchain || options.Records != nil && options.Records(t)
 		},
 		NoDumps: options.Depth == 1,
-		Cgroups: options.Labels,
+		Cgroups: options.Labels.Has(label.Cgroup),
 		Rounds:  options.Rounds,
 		Live:    options.Live,
 		Loss:    s.Loss,
