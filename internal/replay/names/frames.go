@@ -21,6 +21,7 @@ func (n *Namer) Frame(l stack.Location, d Detail) stack.Frame {
 	f, found := n.frame(l, d)
 	if len(found) > 0 {
 		f.Source = stack.Source{File: found[0].File, Line: found[0].Line}
+		f.FirstLine = found[len(found)-1].FirstLine
 	}
 	return f
 }
@@ -37,6 +38,7 @@ func (n *Namer) AppendFrames(frames []stack.Frame, l stack.Location, d Detail) [
 		f := holder
 		if d.Lines {
 			f.Source = stack.Source{File: line.File, Line: line.Line}
+			f.FirstLine = line.FirstLine
 		}
 		if i == len(found)-1 {
 			holder = f

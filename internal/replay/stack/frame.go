@@ -43,6 +43,7 @@ type Frame struct {
 	Kind       Kind
 	ObjectKind machine.Kind
 	Mode       record.Mode
+	FirstLine  int32  // of a Go function's declaration, if lines were asked for
 	Address    uint64 // as perf shows it: the object's own address if it is known
 	Symbol     string // empty if unknown
 	Start      uint64 // the symbol's address; for an inlined one, that of the function that holds it

@@ -73,6 +73,7 @@ const (
 	lineWord   = 6
 	tablesWord = 7
 	unitWord   = 8
+	firstWord  = 9 // since Go 1.20
 )
 
 // Find returns the function that holds addr. A nil table has none.
@@ -92,6 +93,16 @@ func (t *Table) Find(addr uint64) (Function, bool) {
 
 // Name returns the function's full name.
 func (f Function) Name() string { return text(f.table.names, word(f.data, nameWord)) }
+
+// FirstLine returns the line of the function's declaration, or 0 if the table has none.
+func (f Function) FirstLine() int32 { return f.table.firstLine(f.data, firstWord) }
+
+func (t *Table) firstLine(data []byte, index uint64) int32 {
+	if !t.startLines {
+		return 0
+	}
+	return max(0, int32(word(data, index)))
+}
 
 // flagsWord is the last of the record's fixed words: an id, flags, padding and a count.
 func (f Function) flagsWord() uint64 {
@@ -139,18 +150,25 @@ func (f Function) Line(addr uint64) (file string, line int, ok bool) {
 	return text(f.table.files, word(f.table.units, word(f.data, unitWord)+uint64(index))), int(number), true
 }
 
-// Inlined returns the name of the innermost function that was inlined at addr, and an
-// address that stands for the call. funcData is what the linker calls go:func.*.
-func (f Function) Inlined(addr uint64, funcData []byte) (name string, call uint64, ok bool) {
+// InlinedCall is a call that the compiler replaced with the function's code.
+type InlinedCall struct {
+	Name      string
+	FirstLine int32  // of the function; 0 if unknown
+	Address   uint64 // stands for the call, in the caller
+}
+
+// Inlined returns the innermost call that was inlined at addr.
+// funcData is what the linker calls go:func.*.
+func (f Function) Inlined(addr uint64, funcData []byte) (InlinedCall, bool) {
 	const indexTable, treeData = 2, 3
 	first := f.flagsWord() + 1
 	tables := word(f.data, tablesWord)
 	if tables <= indexTable || word(f.data, f.flagsWord())>>24 <= treeData {
-		return "", 0, false
+		return InlinedCall{}, false
 	}
 	index, ok := f.value(first+indexTable, addr)
 	if !ok {
-		return "", 0, false
+		return InlinedCall{}, false
 	}
 	nameAt := 5*uint64(index) + 3
 	if f.table.startLines {
@@ -160,9 +178,9 @@ func (f Function) Inlined(addr uint64, funcData []byte) (name string, call uint6
 	at, offset := word(tree, nameAt), word(tree, nameAt+1)
 	// A wrong funcData shows here, since other bytes seldom point at the start of a name.
 	if names := f.table.names; offset == missing || at >= uint64(len(names)) || at > 0 && names[at-1] != 0 {
-		return "", 0, false
+		return InlinedCall{}, false
 	}
-	return text(f.table.names, at), f.entry + offset, true
+	return InlinedCall{text(f.table.names, at), f.table.firstLine(tree, nameAt+2), f.entry + offset}, true
 }
 
 // FuncDataField returns where in the runtime's moduledata the address of go:func.* is.

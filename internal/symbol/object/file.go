@@ -20,6 +20,8 @@ type Line struct {
 	Function, File string
 	Line           int
 	Text           string // the source itself, for BPF programs, which carry it
+
+	FirstLine int32 // of the function's declaration; known only for Go
 }
 
 // contents is what was found for a file. Every part may be missing.

@@ -39,11 +39,12 @@ func goFrames(f gotable.Function, addr uint64, funcData []byte) (lines []Line) {
 		if !ok {
 			return nil
 		}
-		name, call, inlined := f.Inlined(addr, funcData)
+		call, inlined := f.Inlined(addr, funcData)
 		if !inlined {
-			return append(lines, Line{Function: f.Name(), File: file, Line: line})
+			return append(lines, Line{Function: f.Name(), File: file, Line: line, FirstLine: f.FirstLine()})
 		}
-		lines, addr = append(lines, Line{Function: name, File: file, Line: line}), call
+		lines = append(lines, Line{Function: call.Name, File: file, Line: line, FirstLine: call.FirstLine})
+		addr = call.Address
 	}
 	return nil
 }

@@ -205,7 +205,10 @@ func (e *writer) function(f *stack.Frame) uint64 {
 	if !ok {
 		id = uint64(len(e.functions)) + 1
 		e.functions[key] = id
-		e.add(functionField, numbers(id, e.text(f.Symbol), 0, e.text(f.File)))
+		// Go's linker marks assembly functions, and Go's own profiles leave the mark out.
+		name := strings.TrimSuffix(f.Symbol, ".abi0")
+		// Go's compiler finds a call by its distance from the function's first line.
+		e.add(functionField, numbers(id, e.text(name), 0, e.text(f.File), uint64(f.FirstLine)))
 	}
 	return id
 }
