@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -140,16 +139,16 @@ func (p *profiler) checkProcess() error {
 }
 
 func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	seconds, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("seconds"), strconv.Itoa(min(defaultSeconds, p.maxSeconds))))
-	if err != nil || seconds < 1 || seconds > p.maxSeconds {
-		server.RefuseProfile(w, http.StatusBadRequest, fmt.Sprintf("seconds takes a whole number from 1 to %d, which is --profile-max-seconds", p.maxSeconds))
+	request, err := p.parseQuery(r.URL.RawQuery)
+	if err != nil {
+		server.RefuseProfile(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	if !p.busy.TryLock() {
 		server.RefuseProfile(w, http.StatusConflict, "another profile is being taken: try again when it ends")
 		return
 	}
-	length := time.Duration(seconds) * time.Second
+	length := time.Duration(request.seconds) * time.Second
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(length + namingTimeout)) // our server supports it
 	profile, err := func() ([]byte, error) {
 		defer p.busy.Unlock()
