@@ -27,6 +27,7 @@ type Listing struct {
 type Instruction struct {
 	disasm.Instruction
 	TargetName string      // such as main+0x1c; empty if unknown
+	Note       string      // what the instruction does not tell of itself
 	Line       object.Line // the innermost, where calls were inlined
 	Source     []Source    // what to show before it, where it starts another line
 	Weights    Weights
@@ -69,6 +70,7 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 			}
 		}
 	}
+	l.markTailCalls(p.programAt)
 	for addr, hits := range f.hits {
 		// Code that was patched after it was saved can have samples inside an instruction.
 		if i := sort.Search(len(decoded), func(i int) bool { return decoded[i].Addr > addr }) - 1; i >= 0 {

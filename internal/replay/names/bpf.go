@@ -97,3 +97,17 @@ func (n *Namer) Program(p *record.BPFProgram) *object.File {
 	defer n.mu.RUnlock()
 	return n.store.BPF(*p, n.bpf.btf[p.BTFID])
 }
+
+// ProgramsAt returns the recording's BPF programs whose code lay at an address, at any time.
+func (n *Namer) ProgramsAt(addr uint64) []*record.BPFProgram {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	holds := func(f record.BPFFunction) bool { return addr-f.Addr < uint64(len(f.Code)) }
+	var found []*record.BPFProgram
+	for _, id := range n.bpf.programOrder {
+		if program := n.bpf.byID[id]; slices.ContainsFunc(program.Functions, holds) {
+			found = append(found, program)
+		}
+	}
+	return found
+}

@@ -246,6 +246,9 @@ func (p *codePage) text(l codeLine) string {
 	case l.Mnemonic == disasm.Unknown || l.Mnemonic == disasm.Bad:
 		text += fmt.Sprintf(" % x", l.Bytes)
 	}
+	if l.Note != "" {
+		text += " // " + l.Note
+	}
 	if p.view.Raw {
 		text = fmt.Sprintf("% -23x %s", l.Bytes, text)
 	}

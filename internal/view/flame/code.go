@@ -105,6 +105,9 @@ func instructionRow(in *annotate.Instruction, function string, events []int) row
 	} else if in.TargetName != "" {
 		r.Text += " <" + safe.Text(in.TargetName) + ">"
 	}
+	if in.Note != "" {
+		r.Text += " // " + in.Note
+	}
 	if len(in.Weights) > 0 {
 		for _, event := range events {
 			r.Periods = append(r.Periods, in.Weights.Of(event).Period)

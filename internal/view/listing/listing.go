@@ -196,6 +196,9 @@ func (p *printer) instruction(in annotate.Instruction, digits int) {
 	if in.TargetName != "" {
 		fmt.Fprintf(p, " <%s>", safe.Text(in.TargetName))
 	}
+	if in.Note != "" {
+		p.WriteString(" // " + in.Note)
+	}
 	if p.HotLines && in.Line.Line != 0 && p.isHot(in.Weights) {
 		p.WriteString(" // " + p.place(in.Line.File, in.Line.Line))
 	}

@@ -1,0 +1,91 @@
+//go:build linux
+
+// Package testbpf loads small BPF programs for tests. They act only on the test's own processes.
+package testbpf
+
+import (
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+	"github.com/cilium/ebpf/rlimit"
+
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func load(t *testing.T, spec ebpf.ProgramSpec, code ...asm.Instruction) *ebpf.Program {
+	t.Helper()
+	testenv.NeedRoot(t)
+	_ = rlimit.RemoveMemlock() // The load says so if it was needed.
+	spec.Instructions = code
+	spec.License = "Dual MIT/GPL"
+	program, err := ebpf.NewProgram(&spec)
+	check(t, err)
+	t.Cleanup(func() { _ = program.Close() })
+	return program
+}
+
+// ID returns a program's id.
+func ID(t *testing.T, program *ebpf.Program) uint32 {
+	t.Helper()
+	info, err := program.Info()
+	check(t, err)
+	id, _ := info.ID()
+	return uint32(id)
+}
+
+// Run runs a socket filter some times, and returns its last result.
+func Run(t *testing.T, program *ebpf.Program, times int) (result uint32) {
+	t.Helper()
+	for range times {
+		var err error
+		result, err = program.Run(&ebpf.RunOptions{Data: make([]byte, 64)})
+		check(t, err)
+	}
+	return result
+}
+
+// TailCall returns a program that returns 1, unless fill has made it tail-call one that returns 2.
+func TailCall(t *testing.T) (caller, callee *ebpf.Program, fill func()) {
+	t.Helper()
+	callee = load(t, ebpf.ProgramSpec{Name: "callee", Type: ebpf.SocketFilter}, asm.Mov.Imm(asm.R0, 2), asm.Return())
+	array, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: 4})
+	check(t, err)
+	t.Cleanup(func() { _ = array.Close() })
+	caller = load(t, ebpf.ProgramSpec{Name: "caller", Type: ebpf.SocketFilter},
+		asm.LoadMapPtr(asm.R2, array.FD()), asm.Mov.Imm(asm.R3, 3), asm.FnTailCall.Call(),
+		asm.Mov.Imm(asm.R0, 1), asm.Return())
+	return caller, callee, func() { check(t, array.Put(uint32(3), callee)) }
+}
+
+// Freplace returns a program that returns 1, and the freplace program that makes it return 2.
+func Freplace(t *testing.T) (target, replacement *ebpf.Program) {
+	t.Helper()
+	testenv.NeedFentry(t)
+	returning := func(name string, value int32) asm.Instruction {
+		return btf.WithFuncMetadata(asm.Mov.Imm(asm.R0, value), &btf.Func{
+			Name:    name,
+			Linkage: btf.GlobalFunc,
+			Type: &btf.FuncProto{
+				Return: &btf.Int{Name: "int", Size: 4, Encoding: btf.Signed},
+				Params: []btf.FuncParam{{Name: "context", Type: &btf.Pointer{Target: &btf.Struct{Name: "__sk_buff"}}}},
+			},
+		}).WithSymbol(name)
+	}
+	target = load(t, ebpf.ProgramSpec{Name: "target", Type: ebpf.SocketFilter}, returning("target", 1), asm.Return())
+	spec := ebpf.ProgramSpec{Name: "replacement", Type: ebpf.Extension, AttachTarget: target, AttachTo: "target"}
+	replacement = load(t, spec, returning("replacement", 2), asm.Return())
+	attached, err := link.AttachFreplace(nil, "", replacement)
+	check(t, err)
+	t.Cleanup(func() { _ = attached.Close() })
+	return target, replacement
+}
