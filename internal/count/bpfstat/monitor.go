@@ -36,6 +36,9 @@ type Monitor struct {
 	known map[bpf.ProgramID]*program
 	since time.Time
 
+	tailCalls meter.TailCalls
+	nextScan  time.Time // of the arrays of programs
+
 	// mu guards what note uses. It is held briefly, or a new program would be gone by then.
 	mu      sync.Mutex
 	arrived map[bpf.ProgramID]*program
@@ -47,7 +50,8 @@ type program struct {
 	name, kind *string
 	handle     *ebpf.Program // while it is held
 	before     ebpf.ProgramStats
-	old        bool // it was there at the last refresh
+	old        bool   // it was there at the last refresh
+	uncounted  string // why the statistics lack some or all of its runs
 }
 
 // Start enables the kernel's statistics and begins the first interval.
@@ -110,6 +114,9 @@ func (m *Monitor) Refresh() (result.ProgramInterval, error) {
 	if err := m.gather(); err != nil {
 		return interval, err
 	}
+	if err := m.findTailCalled(now); err != nil {
+		return interval, err
+	}
 	for id, p := range m.known {
 		usage, err := m.measure(id, p)
 		if err != nil {
@@ -151,6 +158,26 @@ func (m *Monitor) gather() error {
 	return err
 }
 
+// findTailCalled marks the programs that a tail call can start. Arrays can be long, so while
+// no program is new it takes at most a hundredth of the time.
+func (m *Monitor) findTailCalled(now time.Time) error {
+	due := !now.Before(m.nextScan)
+	for _, p := range m.known {
+		due = due || !p.old
+	}
+	if !due {
+		return nil
+	}
+	targets, err := m.tailCalls.Targets()
+	m.nextScan = now.Add(100 * time.Since(now))
+	for id := range targets {
+		if p := m.known[bpf.ProgramID(id)]; p != nil {
+			p.uncounted = meter.TailCalled
+		}
+	}
+	return err
+}
+
 func (m *Monitor) measure(id bpf.ProgramID, p *program) (result.ProgramUsage, error) {
 	usage := result.ProgramUsage{ID: uint32(id), New: !p.old, Name: p.name, Type: p.kind}
 	if alive, err := m.hold(id, p); !alive {
@@ -173,6 +200,15 @@ func (m *Monitor) measure(id bpf.ProgramID, p *program) (result.ProgramUsage, er
 	if meter.KernelCountsMisses(p.handle) {
 		usage.Misses = new(stats.RecursionMisses - p.before.RecursionMisses)
 	}
+	idle := *usage.Runs == 0
+	if p.handle.Type() == ebpf.Extension {
+		p.uncounted = meter.Replaces
+	}
+	usage.Uncounted = p.uncounted
+	if idle && p.uncounted != "" {
+		usage.Runs = nil
+		usage.RunTime = nil
+	}
 	p.before = *stats
 	p.old = true
 
@@ -182,7 +218,7 @@ func (m *Monitor) measure(id bpf.ProgramID, p *program) (result.ProgramUsage, er
 	m.mu.Lock()
 	crowded := m.held > maxHeld/2 // leave room for those that will arrive
 	m.mu.Unlock()
-	if crowded || *usage.Runs == 0 && !usage.New {
+	if crowded || idle && !usage.New {
 		m.release(p)
 	}
 	usage.Gone = !alive

@@ -10,7 +10,9 @@ import (
 	"github.com/cilium/ebpf/rlimit"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/test/testbpf"
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -104,5 +106,36 @@ func TestEscapedProgramHasUnknownFigures(t *testing.T) {
 	_ = m.note(&record.BPFEvent{Kind: record.BPFLoad, ProgramID: id, Tag: [8]byte{1, 2, 3, 4, 5, 6, 7, 8}})
 	if u, _ := refresh(t, m, id); !u.New || !u.Gone || u.Runs != nil || u.Name == nil || *u.Name != "too_quick" {
 		t.Errorf("got %+v", u)
+	}
+}
+
+func TestTailCalledProgramIsNotShownAsIdle(t *testing.T) {
+	m := start(t)
+	caller, callee, fill := testbpf.TailCall(t)
+	fill()
+	id := bpf.ProgramID(testbpf.ID(t, callee))
+	if testbpf.Run(t, caller, 50) != 2 {
+		t.Fatal("the tail call was not made")
+	}
+	if u, _ := refresh(t, m, id); u.Runs != nil || u.RunTime != nil || u.Uncounted != meter.TailCalled {
+		t.Errorf("got %+v, want no figures, and the reason", u)
+	}
+	testbpf.Run(t, callee, 7)
+	if u, _ := refresh(t, m, id); u.Runs == nil || *u.Runs != 7 || u.Uncounted != meter.TailCalled {
+		t.Errorf("got %+v, want at least 7 runs", u)
+	}
+	if u, _ := refresh(t, m, bpf.ProgramID(testbpf.ID(t, caller))); u.Runs == nil || u.Uncounted != "" {
+		t.Errorf("the caller is counted exactly, but got %+v", u)
+	}
+}
+
+func TestFreplaceProgramIsNotShownAsIdle(t *testing.T) {
+	m := start(t)
+	target, replacement := testbpf.Freplace(t)
+	if testbpf.Run(t, target, 50) != 2 {
+		t.Fatal("the replacement did not run")
+	}
+	if u, _ := refresh(t, m, bpf.ProgramID(testbpf.ID(t, replacement))); u.Runs != nil || u.Uncounted != meter.Replaces {
+		t.Errorf("got %+v, want no figures, and the reason", u)
 	}
 }

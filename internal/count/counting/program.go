@@ -35,6 +35,11 @@ func (s *Set) openPrograms(r Request) error {
 		first := len(s.lines)
 		info := cost.Program()
 		s.addCost(cost, specs)
+		unseen, err := s.unseenRuns(cost)
+		if err != nil {
+			return err
+		}
+		s.programs = append(s.programs, &measuredProgram{cost: cost, first: first, end: len(s.lines), unseen: unseen})
 		for _, l := range s.lines[first:] {
 			l.Program = result.Program{ID: uint32(info.ID), Name: info.Name}
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
@@ -50,7 +51,8 @@ type Event struct {
 	Spec    record.Spec
 	Source  string
 	Program result.Program
-	Err     error // why there is no count
+	Err     error  // why there is no count
+	AtLeast string // why the count is only a lower bound
 }
 
 // A line is an event with the counters behind it, one for each target.
@@ -78,6 +80,9 @@ type Set struct {
 
 	lines []*line
 	parts []part
+
+	programs  []*measuredProgram
+	tailCalls meter.TailCalls
 
 	enabled time.Duration // up to the last Disable
 	since   time.Time     // zero while disabled

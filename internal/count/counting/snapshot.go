@@ -40,7 +40,7 @@ func (s *Set) Read() (Snapshot, error) {
 		}
 		snapshot.Counts[i] = c
 	}
-	return snapshot, nil
+	return snapshot, s.markUnseenRuns(snapshot.Counts)
 }
 
 func (l *line) read(span time.Duration) ([]perf.Reading, error) {

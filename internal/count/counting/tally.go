@@ -65,6 +65,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 			t.cells[at] = c
 		}
 		c.Err = cmp.Or(c.Err, s.Err)
+		c.AtLeast = cmp.Or(c.AtLeast, s.AtLeast)
 		value, ran := s.count.Scaled()
 		if t.NoScale || s.Spec.Snapshot { // a level does not grow with time
 			value = s.count.Value
@@ -249,6 +250,7 @@ func (c *cell) row() result.Row {
 		row.Value = c.value.Mean() * c.scale()
 		row.Fraction = c.scale() != math.Floor(c.scale())
 		row.Noise = c.value.Noise()
+		row.AtLeast = c.AtLeast
 	} else if row.State == result.NotCounted && c.Err != nil {
 		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
 	}

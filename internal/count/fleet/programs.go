@@ -54,6 +54,7 @@ func (p *programs) refresh() error {
 		sum.RunTime += time.Duration(valueOf(usage.RunTime))
 		sum.Misses += valueOf(usage.Misses)
 		sum.MissesKnown = usage.Misses != nil
+		sum.Uncounted = usage.Uncounted != ""
 	}
 	return err
 }

@@ -25,6 +25,9 @@ type ProgramUsage struct {
 	Runs    *uint64 `json:"runs"`
 	RunTime *uint64 `json:"run_time_ns"`
 	Misses  *uint64 `json:"recursion_misses"`
+
+	// Uncounted says why the kernel may have left out runs. Runs and RunTime are then lower bounds, or nil.
+	Uncounted string `json:"uncounted,omitempty"`
 }
 
 // ProgramInterval is what all BPF programs did between two refreshes.

@@ -60,6 +60,7 @@ type Row struct {
 	State    State
 	Reason   string // why there is no value, where the state does not say it all
 	Value    float64
+	AtLeast  string // why the value is only a lower bound
 	Unit     string
 	Fraction bool    // the value is in a unit that is not whole
 	Noise    float64 // the standard error over repeated runs, in percent

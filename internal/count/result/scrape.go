@@ -38,4 +38,5 @@ type ProgramTotal struct {
 	RunTime     time.Duration
 	Misses      uint64 // runs that the kernel skipped because the program was running already
 	MissesKnown bool
+	Uncounted   bool // the kernel may have left out runs, so Runs and RunTime are lower bounds
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 func placeLabel(p result.Place, split result.Split) string {
@@ -39,6 +40,9 @@ func formatValue(r result.Row, decimals int) string {
 // describeMisses says what the value lacks, or is empty.
 func describeMisses(r result.Row) string {
 	var parts []string
+	if r.AtLeast != "" {
+		parts = append(parts, "a lower bound: "+safe.Text(r.AtLeast))
+	}
 	switch f := r.ProbeMissed; {
 	case f == nil:
 	case !f.Known():

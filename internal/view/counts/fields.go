@@ -90,6 +90,9 @@ func (p *Printer) jsonRow(stamp string, row result.Row) {
 		if row.Reason != "" {
 			p.printf(`, "reason" : %s`, quote(row.Reason))
 		}
+		if row.AtLeast != "" {
+			p.printf(`, "at-least" : %s`, quote(row.AtLeast))
+		}
 		if i == 0 {
 			p.jsonFigure("probe-missed", row.ProbeMissed)
 			p.jsonFigure("recursion-missed", row.RecursionMissed)

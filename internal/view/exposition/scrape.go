@@ -107,11 +107,18 @@ func (p *Page) addPrograms(totals *result.ProgramTotals) {
 	runTime := p.Family("sideband_bpf_program_run_seconds_total", "Time that the runs of a BPF program took.")
 	misses := p.Family("sideband_bpf_program_recursion_misses_total",
 		"Runs that the kernel skipped because the BPF program was running already.")
+	uncounted := p.Family("sideband_bpf_program_uncounted",
+		"1 for a freplace or tail-called BPF program, some or all of whose runs the kernel counts as its caller's.")
 	for _, program := range totals.Programs {
 		id := strconv.FormatUint(uint64(program.ID), 10)
 		labels := []string{"id", id, "name", program.Name, "type", program.Type}
-		runs.Add(float64(program.Runs), labels...)
-		runTime.Add(float64(program.RunTime)/nanosecondsPerSecond, labels...)
+		if program.Uncounted {
+			uncounted.Add(1, labels...)
+		}
+		if program.Runs > 0 || !program.Uncounted {
+			runs.Add(float64(program.Runs), labels...)
+			runTime.Add(float64(program.RunTime)/nanosecondsPerSecond, labels...)
+		}
 		if program.MissesKnown {
 			misses.Add(float64(program.Misses), labels...)
 		}

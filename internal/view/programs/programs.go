@@ -16,7 +16,10 @@ import (
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
-const unknown = "unknown"
+const (
+	unknown    = "unknown"
+	notCounted = "<not counted>"
+)
 
 // List writes a table of programs.
 func List(w io.Writer, programs []result.LoadedProgram) error {
@@ -125,17 +128,21 @@ func Lines(in result.ProgramInterval, order Order) []string {
 	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "NAME", "TYPE"}}
 	var share float64
 	var added, gone int
+	var reasons []string
 	for _, r := range sortedRows(in, order) {
 		perRun := figure("%.0f", r.PerRun)
-		if r.Runs != nil && *r.Runs == 0 {
+		if r.Runs != nil && *r.Runs == 0 || r.Runs == nil && r.Uncounted != "" {
 			perRun = "-"
 		}
 		label := unknown
 		if r.Name != nil {
 			label = name(*r.Name)
 		}
+		if r.Uncounted != "" {
+			reasons = append(reasons, r.Uncounted)
+		}
 		table = append(table, []string{
-			fmt.Sprint(r.ID), figure("%.2f", r.Share), figure("%.1f", r.Rate), perRun, figure("%d", r.Misses),
+			fmt.Sprint(r.ID), r.counted("%.2f", r.Share), r.counted("%.1f", r.Rate), perRun, figure("%d", r.Misses),
 			state(r.ProgramUsage), label, figure("%s", r.Type),
 		})
 		share += max(0, ByShare.key(r))
@@ -151,7 +158,23 @@ func Lines(in result.ProgramInterval, order Order) []string {
 	if !in.Complete {
 		summary += "; brief programs may be missing"
 	}
-	return append([]string{summary}, align(table, "rrrrrlll")...)
+	lines := append([]string{summary}, align(table, "rrrrrlll")...)
+	slices.Sort(reasons)
+	for _, reason := range slices.Compact(reasons) {
+		lines = append(lines, notCounted+" or >=: "+reason)
+	}
+	return lines
+}
+
+// counted formats a figure that may lack runs.
+func (r row) counted(format string, value *float64) string {
+	switch {
+	case r.Uncounted == "":
+		return figure(format, value)
+	case value == nil:
+		return notCounted
+	}
+	return ">=" + figure(format, value)
 }
 
 func state(u result.ProgramUsage) string {
