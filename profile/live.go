@@ -34,6 +34,9 @@ type Target struct {
 	Frequency, Period uint64
 	// Stacks is the method that finds a sample's callers.
 	Stacks StackMethod
+	// DumpSize is how many bytes of the stack Unwind copies: a multiple of 8, up to 65528.
+	// Raise it if the warnings say that the dump is too small. 0 is as in sideband record.
+	DumpSize uint32
 }
 
 // StackMethod is a way to find a sample's callers in user space.
@@ -90,6 +93,9 @@ func (t *Target) job() (capture.Job, error) {
 		return job, fmt.Errorf("there is no stack method %d", t.Stacks)
 	case t.Stacks == Unwind:
 		job.Sampling.StackMethod = recorder.Unwound
+		job.Sampling.DumpSize = t.DumpSize
+	case t.DumpSize != 0:
+		return job, errors.New("a DumpSize is only for the stack method Unwind")
 	}
 	for _, pid := range t.PIDs {
 		job.Target.PIDs = append(job.Target.PIDs, strconv.Itoa(pid))
@@ -101,15 +107,31 @@ func (t *Target) job() (capture.Job, error) {
 }
 
 // ExitStatus waits for a live profile's command, and returns its status as a shell gives it:
-// 128 plus the signal, if one killed it. Call it once Samples has ended, or after Close.
-// It reports false if there is no command, or if the profile itself had to end it.
+// 128 plus the signal, if one killed it. Call it after the loop over Samples, or after Close.
+// It reports false if there is no command, or if that has outlasted Close's SIGTERM by five seconds.
 func (p *Profile) ExitStatus() (status int, ok bool) {
 	if p == nil || p.job == nil {
 		return 0, false
+	}
+	p.mu.Lock()
+	done := p.state == read
+	p.mu.Unlock()
+	if done {
+		p.discardRest()
 	}
 	result, _ := p.job.Wait() // Samples has given the error.
 	if result.Exit == nil {
 		return 0, false
 	}
 	return result.Exit.Status, true
+}
+
+// discardRest reads a live job to its end, which it cannot reach while its buffer is full.
+// It then keeps the account of loss, which is unknown once the events are closed.
+func (p *Profile) discardRest() {
+	p.discarding.Do(func() {
+		for range p.job.Records() {
+		}
+		p.settle(p.job.Loss())
+	})
 }

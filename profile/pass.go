@@ -49,6 +49,7 @@ func (p *pass) run(yield func(*Sample, error) bool) error {
 		attrs = b.Attrs
 		for i := range b.Events {
 			if p.closed.Load() || !yield(p.convert(b, &b.Events[i]), nil) {
+				p.warnOfCuts(attrs)
 				return nil
 			}
 		}
@@ -57,10 +58,14 @@ func (p *pass) run(yield func(*Sample, error) bool) error {
 		}
 	}
 	p.finish(failure == nil)
+	p.warnOfCuts(attrs)
+	return failure
+}
+
+func (p *pass) warnOfCuts(attrs []record.Attr) {
 	if text := p.endings.Describe(attrs); text != "" {
 		p.warn(text)
 	}
-	return failure
 }
 
 // finish settles the account, and warns of what the recording lacks.
@@ -80,7 +85,7 @@ func (p *pass) finish(whole bool) {
 	}
 }
 
-func (p *pass) settle(account loss.Account) {
+func (p *Profile) settle(account loss.Account) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.account = account

@@ -55,7 +55,8 @@ type Profile struct {
 	file    *perfdata.Reader // nil if it is live
 	job     *capture.Live    // nil if it is a file
 
-	closed atomic.Bool
+	closed     atomic.Bool
+	discarding sync.Once
 
 	mu       sync.Mutex
 	state    state
@@ -164,6 +165,7 @@ func (p *Profile) release() error {
 	if p.job == nil {
 		return errors.Join(p.session.Close(), p.file.Close())
 	}
+	p.discardRest()
 	return errors.Join(p.job.Close(), p.session.Close())
 }
 

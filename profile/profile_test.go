@@ -157,6 +157,20 @@ func TestACommandIsProfiledLive(t *testing.T) {
 	}
 }
 
+func TestALoopThatIsLeftEarlyStillGivesTheStatusAndTheLoss(t *testing.T) {
+	program := testenv.Compile(t, "work.c", testprofile.Workload, "-O2", "-g")
+	target := profile.Target{Command: []string{"sh", "-c", program + "; exit 3"}, Events: "cpu-clock:u", DumpSize: 65528}
+	p := start(t, t.Context(), target)
+	for range p.Samples() {
+		break
+	}
+	status, ok := p.ExitStatus()
+	before := p.Loss()
+	if err := p.Close(); err != nil || status != 3 || !ok || before.Samples == 0 || p.Loss().Loss != before.Loss {
+		t.Errorf("the status is %d, %v; the loss %+v, and after Close (%v) %+v", status, ok, before, err, p.Loss())
+	}
+}
+
 func TestARunningProcessIsLeftRunning(t *testing.T) {
 	busy := exec.Command("sh", "-c", "while :; do :; done")
 	if err := busy.Start(); err != nil {
