@@ -58,8 +58,8 @@ func (p *Plan) Specs() []record.Spec { return p.specs }
 func (p *Plan) chooseTarget() (err error) {
 	flags := p.job.Target
 	if len(p.job.Cgroups) > 0 {
-		if len(flags.PIDs)+len(flags.TIDs) > 0 {
-			return usagef("-G samples whole CPUs, and cannot be combined with -p or -t")
+		if flags.NamesTasks() {
+			return usagef("-G samples whole CPUs, and cannot be combined with -p, -t or -u")
 		}
 		flags.AllCPUs = true
 	}

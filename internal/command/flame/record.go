@@ -28,6 +28,8 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 		"mmap-pages":   "the `size` of each CPU's ring, in pages or such as 8M",
 		"call-graph":   "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)",
 		"stacks":       "record stacks, which flame always does",
+		"uid":          "record the running processes of this `user`",
+		"descendants":  "with -p or -u: record the child processes that exist already, too",
 		"all-cpus":     "record every CPU",
 		"no-bpf-event": "do not save BPF programs",
 	}
@@ -41,7 +43,7 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 
 // recordingFlag returns a flag that was given and is of use only when recording, or "".
 func (o *options) recordingFlag(f *pflag.FlagSet) string {
-	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph"} {
+	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph", "descendants"} {
 		if f.Changed(name) {
 			return "--" + name
 		}
@@ -59,7 +61,7 @@ func (o *options) recordingFlag(f *pflag.FlagSet) string {
 func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err error) {
 	f := cmd.Flags()
 	target := &o.recording.Target
-	records = target.AllCPUs
+	records = target.AllCPUs || target.User != ""
 	for name, aim := range map[string]func(string){
 		"pid": func(list string) { target.PIDs = []string{list} },
 		"tid": func(list string) { target.TIDs = []string{list} },

@@ -29,7 +29,7 @@ func newCommand(run func(*cobra.Command, *capture.Plan) error) *cobra.Command {
 		Long: `Record samples a command and its children, running processes, CPUs or cgroups, and
 writes a perf.data file for sideband report or perf.
 
-It ends when the command or the processes do, or at Ctrl-C. With -p, -t, -a or -C, a
+It ends when the command or the processes do, or at Ctrl-C. With -p, -t, -u, -a or -C, a
 command only sets how long to record. The previous file is kept as perf.data.old.`,
 		Example: `  sideband record -g -- ./app
   sideband record -F 999 -p 1234 -- sleep 10

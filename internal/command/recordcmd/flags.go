@@ -5,6 +5,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/capture"
+	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -136,6 +137,8 @@ func (f *Flags) registerEvents(set *pflag.FlagSet) {
 func (f *Flags) registerTarget(set *pflag.FlagSet) {
 	set.StringArrayVarP(&f.Target.PIDs, "pid", "p", nil, "sample these running `processes`")
 	set.StringArrayVarP(&f.Target.TIDs, "tid", "t", nil, "sample these running `threads`")
+	set.FuncP("uid", "u", "sample the running processes of this `user`", cli.SetUser(&f.Target.User))
+	set.BoolVar(&f.Target.Descendants, "descendants", false, "with -p or -u: include the child processes that exist already")
 	set.BoolVarP(&f.Target.AllCPUs, "all-cpus", "a", false, "sample every CPU")
 	set.StringVarP(&f.Target.CPUs, "cpu", "C", "", "sample these `CPUs`, such as 0-3,8")
 	set.StringArrayVarP(&f.Cgroups, "cgroup", "G", nil,

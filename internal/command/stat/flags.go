@@ -77,6 +77,8 @@ func (f *flags) defineTarget(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.StringArrayVarP(&f.job.Target.PIDs, "pid", "p", nil, "count these running `processes`")
 	set.StringArrayVarP(&f.job.Target.TIDs, "tid", "t", nil, "count these running `threads`")
+	set.FuncP("uid", "u", "count the running processes of this `user`", cli.SetUser(&f.job.Target.User))
+	set.BoolVar(&f.job.Target.Descendants, "descendants", false, "with -p or -u: include the child processes that exist already")
 	set.BoolVarP(&f.job.Target.AllCPUs, "all-cpus", "a", false, "count the whole system")
 	set.StringVarP(&f.job.Target.CPUs, "cpu", "C", "", "count these `CPUs`, such as 0,2-3")
 	set.FuncP("cgroup", "G", "count the events before it in these `cgroups`: one for all, or one for each",
@@ -175,6 +177,7 @@ func (f *flags) check(cmd *cobra.Command) error {
 		{"null", "event"},
 		{"null", "detailed"},
 		{"bpf-prog", "pid"},
+		{"bpf-prog", "uid"},
 		{"bpf-prog", "tid"},
 		{"bpf-prog", "cpu"},
 		{"bpf-prog", "cgroup"},

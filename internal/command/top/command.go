@@ -79,7 +79,7 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
 // borrow adds the flags that mean what they do in record.
 func (o *options) borrow(cmd *cobra.Command) {
 	shared := []string{
-		"pid", "tid", "all-cpus", "cpu", "cgroup",
+		"pid", "tid", "uid", "descendants", "all-cpus", "cpu", "cgroup",
 		"event", "filter", "freq", "count", "stacks", "call-graph", "mmap-pages", "no-inherit", "no-bpf-event",
 	}
 	o.recording.Register(cmd, func(flag *pflag.Flag) bool { return slices.Contains(shared, flag.Name) })
@@ -120,6 +120,12 @@ func (o *options) targetName() string {
 	}
 	add("pid", target.PIDs...)
 	add("tid", target.TIDs...)
+	if target.User != "" {
+		add("user", target.User)
+	}
+	if target.Descendants {
+		parts = append(parts, "descendants")
+	}
 	if target.CPUs != "" {
 		add("cpu", target.CPUs)
 	}

@@ -86,7 +86,7 @@ func (p *Plan) chooseTarget() (err error) {
 	split := p.job.Split
 	hasCgroups := p.job.Events.HasCgroups()
 	// A cgroup or a BPF program is counted on whole CPUs, so each stands for -a.
-	if (hasCgroups || len(p.job.Programs) > 0) && len(choice.PIDs)+len(choice.TIDs) == 0 {
+	if (hasCgroups || len(p.job.Programs) > 0) && !choice.NamesTasks() {
 		choice.AllCPUs = true
 	}
 	if p.target, err = choice.Resolve(p.hasCommand()); err != nil {
@@ -144,6 +144,9 @@ func (p *Plan) subject() string {
 	}
 	switch p.target.Kind {
 	case target.Processes:
+		if p.target.User != "" {
+			return fmt.Sprintf("user '%s'", p.target.User)
+		}
 		return fmt.Sprintf("process id '%s'", joinNumbers(p.target.IDs))
 	case target.Threads:
 		return fmt.Sprintf("thread id '%s'", joinNumbers(p.target.IDs))

@@ -8,11 +8,19 @@ import (
 // Family returns the threads of some processes and of all their descendants. One whose
 // parent has exited is no longer known to be a descendant.
 func (s *System) Family(pids []int) (tids []int) {
+	for _, pid := range s.Descendants(pids, 0) {
+		tids = append(tids, numbered(s.procPath(pid, "task"), "")...)
+	}
+	return tids
+}
+
+// Descendants returns some processes and all that descend from them. It does not descend to skip.
+func (s *System) Descendants(pids []int, skip int) (family []int) {
 	children := map[int][]int{}
 	for _, pid := range numbered(s.path("proc"), "") {
 		// The name, in parentheses, may hold anything; the state and the parent follow it.
 		stat := text(s.procPath(pid, "stat"))
-		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
+		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && pid != skip {
 			parent, _ := strconv.Atoi(fields[1])
 			children[parent] = append(children[parent], pid)
 		}
@@ -22,8 +30,8 @@ func (s *System) Family(pids []int) (tids []int) {
 		if pid := queue[0]; !seen[pid] {
 			seen[pid] = true
 			queue = append(queue, children[pid]...)
-			tids = append(tids, numbered(s.procPath(pid, "task"), "")...)
+			family = append(family, pid)
 		}
 	}
-	return tids
+	return family
 }

@@ -16,20 +16,24 @@ import (
 // is noticed at once.
 const pollPeriod = 20 * time.Millisecond
 
-// Exited returns a channel that is closed when every process or thread named by -p
-// or -t has ended. For other targets it never is. Cancel ctx to stop watching.
+// Exited returns a channel that is closed when every process or thread that the target
+// has now has ended. For other targets it never is. Cancel ctx to stop watching.
 func (t *Target) Exited(ctx context.Context) <-chan struct{} {
 	if len(t.IDs) == 0 {
 		return nil
 	}
+	ids := t.IDs
+	if t.Kind == Processes {
+		ids = t.Threads.Processes()
+	}
 	// Identify each task now, before its number can pass to another.
-	started := make([]string, len(t.IDs))
-	for i, id := range t.IDs {
+	started := make([]string, len(ids))
+	for i, id := range ids {
 		started[i] = readStatus(id).started
 	}
 	exited := make(chan struct{})
 	go func() {
-		for i, id := range t.IDs {
+		for i, id := range ids {
 			if !awaitExit(ctx, id, started[i], t.Kind == Processes) {
 				return
 			}
