@@ -41,7 +41,7 @@ func TestBPF(t *testing.T) {
 		if code, err := f.Code(named(t, f, inner)); string(code) != "\x05\x06\x07\x08" || f.Machine() != elf.EM_AARCH64 {
 			t.Errorf("the code is %x for %v: %v", code, f.Machine(), err)
 		}
-		if got := f.Lines(0x1003); !slices.Equal(got, []Line{{inner, "a.c", 3, "return 1;"}}) {
+		if got := f.Lines(0x1003); !slices.Equal(got, []Line{{Function: inner, File: "a.c", Line: 3, Text: "return 1;"}}) {
 			t.Errorf("lines are %v", got)
 		}
 		if got := f.Lines(0x2000); got != nil {
