@@ -115,10 +115,19 @@ func Guard(run func()) (err error) {
 	return nil
 }
 
+// Do runs functions side by side. A panic in one is raised again in the caller.
+func Do(work ...func()) {
+	Ranges(len(work), 1, func(i, _ int) { work[i]() })
+}
+
 // Ranges divides the numbers below n into runs of a size, and calls use for each run, on
 // all cores and in no order. A panic in use is raised again in the caller.
 func Ranges(n, size int, use func(first, end int)) {
 	runs := (n + size - 1) / size
+	if runs == 1 {
+		use(0, n)
+		return
+	}
 	var next atomic.Int64
 	var running sync.WaitGroup
 	var failure atomic.Pointer[error]

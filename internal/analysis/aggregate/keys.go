@@ -213,24 +213,3 @@ func frameKeyOf(f *stack.Frame, keys []Key) (key frameKey) {
 	}
 	return key
 }
-
-// classify numbers the distinct keys of items from 0, and returns each item's
-// number and each number's first item. An item without a key gets -1.
-func classify[T any, K comparable](items []T, key func(*T) (K, bool)) (classes, firsts []int32) {
-	classes = make([]int32, len(items))
-	numbers := map[K]int32{}
-	for i := range items {
-		k, ok := key(&items[i])
-		if !ok {
-			classes[i] = -1
-			continue
-		}
-		n, seen := numbers[k]
-		if !seen {
-			n = int32(len(firsts))
-			numbers[k], firsts = n, append(firsts, int32(i))
-		}
-		classes[i] = n
-	}
-	return classes, firsts
-}

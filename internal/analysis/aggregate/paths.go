@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/analysis/pairs"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
@@ -74,18 +75,19 @@ type Paths struct {
 	Steps     []Step
 
 	byFunction map[Function]int32
-	byStep     map[Step]int32
+	byStep     pairs.Table
 	first      []int32 // by step: its first callee, or 0
 }
 
 // Add adds a profile's stacks, and returns the step at which each cell's ends. With
 // commands, each path starts at its context's command.
 func (t *Paths) Add(p *Profile, commands bool) []int32 {
-	if t.byStep == nil {
-		t.byFunction, t.byStep = map[Function]int32{}, make(map[Step]int32, len(p.Cells))
+	if t.byFunction == nil {
+		t.byFunction = map[Function]int32{}
 	}
-	functions := make([]int32, len(p.Frames)) // plus one
-	roots := make([]int32, len(p.Contexts))   // plus one
+	classes, firsts := classifyFunctions(p.Frames, pathFunction, nil)
+	functions := make([]int32, len(firsts)) // by class, plus one
+	roots := make([]int32, len(p.Contexts)) // plus one
 	ends := make([]int32, len(p.Cells))
 	for i, cell := range p.Cells {
 		if commands && roots[cell.Context] == 0 {
@@ -93,11 +95,11 @@ func (t *Paths) Add(p *Profile, commands bool) []int32 {
 		}
 		at, locations := roots[cell.Context]-1, p.Stacks(cell.Stack)
 		for j := len(locations) - 1; j >= 0; j-- {
-			location := locations[j]
-			if functions[location] == 0 {
-				functions[location] = 1 + t.function(pathFunction(&p.Frames[location]))
+			class := classes[locations[j]]
+			if functions[class] == 0 {
+				functions[class] = 1 + t.function(pathFunction(&p.Frames[firsts[class]]))
 			}
-			at = t.step(Step{at, functions[location] - 1})
+			at = t.step(Step{at, functions[class] - 1})
 		}
 		ends[i] = at
 	}
@@ -122,10 +124,9 @@ func (t *Paths) step(s Step) int32 {
 	case s.Caller >= 0 && t.Steps[t.first[s.Caller]] == s:
 		return t.first[s.Caller]
 	default:
-		if id, ok := t.byStep[s]; ok {
+		if id := t.byStep.Number(s.Caller, s.Function, fresh); id != fresh {
 			return id
 		}
-		t.byStep[s] = fresh
 	}
 	if len(t.Steps) == cap(t.Steps) { // append's 25% steps copy too often
 		t.Steps, t.first = slices.Grow(t.Steps, len(t.Steps)), slices.Grow(t.first, len(t.Steps))

@@ -5,6 +5,7 @@ package aggregate
 import (
 	"cmp"
 
+	"github.com/sideband-perf/sideband/internal/analysis/pairs"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -50,8 +51,8 @@ type Tally struct {
 
 	byContext map[Context]int32
 	recent    int32
-	first     []int32          // by stack: its first cell plus one
-	others    map[uint64]int32 // the cells of stacks seen in several contexts
+	first     []int32     // by stack: its first cell plus one
+	others    pairs.Table // the cells of stacks seen in several contexts
 }
 
 // Add counts one sample, and returns the index of its cell.
@@ -68,7 +69,7 @@ func (t *Tally) context(c Context) int32 {
 	index, ok := t.byContext[c]
 	if !ok {
 		if t.byContext == nil {
-			t.byContext, t.others = map[Context]int32{}, map[uint64]int32{}
+			t.byContext = map[Context]int32{}
 		}
 		index = int32(len(t.Contexts))
 		t.Contexts, t.byContext[c] = append(t.Contexts, c), index
@@ -87,11 +88,9 @@ func (t *Tally) cell(context int32, id stack.ID) int32 {
 	case t.Cells[first].Context == context:
 		return first
 	default:
-		key := uint64(context)<<32 | uint64(id)
-		if cell, ok := t.others[key]; ok {
+		if cell := t.others.Number(context, int32(id), fresh); cell != fresh {
 			return cell
 		}
-		t.others[key] = fresh
 	}
 	t.Cells = append(t.Cells, Cell{Context: context, Stack: id})
 	return fresh

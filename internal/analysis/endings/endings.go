@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -72,6 +73,9 @@ func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 	counts := c.known
 	x := NewExaminer(c.Names, c.Depth)
+	if slices.ContainsFunc(c.walked, func(w walked) bool { return w.samples > 0 }) {
+		x.findAllRoles(locations)
+	}
 	for id, w := range c.walked {
 		frames := stacks.Stack(stack.ID(id))
 		if w.beyondDump > 0 {
@@ -167,6 +171,17 @@ func (x *Examiner) pastDump(frames []stack.LocationID, locations []stack.Locatio
 		}
 	}
 	return unwind.DumpTooSmall
+}
+
+// findAllRoles does on all cores what walks through nearly every location would do on one.
+func (x *Examiner) findAllRoles(locations []stack.Location) {
+	const perCore = 1024
+	x.roles = make([]role, len(locations))
+	parallel.Ranges(len(locations), perCore, func(first, end int) {
+		for i := first; i < end; i++ {
+			x.roles[i] = x.role(locations[i])
+		}
+	})
 }
 
 func (x *Examiner) roleOf(id stack.LocationID, locations []stack.Location) role {

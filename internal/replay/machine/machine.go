@@ -38,14 +38,15 @@ type Thread struct {
 type Machine struct {
 	Kernel Space
 
-	threads map[int32]*Thread
-	recent  *Thread
-	objects map[objectKey]*Object
-	cgroups map[uint64]string // paths by id
-	version uint64            // of the newest address space
-	changes uint64            // counts the records that were applied
-	loads   loads
-	origins *origins // nil unless it can describe itself
+	threads    map[int32]*Thread
+	recent     *Thread
+	objects    map[objectKey]*Object
+	cgroups    map[uint64]string // paths by id
+	version    uint64            // of the newest address space
+	changes    uint64            // counts the records that were applied
+	lastObject uint64            // the ID of the newest
+	loads      loads
+	origins    *origins // nil unless it can describe itself
 }
 
 type objectKey struct {
@@ -152,6 +153,10 @@ func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
 		end = math.MaxUint64
 	}
 	m.version++
+	if o != nil && o.ID == 0 {
+		m.lastObject++
+		o.ID = m.lastObject
+	}
 	mapping := Mapping{Start: start, End: end, Position: position, Object: o}
 	if m.origins != nil {
 		mapping.origin = m.origins.applying

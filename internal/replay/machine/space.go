@@ -22,6 +22,7 @@ const (
 // may read one.
 type Object struct {
 	Kind    Kind
+	ID      uint64 // tells it from the machine's other objects; never 0 once it is mapped
 	Path    string // for the kernel, its reference symbol; for generated code, its name
 	Name    string // as the "Shared Object" column shows it
 	BuildID string // raw bytes, if the mapping carried them

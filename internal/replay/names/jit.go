@@ -25,13 +25,14 @@ func (n *Namer) nameJIT(f *stack.Frame, l stack.Location) object.Line {
 
 // CodeTime tells apart the functions that a JIT has put at one address in turn. Given a
 // sample's time by CLOCK_MONOTONIC, it is [stack.Locator.CodeTime].
-func (n *Namer) CodeTime(l stack.Location, monotonic uint64) (time uint64, varies bool) {
+func (n *Namer) CodeTime(l stack.Location, monotonic uint64) uint64 {
 	complete := n.lookAhead()
 	n.mu.RLock()
 	carries := n.notes.files > 0
 	n.mu.RUnlock()
 	if !complete && carries {
-		return monotonic, true // A stream may yet tell of other code at this address.
+		return monotonic // A stream may yet tell of other code at this address.
 	}
-	return n.jit(l.Object).Loaded(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), monotonic)
+	loaded, _ := n.jit(l.Object).Loaded(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), monotonic)
+	return loaded
 }

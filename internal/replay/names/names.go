@@ -234,6 +234,13 @@ func (n *Namer) findFile(o *machine.Object) *object.File {
 
 // Table returns the unwind table of a file, or nil. Naming warns of files that are missing.
 func (n *Namer) Table(o *machine.Object) *unwind.Table {
+	n.mu.RLock()
+	if e := n.objects[o]; e != nil && e.table != nil {
+		table := e.table
+		n.mu.RUnlock()
+		return table()
+	}
+	n.mu.RUnlock()
 	n.mu.Lock()
 	e := n.entry(o)
 	if e.table == nil {

@@ -90,6 +90,7 @@ func (t *Table) add(stack []LocationID) ID {
 func (t *Table) grow() {
 	old := t.slots
 	t.slots = make([]slot, max(1<<10, 4*len(old)))
+	clear(t.slots) // Reading fresh pages before writing them would fault each twice.
 	mask := uint32(len(t.slots) - 1)
 	for _, s := range old {
 		if s.id == 0 {

@@ -53,8 +53,8 @@ func TestEqualStacksShareAnIDAndAllocateNothing(t *testing.T) {
 	}
 }
 
-func TestLocationsOutlastTheCache(t *testing.T) {
-	const addresses = 8 << recentBits
+func TestLocationsOutlastTheGrowthOfTheIndex(t *testing.T) {
+	const addresses = 1 << 16
 	locator, _ := newLocator()
 	task := new(machine.Task)
 	for addr := range uint64(addresses) {

@@ -18,7 +18,7 @@ type Locating struct {
 	Bounded bool
 	// CodeTime, if set, is [stack.Locator.CodeTime], given the sample's time by
 	// CLOCK_MONOTONIC. It is not called for samples by another clock.
-	CodeTime func(l stack.Location, monotonic uint64) (time uint64, varies bool)
+	CodeTime func(l stack.Location, monotonic uint64) uint64
 	// Found, if set, is told of each location that is new.
 	Found func(stack.Location)
 }
@@ -109,11 +109,11 @@ func (l *locating) locate(e *replay.Event) {
 	}
 }
 
-func (l *locating) codeTime(location stack.Location) (time uint64, varies bool) {
+func (l *locating) codeTime(location stack.Location) uint64 {
 	const clockMonotonic = 1
 	attr := &l.batch.Attrs[l.event.Index]
 	if attr.Flags&record.FlagUseClockID == 0 || attr.ClockID != clockMonotonic || l.event.Time == 0 {
-		return 0, false
+		return 0
 	}
 	return l.CodeTime(location, l.event.Time)
 }

@@ -6,6 +6,9 @@ package gotable
 import (
 	"encoding/binary"
 	"sort"
+	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/sideband-perf/sideband/internal/wire"
 )
@@ -17,6 +20,9 @@ type Table struct {
 	count         int
 
 	names, units, files, values, functions []byte
+
+	decoded     sync.Map // by a table's offset in values: its later runs
+	decodedRuns atomic.Int64
 }
 
 // New returns the table in data, whose addresses count from text, or nil if it is in another format.
@@ -53,9 +59,11 @@ func word(data []byte, index uint64) uint64 {
 	return uint64(binary.LittleEndian.Uint32(data[4*index:]))
 }
 
+// text returns a string that shares its bytes with data, which never changes.
 func text(data []byte, offset uint64) string {
 	c := wire.New(from(data, offset), false)
-	return string(c.Terminated())
+	name := c.Terminated()
+	return unsafe.String(unsafe.SliceData(name), len(name))
 }
 
 // Function is one function of a Table.
@@ -120,25 +128,6 @@ func (f Function) SetsStack() bool { return word(f.data, f.flagsWord())>>8&2 != 
 
 // FrameSize returns how far the function has lowered the stack pointer at addr.
 func (f Function) FrameSize(addr uint64) (int64, bool) { return f.value(frameWord, addr) }
-
-// value looks addr up in one of the function's tables, which are runs of equal values.
-func (f Function) value(tableWord, addr uint64) (int64, bool) {
-	offset := word(f.data, tableWord)
-	if offset == 0 {
-		return 0, false
-	}
-	c := wire.New(from(f.table.values, offset), false)
-	for value, end := int64(-1), f.entry; ; {
-		change := c.ULEB()
-		if change == 0 && end != f.entry || c.Err() != nil {
-			return 0, false
-		}
-		value += int64(change>>1) ^ -int64(change&1)
-		if end += c.ULEB() * f.table.quantum; addr < end {
-			return value, value >= 0
-		}
-	}
-}
 
 // Line returns the source line of the code at addr.
 func (f Function) Line(addr uint64) (file string, line int, ok bool) {

@@ -24,12 +24,12 @@ func (s *Store) dwarfLines(m *elffile.Image) (lineSource, error) {
 		}
 		return nil
 	}))
-	return func(addr uint64, places bool) ([]Line, error) {
+	return oneAtATime(func(addr uint64, places bool) ([]Line, error) {
 		frames, err := info.Frames(addr, places)
 		lines := make([]Line, len(frames))
 		for i, f := range frames {
 			lines[i] = Line{Function: f.Function, File: f.File, Line: f.Line}
 		}
 		return lines, cmp.Or(unread, err)
-	}, nil
+	}), nil
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
@@ -37,7 +38,7 @@ type contents struct {
 }
 
 // A lineSource returns the frames at an address, innermost first, with mangled names.
-// Unless places is set, it may leave out files and lines.
+// Unless places is set, it may leave out files and lines. All cores call it.
 type lineSource func(addr uint64, places bool) ([]Line, error)
 
 // File is a binary, a kernel, a module or a BPF program. It is safe for concurrent use.
@@ -52,13 +53,12 @@ type File struct {
 
 	warned, warnedOfLines sync.Once
 
-	mu    sync.Mutex
-	names map[int]string // by index in symbols
+	names []atomic.Pointer[string] // by index in symbols
 
-	lining       sync.Mutex // line sources fill caches
+	opened       sync.Once
 	source       lineSource
-	linesErr     error
-	inlinedNames map[string]string // as they are shown
+	linesErr     atomic.Pointer[error] // the first
+	inlinedNames sync.Map              // as they are shown
 }
 
 func (s *Store) newFile(path string, load func() (contents, error)) *File {
@@ -70,8 +70,7 @@ func (f *File) Load() {
 	f.loaded.Do(func() {
 		f.contents, f.err = elffile.Guarded(f.load)
 		f.load = nil
-		f.names = map[int]string{}
-		f.inlinedNames = map[string]string{}
+		f.names = make([]atomic.Pointer[string], len(f.symbols.Entries))
 	})
 }
 
@@ -122,14 +121,13 @@ func (f *File) Symbols() []Symbol {
 
 func (f *File) symbol(i int) Symbol {
 	e := f.symbols.Entries[i]
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	name, ok := f.names[i]
-	if !ok {
-		name = f.shown(f.symbols.BestName(e))
-		f.names[i] = name
+	name := f.names[i].Load()
+	if name == nil {
+		// All cores get the same bytes, by which a histogram knows a function quickly.
+		f.names[i].CompareAndSwap(nil, new(f.shown(f.symbols.BestName(e))))
+		name = f.names[i].Load()
 	}
-	return Symbol{Name: name, Start: e.Start, End: e.End}
+	return Symbol{Name: *name, Start: e.Start, End: e.End}
 }
 
 func (f *File) shown(name string) string { return f.store.shown(name) }
@@ -188,8 +186,6 @@ func (f *File) frames(addr uint64, places bool) ([]Line, error) {
 	if strings.HasSuffix(own, "@plt") {
 		return nil, nil // no unit covers it, and finding that out means reading them all
 	}
-	f.lining.Lock()
-	defer f.lining.Unlock()
 	lines, err := elffile.Guarded(func() ([]Line, error) { return f.mangledLines(addr, places) })
 	for i := range lines {
 		name := &lines[i].Function
@@ -197,28 +193,45 @@ func (f *File) frames(addr uint64, places bool) ([]Line, error) {
 			*name = own // a function has one name, whichever alias the debug information prefers
 			break
 		}
-		shown, ok := f.inlinedNames[*name]
-		if !ok {
-			shown = f.shown(*name)
-			f.inlinedNames[*name] = shown
-		}
-		*name = shown
+		*name = f.inlinedName(*name)
 	}
-	f.linesErr = cmp.Or(f.linesErr, err)
-	return lines, f.linesErr
+	if err != nil {
+		f.linesErr.CompareAndSwap(nil, new(err))
+	}
+	if first := f.linesErr.Load(); first != nil {
+		return lines, *first
+	}
+	return lines, nil
+}
+
+func (f *File) inlinedName(mangled string) string {
+	shown, ok := f.inlinedNames.Load(mangled)
+	if !ok {
+		shown, _ = f.inlinedNames.LoadOrStore(mangled, f.shown(mangled))
+	}
+	return shown.(string)
 }
 
 func (f *File) mangledLines(addr uint64, places bool) (lines []Line, err error) {
-	if open := f.lines; open != nil {
-		f.lines = nil
-		if f.source, err = open(); err != nil {
-			return nil, err
+	f.opened.Do(func() {
+		if f.lines != nil {
+			f.source, err = f.lines()
 		}
-	}
-	if f.source == nil {
-		return nil, nil
+	})
+	if err != nil || f.source == nil {
+		return nil, err
 	}
 	return f.source(addr, places)
+}
+
+// oneAtATime guards a source that fills caches.
+func oneAtATime(source lineSource) lineSource {
+	var mu sync.Mutex
+	return func(addr uint64, places bool) ([]Line, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		return source(addr, places)
+	}
 }
 
 // Code returns a symbol's machine code. The caller must not change it.

@@ -76,7 +76,7 @@ func (t *Table) Framing(offset uint64, isReturn bool) Framing {
 	if isReturn {
 		offset--
 	}
-	switch r := t.rule(place{offset, isReturn}); {
+	switch r := t.ruleOnce(place{offset, isReturn}); {
 	case r.kind == outermost:
 		return Outermost
 	case r.frameless:

@@ -66,14 +66,25 @@ func (t *Table) rule(p place) *rule {
 	defer t.mu.Unlock()
 	r := t.rules[p]
 	if r == nil {
-		addr := p.offset
-		if t.binary.Address != nil {
-			addr = t.binary.Address(addr)
-		}
-		r = t.find(addr, p.called)
+		r = t.find(t.address(p), p.called)
 		t.rules[p] = r
 	}
 	return r
+}
+
+// ruleOnce is rule for a place that will not be asked for again. Go's rules then need neither the cache nor its lock.
+func (t *Table) ruleOnce(p place) *rule {
+	if r := t.goRule(t.address(p)); r != nil {
+		return r
+	}
+	return t.rule(p)
+}
+
+func (t *Table) address(p place) uint64 {
+	if t.binary.Address == nil {
+		return p.offset
+	}
+	return t.binary.Address(p.offset)
 }
 
 func (t *Table) find(addr uint64, called bool) *rule {

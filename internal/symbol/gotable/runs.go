@@ -1,0 +1,83 @@
+package gotable
+
+import (
+	"encoding/binary"
+	"sort"
+)
+
+// A function's tables are runs of addresses with equal values, each told as a change from
+// the run before. So a lookup decodes them from the start, which in a long function is slow.
+// Past its first few runs, a table is decoded once and then searched.
+const walkedRuns = 12
+
+type run struct {
+	end   uint32 // from the function's entry
+	value int32
+}
+
+// A runReader decodes a table.
+type runReader struct {
+	data    []byte
+	quantum uint64
+	run
+}
+
+func (r *runReader) next() bool {
+	change, ok := r.number()
+	if !ok || change == 0 && r.end != 0 {
+		return false
+	}
+	length, ok := r.number()
+	r.value += int32(change>>1) ^ -int32(change&1)
+	r.end += uint32(length * r.quantum)
+	return ok
+}
+
+func (r *runReader) number() (uint64, bool) {
+	n, size := binary.Uvarint(r.data)
+	if size <= 0 {
+		return 0, false
+	}
+	r.data = r.data[size:]
+	return n, true
+}
+
+// value looks addr up in one of the function's tables.
+func (f Function) value(tableWord, addr uint64) (int64, bool) {
+	offset := word(f.data, tableWord)
+	if offset == 0 || addr-f.entry >= missing {
+		return 0, false
+	}
+	at := uint32(addr - f.entry)
+	r := runReader{data: from(f.table.values, offset), quantum: f.table.quantum, run: run{value: -1}}
+	for range walkedRuns {
+		if !r.next() {
+			return 0, false
+		}
+		if at < r.end {
+			return int64(r.value), r.value >= 0
+		}
+	}
+	rest := f.table.laterRuns(uint32(offset), r)
+	i := sort.Search(len(rest), func(i int) bool { return at < rest[i].end })
+	if i == len(rest) {
+		return 0, false
+	}
+	return int64(rest[i].value), rest[i].value >= 0
+}
+
+// laterRuns returns what a reader has left of the table at an offset.
+func (t *Table) laterRuns(offset uint32, r runReader) []run {
+	if known, ok := t.decoded.Load(offset); ok {
+		return known.([]run)
+	}
+	var rest []run
+	for r.next() {
+		rest = append(rest, r.run)
+	}
+	// The tables of a damaged file may overlap, and must not fill memory.
+	if t.decodedRuns.Add(int64(len(rest))) <= int64(len(t.values)) {
+		t.decoded.Store(offset, rest)
+	}
+	return rest
+}
