@@ -54,6 +54,7 @@ var namedKeys = [...]namedKey{
 	{key: SourceLine, title: "Source:Line"},
 	{key: SourceFile, title: "Source File"},
 	{key: Cgroup, title: "Cgroup", advice: "Record with --all-cgroups"},
+	{key: label.Trace, title: "Trace output"},
 }
 
 // KeyNames lists the keys, for help and messages.
@@ -67,6 +68,18 @@ func KeyNames() string {
 
 // ParseKeys parses the value of --sort. A leading + adds to the defaults.
 func ParseKeys(list string) ([]Key, error) {
+	keys := ParseKeysAndFields(list)
+	for _, key := range keys {
+		if _, ok := key.named(); !ok {
+			return nil, fmt.Errorf("cannot sort by %q: the keys are %s", key, KeyNames())
+		}
+	}
+	return keys, nil
+}
+
+// ParseKeysAndFields is ParseKeys, but takes any other word for a field of a tracepoint.
+// Only the recording can tell whether it is one.
+func ParseKeysAndFields(list string) []Key {
 	var keys []Key
 	list, extend := strings.CutPrefix(strings.TrimSpace(list), "+")
 	words := strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || r == ' ' })
@@ -79,14 +92,17 @@ func ParseKeys(list string) ([]Key, error) {
 		if word == "sym" {
 			key = Symbol
 		}
-		if _, ok := key.named(); !ok {
-			return nil, fmt.Errorf("cannot sort by %q: the keys are %s", word, KeyNames())
-		}
 		if !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
-	return keys, nil
+	return keys
+}
+
+// IsField reports whether the key's label comes from a tracepoint's data.
+func (k Key) IsField() bool {
+	_, named := k.named()
+	return !named || k == label.Trace
 }
 
 func (k Key) named() (namedKey, bool) {

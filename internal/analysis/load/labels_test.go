@@ -31,7 +31,7 @@ func TestALabelIsAKey(t *testing.T) {
 	if diff := cmp.Diff([]string{"[/web] 3000", "[/db] 2000", "[unknown] 1000"}, rows(p, aggregate.Cgroup)); diff != "" {
 		t.Error(diff, notices)
 	}
-	if p, _ = read(t, source, load.Request{}, load.Needs{Keys: []aggregate.Key{"other"}}); len(p.Contexts) != 1 {
+	if p, _ = read(t, source, load.Request{}, load.Needs{Keys: []aggregate.Key{aggregate.Comm}}); len(p.Contexts) != 1 {
 		t.Errorf("a label that no key needs made %d contexts", len(p.Contexts))
 	}
 }

@@ -32,6 +32,7 @@ type Request struct {
 	Depth   int  // the frames to keep of each stack; 0 for all
 	Inline  bool // functions that were inlined are frames too
 	Filter  filter.Filter
+	Weight  string // as in [session.Options]
 
 	// Notice, if set, is told of all that the profile lacks, in place of Objects.Warn too.
 	Notice func(string)
@@ -79,6 +80,13 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	if err := r.Filter.Check(source.Layout()); err != nil {
 		return nil, err
 	}
+	if err := CheckKeys(source.Events(), source.Header().TracingData, needs.Keys); err != nil {
+		return nil, err
+	}
+	weighed, err := r.checkWeight(source)
+	if err != nil {
+		return nil, err
+	}
 	options, detail := r.plan(needs)
 	s := session.New(source, options)
 	sums := newSums(needs, &r.Filter)
@@ -97,6 +105,8 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 
 	locations := sums.stacks.Renumber(sums.locations)
 	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
+	p.weight, p.weighed = r.Weight, weighed
+	r.warnOfWeights(p, s.Unpaired())
 	if sums.endings != nil {
 		p.Cut = sums.endings.Take(&sums.stacks, locations).Describe(source.Layout().Attrs())
 	}
@@ -114,6 +124,7 @@ func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
 	options := r.Session()
 	options.Detail, options.Labels = detail, needs.labels()
 	options.Detail.Symbols = detail.Symbols || needs.Code
+	options.Weight = r.Weight
 	if !needs.Stacks {
 		options.Depth = 1
 	}

@@ -23,6 +23,9 @@ type Profile struct {
 	Moments []aggregate.Moment
 	Cut     string // the warning about stacks that are cut short, if there was one
 	Filter  filter.Filter
+
+	weight  string
+	weighed []int // the events that have it
 }
 
 // Close closes the files that names came from.

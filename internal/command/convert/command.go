@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,7 @@ import (
 type options struct {
 	reading           reading.Flags
 	to, output, event string
+	labels            string
 }
 
 // New returns the command.
@@ -45,7 +47,9 @@ pprof profile, or for the Firefox Profiler.`,
 		RunE:                  func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.reading.Register(cmd)
+	o.reading.RegisterWeight(cmd)
 	f := cmd.Flags()
+	f.StringVar(&o.labels, "labels", "", "for folded and pprof: label samples with these `fields` of their tracepoint, or cgroup")
 	f.StringVar(&o.to, "to", "", "the `format`: folded, pprof or firefox")
 	f.StringVarP(&o.output, "output", "o", output.Stdout, "write this `file`, or - for standard output")
 	f.StringVarP(&o.event, "event", "e", "", "convert this `event` (default: the first that has samples)")
@@ -57,10 +61,19 @@ type format func(io.Writer, *reading.Recording, int) error
 
 func (o *options) format(cmd *cobra.Command) (format, load.Needs, error) {
 	needs := load.Needs{Keys: []aggregate.Key{aggregate.Comm}, Stacks: true, Names: true}
+	if o.labels != "" {
+		needs.Keys = append(needs.Keys, aggregate.ParseKeysAndFields(o.labels)...)
+	}
+	if i := slices.IndexFunc(needs.Keys[1:], func(k aggregate.Key) bool { return !k.IsLabel() }); i >= 0 {
+		return nil, needs, cli.Usagef("--labels takes fields of tracepoints, or cgroup. For a field, write EVENT.%s", needs.Keys[1+i])
+	}
 	switch strings.ToLower(strings.TrimSpace(o.to)) {
 	case "folded":
 		return writeFolded, needs, nil
 	case "firefox":
+		if o.labels != "" || o.reading.Weight != "" {
+			return nil, needs, cli.Usagef("--labels and --weight go with folded and pprof")
+		}
 		needs.Keys = append(needs.Keys, aggregate.TID)
 		needs.Moments = true
 		return writeFirefox, needs, nil
@@ -117,7 +130,10 @@ func (o *options) chooseEvent(cmd *cobra.Command, r *reading.Recording) (int, er
 	return 0, fmt.Errorf("%s has no samples of %s. It has %s", r.Name, o.event, r.EventNames())
 }
 
-func writeFolded(w io.Writer, r *reading.Recording, _ int) error {
+func writeFolded(w io.Writer, r *reading.Recording, index int) error {
+	if r.WeightOf(index) != "" {
+		return export.FoldedWeights(w, r.Profile.Profile)
+	}
 	return export.Folded(w, r.Profile.Profile)
 }
 
@@ -141,6 +157,7 @@ func writePprof(w io.Writer, r *reading.Recording, index int) error {
 	first, last := aggregate.Span(r.Moments)
 	p := &pprof.Profile{
 		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index),
+		Weight:   r.WeightOf(index),
 		CPUs:     event.Attr.SampleType&record.SampleCPU != 0,
 		Duration: time.Duration(last - first), Comments: loss.Warnings(r.Loss),
 	}

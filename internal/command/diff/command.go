@@ -54,7 +54,7 @@ The files are perf.data.old and perf.data unless they are given.`,
 		return true
 	})
 	f := cmd.Flags()
-	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
+	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.StringVarP(&o.compute, "compute", "c", "delta-abs", "compare by this `figure`: delta-abs, delta or ratio")
 	f.UintVarP(&o.order, "order", "o", 1, "order the rows by the baseline (0) or by the figure (1)")
 	f.BoolVarP(&o.table.BaselineOnly, "baseline-only", "b", false, "leave out rows that the old recording lacks")
@@ -86,8 +86,8 @@ func (o *options) settle(args []string) (shape aggregate.Options, err error) {
 	if more, ok := strings.CutPrefix(strings.TrimSpace(o.sort), "+"); ok {
 		o.sort = "dso,sym," + more
 	}
-	shape.Keys, err = aggregate.ParseKeys(o.sort)
-	return shape, err
+	shape.Keys = aggregate.ParseKeysAndFields(o.sort)
+	return shape, nil
 }
 
 func (o *options) run(cmd *cobra.Command, args []string) (err error) {

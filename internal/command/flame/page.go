@@ -40,8 +40,7 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 			"Record with --call-graph unwind", after.Name)
 	}
 	for _, index := range p.Profile.Events {
-		event := after.Event(index)
-		p.Events = append(p.Events, flame.Event{Name: safe.Text(event.Name), Clock: after.Unit(index) == unit.Nanoseconds})
+		p.Events = append(p.Events, flame.Event{Name: safe.Text(after.Title(index)), Clock: after.Unit(index) == unit.Nanoseconds})
 	}
 	header := after.Reader.Header()
 	if header.OSRelease != "" {

@@ -4,6 +4,7 @@ package reading
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -19,8 +20,9 @@ import (
 
 // Flags say which recording to read, which of its samples, and where names come from.
 type Flags struct {
-	Input input.Flags
-	Quiet bool // give no notices
+	Input  input.Flags
+	Quiet  bool   // give no notices
+	Weight string // see RegisterWeight
 
 	objects  object.Options
 	demangle bool
@@ -100,6 +102,7 @@ func (f *Flags) Request(cmd *cobra.Command, r *perfdata.Reader) (request load.Re
 		return request, cli.Usagef("--max-stack 0 would keep no frames. Give 1 for the sampled address alone, or leave the flag out for all")
 	}
 	request = f.Naming(cmd)
+	request.Weight = strings.ToLower(strings.TrimSpace(f.Weight))
 	request.Name = f.Input.Name(cmd)
 	request.Reading = func() func() { return cli.ShowProgress(cmd, "Reading "+f.Input.Name(cmd), r.Progress).Stop }
 	if request.Filter, err = f.filter.parse(); err != nil {

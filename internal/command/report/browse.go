@@ -22,7 +22,7 @@ import (
 
 // textOnly names the flags that ask for what the browser does not show.
 func (s *settings) textOnly() []string {
-	flags := []string{"header", "header-only", "stats", "loss", "field-separator", "quiet"}
+	flags := []string{"header", "header-only", "stats", "loss", "histogram", "field-separator", "quiet"}
 	if style := s.table.CallGraph.Style; style == text.Flat || style == text.Folded {
 		flags = append(flags, "call-graph")
 	}

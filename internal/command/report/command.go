@@ -24,6 +24,7 @@ type options struct {
 
 	header, headerOnly, showInfo bool
 	stats, loss, json            bool
+	spread                       bool
 }
 
 // New returns the command.
@@ -46,7 +47,9 @@ On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe g
 	o.reading.Register(cmd)
 	f := cmd.Flags()
 	o.display.Register(cmd)
-	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
+	o.reading.RegisterWeight(cmd)
+	f.BoolVar(&o.spread, "histogram", false, "print how the samples' weights are spread, in place of the profile")
+	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")
 	f.StringArrayVarP(&o.callGraphs, "call-graph", "g", nil,
 		"call graph `settings`, any of: graph|fractal|flat|folded|none, THRESHOLD[,LIMIT],\ncaller|callee, function|address, percent|period|count")

@@ -79,7 +79,11 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		}
 		histogram := aggregate.NewHistogram(p.Profile, shape)
 		rows += len(histogram.Rows)
-		if err := table.Write(w, histogram, tables.Title(events, shape.Events)); err != nil {
+		title := tables.Title(events, shape.Events)
+		if len(shape.Events) == 1 && p.WeightOf(shape.Events[0]) != "" {
+			title = p.Title(shape.Events[0])
+		}
+		if err := table.Write(w, histogram, title); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,8 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return header.Write(out, r, o.showInfo)
 	case o.stats:
 		return s.writeStats(cmd, out, r)
+	case o.spread:
+		return s.writeSpread(cmd, out, r)
 	case o.loss:
 		return s.writeLoss(cmd, out, r)
 	}

@@ -37,9 +37,7 @@ func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 		s.table.CallGraph.Order = text.Caller
 	}
 	err := errors.Join(s.check(), s.checkMode(cmd))
-	if err == nil {
-		s.keys, err = aggregate.ParseKeys(o.sort)
-	}
+	s.keys = aggregate.ParseKeysAndFields(o.sort)
 	for _, list := range o.callGraphs {
 		err = errors.Join(err, s.table.CallGraph.Set(list))
 	}
@@ -74,6 +72,8 @@ func (o *options) checkMode(cmd *cobra.Command) error {
 	}
 	slices.Sort(modes)
 	switch filter, filtered := reading.Filter(cmd); {
+	case len(modes) > 0 && (o.spread || o.reading.Weight != ""):
+		return fmt.Errorf("%s describes the whole recording: leave out --weight and --histogram", modes[0])
 	case len(modes) > 1:
 		return fmt.Errorf("%s cannot be used together", strings.Join(modes, " and "))
 	case len(modes) == 1 && filtered:

@@ -65,7 +65,7 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
 		return slices.Contains([]string{"max-stack", "demangle", "symfs", "kallsyms", "vmlinux"}, f.Name)
 	})
 	f := cmd.Flags()
-	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames())
+	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.Float64VarP(&o.delay, "delay", "d", 2, "refresh every so many `seconds`")
 	f.UintVarP(&o.entries, "entries", "E", 0, "show at most `n` rows (default: all in the browser, 20 in text)")
 	f.BoolVarP(&o.zero, "zero", "z", false, "start afresh at each refresh, in place of decay")
@@ -85,7 +85,7 @@ func (o *options) borrow(cmd *cobra.Command) {
 	o.recording.Register(cmd, func(flag *pflag.Flag) bool { return slices.Contains(shared, flag.Name) })
 }
 
-func (o *options) check() (err error) {
+func (o *options) check() error {
 	const day = 24 * 60 * 60
 	switch {
 	case !(o.delay >= 0.1 && o.delay <= day):
@@ -95,9 +95,7 @@ func (o *options) check() (err error) {
 	case o.hideKernel && o.hideUser:
 		return cli.Usagef("-K and -U together leave no samples")
 	}
-	if o.keys, err = aggregate.ParseKeys(o.sort); err != nil {
-		return cli.Usagef("%w", err)
-	}
+	o.keys = aggregate.ParseKeysAndFields(o.sort)
 	if slices.Contains(o.keys, aggregate.Cgroup) {
 		o.recording.AllCgroups = true
 	}

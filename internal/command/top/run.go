@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/host/workload"
@@ -34,6 +35,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	r, err := o.open(cmd)
 	if err != nil {
 		return err
+	}
+	if err := load.CheckKeys(r.Events(), r.Header().TracingData, o.keys); err != nil {
+		return errors.Join(err, r.Close())
 	}
 	s, err := o.start(cmd, r)
 	defer func() { err = errors.Join(err, s.stop()) }()

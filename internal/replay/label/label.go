@@ -9,6 +9,9 @@ import (
 // Cgroup names the label that has the path of a sample's cgroup.
 const Cgroup = "cgroup"
 
+// Trace names the label that has a tracepoint's data, as its format prints it.
+const Trace = "trace"
+
 // Set is some labels. It is one word, never changes, and equals another that was given
 // the same labels in the same order. The zero value is empty.
 type Set struct{ last unique.Handle[link] }

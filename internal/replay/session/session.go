@@ -38,6 +38,7 @@ type Options struct {
 
 	Keep    func(*replay.Event) bool // if set, which samples to keep; all cores call it
 	Labels  label.Wanted             // by the sink
+	Weight  string                   // a field, or [stage.Latency]; if empty, the period
 	Records func(record.Type) bool   // as in [replay.Options]
 	Rounds  bool                     // as in [replay.Options]
 	Live    *machine.Probes          // as in [replay.Options]
@@ -50,6 +51,7 @@ type Session struct {
 	Loss  *loss.Tally // may be read once the batches have ended
 
 	engine *replay.Engine
+	pairs  stage.Pairs
 }
 
 // New returns a session at the start of source. The caller closes it.
@@ -57,6 +59,10 @@ func New(source Source, options Options) *Session {
 	m := machine.New()
 	s := &Session{Names: names.New(source, m, options.Objects), Loss: loss.NewTally(source)}
 	ordered := []replay.Stage{s.Names.Follow, stage.Deltas(source.Layout()), stage.Deferred()}
+	paired := options.Weight == stage.Latency
+	if paired {
+		ordered = append(ordered, s.pairs.Process)
+	}
 	if live, ok := source.(*liveSource); ok {
 		ordered = append(ordered, func(*replay.Batch) { s.Names.AddBPF(live.TakeBPF()) })
 	}
@@ -65,6 +71,9 @@ func New(source Source, options Options) *Session {
 		Ordered:  ordered,
 		Parallel: s.parallelStages(options),
 		Records: func(t record.Type) bool {
+			if paired && t == record.TypeLost {
+				return true
+			}
 			return t == record.TypeDeferredCallchain || options.Records != nil && options.Records(t)
 		},
 		NoDumps: options.Depth == 1,
@@ -80,6 +89,7 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 	if options.Keep != nil {
 		stages = append(stages, stage.Filter(options.Keep))
 	}
+	stages = append(stages, s.fieldStages(options)...)
 	if options.Depth != 1 {
 		stages = append(stages, stage.Unwind(stage.Unwinding{Machine: architecture, Table: s.Names.Table, Depth: options.Depth}))
 	}

@@ -34,6 +34,7 @@ type field struct {
 	kind           integer // its own, or its elements'
 	text           bool    // an array of char
 	address        bool    // a pointer, or 64 bits that are printed in hexadecimal
+	shownAt        int     // the piece that prints it as name=value, or -1
 }
 
 func parseFormat(text string, t *target) (*Format, error) {
@@ -58,6 +59,7 @@ func parseFormat(text string, t *target) (*Format, error) {
 		f.byName[field.name] = field
 	}
 	f.err = f.compile(statement)
+	f.findShown()
 	return f, nil
 }
 
@@ -227,22 +229,27 @@ func (f *Format) appendRaw(dst, data []byte) []byte {
 		if len(dst) > start {
 			dst = append(dst, ' ')
 		}
-		dst = append(append(append(dst, name...), '='), v.Text...)
-		if v.Kind == Missing {
-			dst = append(dst, unknownText...)
+		dst = v.appendTo(append(append(dst, name...), '='))
+	}
+	return dst
+}
+
+func (v Value) appendTo(dst []byte) []byte {
+	dst = append(dst, v.Text...)
+	if v.Kind == Missing {
+		dst = append(dst, unknownText...)
+	}
+	if v.Array {
+		dst = append(dst, '{')
+	}
+	for i, n := range v.Numbers {
+		if i > 0 {
+			dst = append(dst, ',')
 		}
-		if v.Array {
-			dst = append(dst, '{')
-		}
-		for i, n := range v.Numbers {
-			if i > 0 {
-				dst = append(dst, ',')
-			}
-			dst = v.AppendNumber(dst, n)
-		}
-		if v.Array {
-			dst = append(dst, '}')
-		}
+		dst = v.AppendNumber(dst, n)
+	}
+	if v.Array {
+		dst = append(dst, '}')
 	}
 	return dst
 }

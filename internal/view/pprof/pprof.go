@@ -26,6 +26,7 @@ type Profile struct {
 
 	Event    string
 	Unit     unit.Unit // of the periods; nanoseconds are CPU time
+	Weight   string    // if set, the field or latency that the periods are
 	CPUs     bool      // the contexts have their CPUs, for the label cpu
 	Start    time.Time
 	Duration time.Duration
@@ -125,6 +126,9 @@ func (e *writer) describe(total aggregate.Weight) {
 	kind := e.Event
 	if e.Unit == unit.Nanoseconds {
 		kind = "cpu"
+	}
+	if e.Weight != "" {
+		kind = e.Weight
 	}
 	periods := numbers(e.text(kind), e.text(e.Unit.String()))
 	e.add(sampleTypeField, numbers(e.text("samples"), e.text("count")))

@@ -1,0 +1,31 @@
+package report
+
+import (
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sideband-perf/sideband/internal/analysis/load"
+	"github.com/sideband-perf/sideband/internal/view/text"
+	"github.com/sideband-perf/sideband/perfdata"
+)
+
+// writeSpread prints a histogram of each event's weights.
+func (s *settings) writeSpread(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) error {
+	p, err := s.reading.Load(cmd, r, load.Needs{Moments: true})
+	if err != nil {
+		return err
+	}
+	events := p.Sampled()
+	p.Narrow(events...)
+	weights := map[int][]uint64{}
+	for _, m := range p.Moments {
+		event := p.Contexts[p.Cells[m.Cell].Context].Event
+		weights[event] = append(weights[event], m.Period)
+	}
+	for _, event := range events {
+		err = errors.Join(err, text.WriteSpread(w, p.Title(event), p.Unit(event), weights[event]))
+	}
+	return errors.Join(err, p.Close())
+}
