@@ -204,6 +204,16 @@ func TestDemangling(t *testing.T) {
 		"_ZN4core3fmt9Formatter3pad17h0123456789abcdefE":     "core::fmt::Formatter::pad",
 		"_RNvMsr_NtCs3ssYzQotkvD_3std4pathNtB5_7PathBuf3new": "<std::path::PathBuf>::new",
 		"_Zbroken": "_Zbroken",
+
+		"_ZN5under5_work17h0123456789abcdefE":        "under::_work",
+		"_ZN2_a6__work17h0123456789abcdefE.llvm.7":   "_a::__work",
+		"_ZN10_$LT$T$GT$1_4work17h0123456789abcdefE": "<T>::_::work",
+		"_ZN5under5_work17h0000000000000000E":        "under::_work::h0000000000000000",
+		"_RNvCs3ssYzQotkvD_5under5__work":            "under::_work",
+		"camlShapes__$2b$21_81":                      "Shapes.+!_81",
+		"camlStdlib__List.map_12":                    "Stdlib.List.map_12",
+		"camlA$":                                     "A$",
+		"caml_alloc__small":                          "caml_alloc__small",
 	} {
 		if got := elffile.Demangled(mangled); got != want {
 			t.Errorf("%s is %q, want %q", mangled, got, want)
