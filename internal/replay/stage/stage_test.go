@@ -65,6 +65,27 @@ func TestDeltasSplitAGroupsCounts(t *testing.T) {
 		"0 100 nanoseconds", "1 5 count", "0 150 nanoseconds", "0 50 nanoseconds", "1 4 count")
 }
 
+func TestInheritedCountsArePerThread(t *testing.T) {
+	for flags, want := range map[record.Flags][]string{
+		record.FlagInherit: {"1 100", "2 130", "1 100", "2 240"},
+		0:                  {"1 100", "2 30", "1 70", "2 40"},
+	} {
+		event := Clock(record.SampleRead)
+		event.Attr.ReadFormat = record.FormatGroup | record.FormatID
+		event.Attr.Flags |= flags
+		reading := func(tid int32, time, count uint64) *record.Sample {
+			s := Sample(1, time, 0x10)
+			s.TID = tid
+			s.Readout.Values = []record.Value{{ID: 1, Count: count}}
+			return s
+		}
+		// The last sample is of a new thread with an old id.
+		source := New(t, event).Add(reading(1, 1, 100), reading(2, 2, 130), reading(1, 3, 200), Fork(1, 1, 2, 4), reading(2, 5, 240))
+		options := replay.Options{Ordered: []replay.Stage{stage.Deltas(source.Layout())}}
+		check(t, source, options, func(_ *replay.Batch, e *replay.Event) string { return fmt.Sprint(e.Task.TID, e.Weight) }, want...)
+	}
+}
+
 func TestDeferredChainsAreJoinedAcrossBatches(t *testing.T) {
 	inKernel := func(pid int32, time, addr, cookie uint64) *record.Sample {
 		s := Sample(pid, time, addr)
