@@ -25,6 +25,9 @@ func (m *Image) goTable() (*gosym.Table, error) {
 		!hasAbsoluteAddresses(m, data) && m.ByteOrder.Uint64(data[16:]) > uint64(len(data)) {
 		return nil, fmt.Errorf("the Go table of %s is damaged", m.Path)
 	}
+	if magic := m.ByteOrder.Uint32(data); !hasAbsoluteAddresses(m, data) && magic != 0xfffffff0 && magic != 0xfffffff1 {
+		return nil, fmt.Errorf("the Go table of %s is in an unknown format, perhaps of a newer Go", m.Path)
+	}
 	var text uint64
 	if !hasAbsoluteAddresses(m, data) {
 		if text = m.goText(section); text == 0 {
@@ -40,13 +43,21 @@ func hasAbsoluteAddresses(m *Image, table []byte) bool {
 	return magic == 0xfffffffa || magic == 0xfffffffb
 }
 
-// goText returns the address that the table counts from. With cgo it is not the start of .text.
+// goText returns the address that the table counts from, or 0. With cgo it is not the start of .text.
 func (m *Image) goText(table *elf.Section) uint64 {
-	const inModule, inHeader = 22 * 8, 3 * 8
-	if module := m.Section(".go.module"); module != nil { // since Go 1.26
-		return m.pointer(module.Addr + inModule)
+	const inHeader = 3 * 8
+	module := m.Section(".go.module") // since Go 1.26
+	if module == nil {
+		return m.pointer(table.Addr + inHeader)
 	}
-	return m.pointer(table.Addr + inHeader)
+	// The words around it show whether the runtime's layout is still the known one.
+	word := func(index uint64) uint64 { return m.pointer(module.Addr + 8*index) }
+	first, last := word(20), word(21)
+	text, end := word(22), word(23)
+	if word(0) != table.Addr || text > first || first >= last || last > end {
+		return 0
+	}
+	return text
 }
 
 // pointer returns the address that is stored at addr, or 0.
@@ -110,13 +121,26 @@ func (m *Image) goModule() uint64 {
 	return 0
 }
 
-// GoFuncData returns the data that holds the trees of inlined calls, or nil.
+// GoFuncData returns the data that holds the trees of inlined calls, or nil if the runtime's layout is unknown.
 func (m *Image) GoFuncData(table *gotable.Table) []byte {
+	// It is word 38 of the module in Go 1.18, word 40 from Go 1.20, and word 43 from Go 1.27.
+	const firstWord, lastWord = 38, 64
 	module := m.goModule()
-	if module == 0 {
-		return nil
+	for word := uint64(firstWord); module != 0 && word <= lastWord; word++ {
+		addr := m.pointer(module + 8*word)
+		read := func(offset, size uint64) []byte {
+			data, _ := m.Code(addr+offset, size) // What cannot be read fails the check.
+			return data
+		}
+		if addr != 0 && table.IsFuncData(read) {
+			return m.restOfSection(addr)
+		}
 	}
-	addr := m.pointer(module + table.FuncDataField())
+	return nil
+}
+
+// restOfSection returns the bytes from addr to the end of its section, or nil.
+func (m *Image) restOfSection(addr uint64) []byte {
 	for _, s := range m.Sections {
 		if at := addr - s.Addr; s.Flags&elf.SHF_ALLOC != 0 && at < s.Size {
 			data, _ := m.Code(addr, s.Size-at) // without it, inlined calls are unknown

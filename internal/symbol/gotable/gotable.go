@@ -171,11 +171,3 @@ func (f Function) Inlined(addr uint64, funcData []byte) (InlinedCall, bool) {
 	}
 	return InlinedCall{text(f.table.names, at), f.table.firstLine(tree, nameAt+2), f.entry + offset}, true
 }
-
-// FuncDataField returns where in the runtime's moduledata the address of go:func.* is.
-func (t *Table) FuncDataField() uint64 {
-	if t.startLines {
-		return 40 * 8
-	}
-	return 38 * 8
-}

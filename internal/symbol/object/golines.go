@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"debug/gosym"
+	"fmt"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
@@ -11,13 +12,17 @@ import (
 
 // withGoLines answers for Go code from the program's own table, which is always there
 // and needs no expanding. It opens the other source only for other code.
-func withGoLines(m *elffile.Image, open func() (lineSource, error)) (lineSource, error) {
+func withGoLines(m *elffile.Image, open func() (lineSource, error), hasDWARF func() bool) (lineSource, error) {
 	table, err := m.GoFunctions()
 	if table == nil {
 		source, otherErr := open()
 		return source, cmp.Or(otherErr, err)
 	}
-	open, funcData := sync.OnceValues(open), m.GoFuncData(table)
+	funcData := m.GoFuncData(table)
+	if funcData == nil {
+		return withoutGoInlining(m, open, hasDWARF())
+	}
+	open = sync.OnceValues(open)
 	return func(addr uint64, places bool) ([]Line, error) {
 		if f, ok := table.Find(addr); ok {
 			if lines := goFrames(f, addr, funcData); lines != nil {
@@ -30,6 +35,16 @@ func withGoLines(m *elffile.Image, open func() (lineSource, error)) (lineSource,
 		}
 		return other(addr, places)
 	}, nil
+}
+
+// withoutGoInlining is for a Go program whose trees of inlined calls were not found. DWARF has them too.
+func withoutGoInlining(m *elffile.Image, open func() (lineSource, error), hasDWARF bool) (lineSource, error) {
+	source, err := open()
+	if err == nil && !hasDWARF {
+		err = fmt.Errorf("the inlined functions of %s are unknown: it has no DWARF, and the layout of its Go "+
+			"runtime is new to sideband.\nBuild it without -ldflags=-w or -s", m.Path)
+	}
+	return source, err
 }
 
 func goFrames(f gotable.Function, addr uint64, funcData []byte) (lines []Line) {

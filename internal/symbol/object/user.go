@@ -54,7 +54,8 @@ func (s *Store) userContents(binary *elffile.Image, debug func() *elffile.Image)
 		functions, err := symbols.GoTable()
 		return goLines(functions), err
 	}
-	c.lines = func() (lineSource, error) { return withGoLines(binary, otherLines) }
+	hasDWARF := func() bool { return debug().HasDWARF() }
+	c.lines = func() (lineSource, error) { return withGoLines(binary, otherLines, hasDWARF) }
 	return c, err
 }
 
