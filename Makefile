@@ -31,7 +31,7 @@ test-releases:
 compare:
 	go test -tags releases,compare -count=1 -run SameOutput $(ARGS) ./internal/test/promises -base $(or $(BASE),HEAD)
 
-# Needs chromium.
+# Needs chromium, firefox-esr and node.
 test-browser:
 	go -C browsertest test -count=1 $(ARGS) .
 

@@ -1,5 +1,5 @@
-// Package browsertest drives the flame graph's page in headless Chromium. It is a module
-// of its own, so that the browser's driver is no dependency of sideband.
+// Package browsertest drives the flame graph's page in headless Chromium and Firefox. It is
+// a module of its own, so that the browser's driver is no dependency of sideband.
 package browsertest
 
 import (
@@ -14,17 +14,37 @@ import (
 
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
-var browser context.Context // starts with the first tab
+var (
+	browser context.Context // starts with the first tab
+	scratch string          // a folder that lasts for all the tests
+)
+
+// sideband builds the command once, since linking it takes longer than most tests do.
+func sideband(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(scratch, "sideband")
+	if _, err := os.Stat(path); err != nil {
+		testenv.Run(t, "cp", testenv.Sideband(t), path)
+	}
+	return path
+}
 
 func TestMain(m *testing.M) {
 	// testenv builds programs in the module that holds the working folder.
 	if err := os.Chdir(".."); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+	var err error
+	if scratch, err = os.MkdirTemp("", "browsertest"); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -39,6 +59,7 @@ func TestMain(m *testing.M) {
 	status := m.Run()
 	closeBrowser()
 	stop()
+	_ = os.RemoveAll(scratch)
 	os.Exit(status)
 }
 
@@ -52,7 +73,7 @@ type tab struct {
 func flame(t testing.TB, args ...string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "flame.html")
-	testenv.Run(t, testenv.Sideband(t), append([]string{"flame", "-o", path}, args...)...)
+	testenv.Run(t, sideband(t), append([]string{"flame", "-o", path}, args...)...)
 	return path
 }
 
@@ -79,7 +100,7 @@ func open(t testing.TB, path string) *tab {
 		defer mutex.Unlock()
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
-			if e.Request.URL != url && !strings.HasPrefix(e.Request.URL, "data:") {
+			if !strings.HasPrefix(url, e.Request.URL) && !strings.HasPrefix(e.Request.URL, "data:") {
 				faults = append(faults, "the page asked for "+e.Request.URL)
 			}
 		case *runtime.EventExceptionThrown:
@@ -186,4 +207,70 @@ func (p *tab) search(query string) {
 	p.Helper()
 	evaluate[bool](p, `document.body.dispatchEvent(new KeyboardEvent('keydown', {key: '/', bubbles: true}))`)
 	p.press(query)
+}
+
+// until waits for a condition of the page, which may be loading meanwhile.
+func (p *tab) until(format string, args ...any) {
+	p.Helper()
+	condition := fmt.Sprintf(format, args...)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if holds, err := chromedp.Run(p.ctx, chromedp.Evaluate[bool](condition)); err == nil && holds {
+			return
+		}
+	}
+	p.Fatalf("it never came true that %s", condition)
+}
+
+func (p *tab) address() string {
+	p.Helper()
+	return evaluate[string](p, `location.href`)
+}
+
+// undo presses Escape, and waits for the browser to go back.
+func (p *tab) undo() {
+	p.Helper()
+	evaluate[bool](p, `{ window.undone = false; addEventListener('popstate', () => { undone = true }, {once: true}); true }`)
+	p.press(kb.Escape)
+	p.until(`undone`)
+}
+
+// hover moves the pointer to a frame of the upright graph.
+func (p *tab) hover(share float64, depth int) {
+	p.Helper()
+	x, y := p.at(share, depth)
+	p.do(chromedp.MouseEvent("mouseMoved", x, y))
+}
+
+func (p *tab) zoom(share float64, depth int) {
+	p.Helper()
+	p.do(chromedp.MouseClickXY(p.at(share, depth)))
+	p.settle()
+}
+
+// drag selects the range between two shares of the timeline.
+func (p *tab) drag(from, to float64) {
+	p.Helper()
+	b := p.box("#timeline")
+	p.do(chromedp.DragAndDropXY(b.Left+b.Width*from, b.Top+10, b.Left+b.Width*to, b.Top+10))
+}
+
+// chooseRow clicks the row of a function.
+func (p *tab) chooseRow(name string) {
+	p.Helper()
+	evaluate[bool](p, `{ [...document.querySelectorAll('#rows tr')].find(row => row.title.startsWith(%q)).click(); true }`, name+"\n")
+}
+
+// is compares all that an element shows.
+func (p *tab) is(selector, want string) {
+	p.Helper()
+	if got := p.text(selector); got != want {
+		p.Errorf("%s shows %.2000q, not %q", selector, got, want)
+	}
+}
+
+func (p *tab) toFront() {
+	p.Helper()
+	if _, err := chromedp.Call(p.ctx, page.BringToFront, struct{}{}); err != nil {
+		p.Fatal(err)
+	}
 }

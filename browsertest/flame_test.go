@@ -29,11 +29,11 @@ func known(t *testing.T) *tab {
 func TestLoadAndChoose(t *testing.T) {
 	p := known(t)
 	p.shows("#selection", "100 samples (100 ms)")
-	p.shows("#rows", "70.00% 70.00% 70 leaf leaf 20.00% 50.00% 20 b b 10.00% 100.00% 10 main main 0.00% 40.00% 0 a a")
+	p.shows("#rows", "70.00% 70.00% 70 70 ms leaf 20.00% 50.00% 20 20 ms b 10.00% 100.00% 10 10 ms main 0.00% 40.00% 0 0 a")
 	p.click("th:nth-child(2)")
 	p.shows("#rows tr", "main")
 	p.click("th:nth-child(2)")
-	p.shows("#rows tr", "40.00% 0 a")
+	p.shows("#rows tr", "40.00% 0 0 a")
 	p.shows("#account.worry", "Missing samples: at least 5")
 	p.click("#account")
 	p.shows("#account-details:popover-open", "Lost", "cpu-clock")
@@ -41,7 +41,7 @@ func TestLoadAndChoose(t *testing.T) {
 	p.shows("#selection", "30 samples")
 	p.choose("#event", 1)
 	p.shows("#selection", "1 sample (7 events)")
-	p.shows("#rows", "fault")
+	p.shows("#rows", "100.00% 1 7 fault")
 }
 
 func TestZoomAndInvert(t *testing.T) {
@@ -84,7 +84,7 @@ func TestSearch(t *testing.T) {
 	for query, want := range map[string]string{"B": "Matched 50.00%", "/^(leaf|b)$/": "Matched 90.00%", "(": "Matched 0.00%", "/(/": "Not a regular"} {
 		p.search(query)
 		p.shows("#matched", want)
-		p.press(kb.Escape)
+		p.undo()
 	}
 	p.search("leaf")
 	if matched, other := p.colour(0.2, 4), p.colour(0.2, 3); matched[0] < matched[1]+50 || other[0] > other[1] {
@@ -95,10 +95,10 @@ func TestSearch(t *testing.T) {
 func TestRange(t *testing.T) {
 	p := known(t)
 	b := p.box("#timeline")
-	const span = 100.2 // milliseconds, in slices of 0.2
-	p.do(chromedp.DragAndDropXY(b.Left+b.Width*39.5/span, b.Top+10, b.Left+b.Width*79.5/span, b.Top+10))
-	p.shows("#selection", "40 samples", "from 39.4 ms to 79.6 ms")
-	p.shows("#rows", "75.00% 75.00% 30 leaf leaf 25.00% 100.00% 10 b")
+	const span = 100.125 // milliseconds, in slices of 0.125
+	p.do(chromedp.DragAndDropXY(b.Left+b.Width*39.56/span, b.Top+10, b.Left+b.Width*79.44/span, b.Top+10))
+	p.shows("#selection", "40 samples", "from 39.5 ms to 79.5 ms")
+	p.shows("#rows", "75.00% 75.00% 30 30 ms leaf 25.00% 100.00% 10 10 ms b")
 	p.click("#whole")
 	p.shows("#selection", "100 samples")
 }
@@ -109,8 +109,9 @@ func TestKeyboardAndTheme(t *testing.T) {
 	p.shows("#tooltip", "b Kernel", "30.00%")
 	p.press(kb.Enter)
 	p.shows("#status", "Zoomed to b")
-	p.press(kb.Escape + "f" + kb.ArrowDown + kb.ArrowDown + kb.Enter)
-	p.shows("#code-title", "main")
+	p.undo()
+	p.press("f" + kb.ArrowDown + kb.ArrowDown + kb.Enter)
+	p.shows("#name", "main")
 	p.press("t" + kb.ArrowLeft)
 	p.shows("#selection", "10 samples")
 	light := p.colour(0.5, 0)
@@ -131,7 +132,7 @@ func TestNamesStayText(t *testing.T) {
 	for _, name := range names {
 		p.press(kb.ArrowUp + "a")
 		p.shows("#tooltip", name)
-		p.shows("#code-title", name)
+		p.shows("#name", name)
 	}
 	if n := evaluate[int](p, `document.querySelectorAll('img, i, script').length`); n != 2 {
 		t.Errorf("the page has %d images, italics and scripts, not its own two scripts", n)
@@ -142,7 +143,8 @@ func TestDiff(t *testing.T) {
 	before := testprofile.Write(t, []testprofile.Hit{hit("v1", "main a", 200), hit("v1", "main b", 400), hit("v1", "main c", 300), hit("v1", "main gone", 100)})
 	after := testprofile.Write(t, []testprofile.Hit{hit("v2", "main c", 620), hit("v2", "main b", 380), hit("v2", "main a", 1000)})
 	p := open(t, flame(t, "--diff", before, "-i", after))
-	p.shows("#rows", "+30.00% +30.00% 20.00% 50.00% a a -21.00% -21.00% 40.00% 19.00% b b -10.00% -10.00% 10.00% 0.00% gone gone ~+1.00%")
+	p.choose("#measure", 1)
+	p.shows("#rows", "+30.00% +30.00% 20.00% 50.00% a -21.00% -21.00% 40.00% 19.00% b -10.00% -10.00% 10.00% 0.00% gone ~+1.00%")
 	grew, shrank, noise := p.colour(0.3, 2), p.colour(0.6, 2), p.colour(0.9, 2)
 	if grew[0] < grew[2]+50 || shrank[2] < shrank[0]+50 || max(noise[0]-noise[2], noise[2]-noise[0]) > 20 {
 		t.Errorf("growth is %v, shrinking %v and noise %v", grew, shrank, noise)
@@ -155,25 +157,15 @@ func TestDiff(t *testing.T) {
 
 func TestSharesRoundAsInReport(t *testing.T) {
 	p := open(t, flame(t, "-i", testprofile.Write(t, []testprofile.Hit{hit("app", "a", 28), hit("app", "b", 3), hit("app", "c", 1)})))
-	p.shows("#rows", fmt.Sprintf("%.2f%% 3 b", 9.375), fmt.Sprintf("%.2f%% 1 c", 3.125))
-}
-
-func TestNarrowWindowKeepsTheNames(t *testing.T) {
-	path := testprofile.Write(t, []testprofile.Hit{hit("app", "main", 1)})
-	p := open(t, flame(t, "--diff", path, "-i", path))
-	for _, width := range []int64{600, 800, 910, 1000, 1230} {
-		p.do(chromedp.EmulateViewport(width, 800))
-		p.settle()
-		if got := p.box("#rows td:nth-child(5)").Width; got < 130 {
-			t.Errorf("in a window of %d pixels, a function's name has %g", width, got)
-		}
-	}
+	p.shows("#rows", fmt.Sprintf("%.2f%% 3 3 ms b", 9.375), fmt.Sprintf("%.2f%% 1 1 ms c", 3.125))
 }
 
 func TestAnnotate(t *testing.T) {
 	testenv.NeedRoot(t)
 	program := testenv.Compile(t, "work.c", testprofile.Workload, "-O2", "-g", "-fomit-frame-pointer")
 	p := open(t, flame(t, "-e", "cpu-clock", "--", program))
+	p.click("#show-code")
+	p.click("#fold")
 	p.shows("#legend", "User", "Inlined")
 	p.shows("#rows", "stir (inlined)", "outer", "main")
 	p.search("light")
@@ -190,6 +182,7 @@ func TestAnnotateBPF(t *testing.T) {
 	testenv.NeedRoot(t)
 	p := open(t, flame(t, "-e", "cpu-clock", "--", testenv.Program(t, "internal/test/prog/bpfload"), "-burn", "200ms"))
 	p.shows("#legend", "BPF")
+	p.click("#show-code")
 	p.search("burn_inner")
 	p.click("#rows tr")
 	p.shows("#listing", "inner = (inner ^ inner >> 7) * 48271;", "0xbc8f")

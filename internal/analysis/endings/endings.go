@@ -31,6 +31,9 @@ type Counter struct {
 	Names *names.Namer
 	// Depth is the most frames that were kept of a stack; 0 for all.
 	Depth int
+	// With Marks, Cut says of each stack whether it is cut short, once Take has run. It ends at the last that is.
+	Marks bool
+	Cut   []bool
 
 	known  Counts
 	walked []walked // by stack
@@ -50,6 +53,7 @@ func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 	beyondDump := e.Ending == unwind.DumpTooSmall && c.Names != nil
 	if e.Ending != unwind.Unexamined && !beyondDump {
 		c.known[e.Ending]++
+		c.mark(id, e.Ending)
 		return
 	}
 	if len(e.Callchain) == 0 || c.Names == nil {
@@ -69,6 +73,16 @@ func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 	}
 }
 
+func (c *Counter) mark(id stack.ID, e unwind.Ending) {
+	if !c.Marks || e == unwind.Whole || int(id) < len(c.Cut) && c.Cut[id] || !Cuts(e) {
+		return
+	}
+	for int(id) >= len(c.Cut) {
+		c.Cut = append(c.Cut, false)
+	}
+	c.Cut[id] = true
+}
+
 // Take returns the counts, given the stacks and their locations, and starts afresh.
 func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 	counts := c.known
@@ -79,7 +93,9 @@ func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 	for id, w := range c.walked {
 		frames := stacks.Stack(stack.ID(id))
 		if w.beyondDump > 0 {
-			counts[x.pastDump(frames, locations)] += w.beyondDump
+			ending := x.pastDump(frames, locations)
+			counts[ending] += w.beyondDump
+			c.mark(stack.ID(id), ending)
 		}
 		if w.samples == 0 {
 			continue
@@ -88,7 +104,11 @@ func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 		if ending == unwind.Unclear {
 			counts[unwind.TooDeep] += w.atLimit
 			w.samples -= w.atLimit
+			if w.atLimit > 0 {
+				c.mark(stack.ID(id), unwind.TooDeep)
+			}
 		}
+		c.mark(stack.ID(id), ending)
 		counts[ending] += w.samples
 	}
 	counts[unwind.Unexamined] = 0

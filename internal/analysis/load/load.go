@@ -48,6 +48,10 @@ type Needs struct {
 	Lines   bool // places in the source, even if no key needs them
 	Labels  bool // all that the stages say of each sample, and not only what the keys name
 	Moments bool // the time of every sample
+	// Timeline is the sums of each cell in some slices of time.
+	Timeline bool
+	// CutStacks is which of the stacks are cut short.
+	CutStacks bool
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
 }
@@ -90,8 +94,11 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	options, detail := r.plan(needs)
 	s := session.New(source, options)
 	sums := newSums(needs, &r.Filter)
+	if needs.Timeline {
+		sums.timeline = new(aggregate.Timeline)
+	}
 	if options.Depth != 1 {
-		sums.endings = &endings.Counter{Depth: options.Depth}
+		sums.endings = &endings.Counter{Depth: options.Depth, Marks: needs.CutStacks}
 		if detail.Symbols { // It takes names to tell where a thread starts.
 			sums.endings.Names = s.Names
 		}
@@ -100,6 +107,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
+	p.Timeline = sums.timeline
 	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
 	r.warnOfAbsentLabels(needs.Keys, sums.tally.Contexts)
 
@@ -109,6 +117,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	r.warnOfWeights(p, s.Unpaired())
 	if sums.endings != nil {
 		p.Cut = sums.endings.Take(&sums.stacks, locations).Describe(source.Layout().Attrs())
+		p.CutStacks = sums.endings.Cut
 	}
 	if p.Cut != "" {
 		r.notice(p.Cut)
@@ -173,7 +182,8 @@ type sums struct {
 	stacks    stack.Table
 	locations []stack.Location
 	moments   []aggregate.Moment
-	endings   *endings.Counter // nil without stacks
+	timeline  *aggregate.Timeline // nil unless it is needed
+	endings   *endings.Counter    // nil without stacks
 
 	// What to keep of each sample. The less that is, the fewer contexts are distinct.
 	comm, thread, cpu, times bool
@@ -203,6 +213,9 @@ func (s *sums) add(b *replay.Batch) {
 		cell := s.tally.Add(s.context(e), id, e.Weight)
 		if s.times {
 			s.moments = append(s.moments, aggregate.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
+		}
+		if s.timeline != nil {
+			s.timeline.Add(cell, e.Time, aggregate.Weight{Samples: 1, Period: e.Weight})
 		}
 		if s.endings != nil {
 			s.endings.Add(b, e, id)

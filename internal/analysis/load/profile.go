@@ -26,6 +26,9 @@ type Profile struct {
 
 	weight  string
 	weighed []int // the events that have it
+
+	Timeline  *aggregate.Timeline // nil unless it was needed
+	CutStacks []bool              // by stack, up to the last that is cut short
 }
 
 // Close closes the files that names came from.
@@ -53,6 +56,9 @@ func (p *Profile) Narrow(events ...int) {
 			moved[i] = int32(len(kept))
 			kept = append(kept, cell)
 		}
+	}
+	if p.Timeline != nil {
+		p.Timeline.Renumber(moved)
 	}
 	moments := p.Moments[:0]
 	for _, m := range p.Moments {

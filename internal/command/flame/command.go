@@ -4,6 +4,9 @@ package flame
 import (
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,6 +18,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/flame"
 )
 
 type options struct {
@@ -42,7 +46,7 @@ With a command, -p, -t, -a or -C it records, until the command ends or Ctrl-C.
 With -i, those flags choose among the file's samples.`,
 		Example: `  sideband flame -- ./app
   sideband flame -p 1234 -o app.html -- sleep 10
-  sideband flame -i perf.data
+  sideband flame -i perf.data -o app.svg
   sideband flame --diff perf.data.old -i perf.data`,
 		DisableFlagsInUseLine: true,
 		RunE:                  o.run,
@@ -62,7 +66,7 @@ With -i, those flags choose among the file's samples.`,
 	})
 	o.reading.RegisterWeight(cmd)
 	f := cmd.Flags()
-	f.StringVarP(&o.output, "output", "o", "flame.html", "write this `file`, or - for standard output")
+	f.StringVarP(&o.output, "output", "o", "flame.html", "write this `file`, or - for standard output; a name that ends in .svg gives a picture")
 	f.StringVar(&o.diff, "diff", "", "colour by the change from this old `recording`")
 	f.StringVar(&o.title, "title", "", "the page's `heading` (default: the busiest command)")
 	f.UintVar(&o.annotate, "annotate", 50, "put the source and code of the `n` hottest functions in the page; 0 for none")
@@ -103,7 +107,17 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 }
 
 func needs(timeline bool) load.Needs {
-	return load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Moments: timeline}
+	keys := []aggregate.Key{aggregate.Comm, aggregate.TID}
+	return load.Needs{Keys: keys, Stacks: true, Names: true, CutStacks: true, Timeline: timeline}
+}
+
+func isSVG(path string) bool { return strings.EqualFold(filepath.Ext(path), ".svg") }
+
+func writer(page *flame.Page, path string) func(io.Writer) error {
+	if isSVG(path) {
+		return page.WriteSVG
+	}
+	return page.Write
 }
 
 func (o *options) write(cmd *cobra.Command, before, after *reading.Recording) error {
@@ -111,9 +125,9 @@ func (o *options) write(cmd *cobra.Command, before, after *reading.Recording) er
 	if err != nil {
 		return err
 	}
-	if err := output.Write(cmd, o.output, page.Write); err != nil || o.output == output.Stdout {
+	if err := output.Write(cmd, o.output, writer(page, o.output)); err != nil || o.output == output.Stdout {
 		return err
 	}
-	_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "[ sideband flame: Wrote %s (samples: %d) ]\n", safe.Text(o.output), len(page.Moments))
+	_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "[ sideband flame: Wrote %s (samples: %d) ]\n", safe.Text(o.output), page.Profile.Samples())
 	return nil
 }

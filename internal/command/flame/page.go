@@ -20,7 +20,7 @@ import (
 // page takes the recording to compare with, or nil, and the one to show.
 func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*flame.Page, error) {
 	p := &flame.Page{
-		Profile: flame.Side{Profile: after.Profile.Profile, Name: after.Name, Events: after.Sampled()},
+		Profile: flame.Side{Profile: after.Profile.Profile, Name: after.Name, Events: after.Sampled(), Cut: after.CutStacks},
 		Account: account(after),
 	}
 	sampled := len(after.Cells) > 0
@@ -48,7 +48,7 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	}
 	p.Facts = append(p.Facts, safe.Text(header.Arch), safe.Text(header.CPUDescription))
 	p.Title = safe.Text(cmp.Or(o.title, after.BusiestCommand()))
-	p.Moments = after.Moments
+	p.Timeline = after.Timeline
 	p.Code = func() []flame.Code { return o.code(cmd, after, p.Profile.Events) }
 	return p, nil
 }
@@ -59,7 +59,7 @@ func compare(p *flame.Page, before, after *reading.Recording, notice func(string
 	if err != nil {
 		return err
 	}
-	p.Baseline = &flame.Side{Profile: before.Profile.Profile, Name: before.Name}
+	p.Baseline = &flame.Side{Profile: before.Profile.Profile, Name: before.Name, Cut: before.CutStacks}
 	p.Profile.Events = nil
 	for _, pair := range pairs {
 		p.Baseline.Events = append(p.Baseline.Events, pair[0])

@@ -74,7 +74,8 @@ func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err e
 		}
 	}
 	// A binary that has been replaced has no inlined frames, so all of the new one's would seem to have grown.
-	if o.diff != "" && !f.Changed("inline") {
+	// A picture has no control that folds them, and starts as the page does.
+	if (o.diff != "" || isSVG(o.output)) && !f.Changed("inline") {
 		err = errors.Join(err, f.Set("inline", "false"))
 	}
 	records = records || len(argv) > 0

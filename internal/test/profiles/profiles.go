@@ -86,7 +86,7 @@ func appendNew(list []string, names ...string) []string {
 func Of(t testing.TB, lines ...string) *load.Profile {
 	t.Helper()
 	keys := []aggregate.Key{aggregate.Comm, aggregate.TID, aggregate.CPU}
-	p, err := load.Request{}.Load(Recording(t, lines...), load.Needs{Keys: keys, Stacks: true, Names: true, Moments: true})
+	p, err := load.Request{}.Load(Recording(t, lines...), load.Needs{Keys: keys, Stacks: true, Names: true, Moments: true, Timeline: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -19,6 +20,7 @@ type Hit struct {
 	Samples int
 	Event   int    // 0 is cpu-clock and 1 is page-faults
 	Period  uint64 // a million if 0
+	Cut     bool   // the stack has a user frame beyond these, where its dump ran out
 }
 
 // Write writes the hits' samples a millisecond apart, and then the extra records. The
@@ -50,6 +52,9 @@ func Write(t testing.TB, hits []Hit, extra ...record.Record) string {
 				check(w.WriteRecord(&record.Ksymbol{Addr: addresses[name], Len: 64, Name: name}))
 			}
 			s.Callchain = append(s.Callchain, addresses[name]+8)
+		}
+		if h.Cut {
+			s.Callchain = unwind.Mark(append(s.Callchain, record.ContextUser, 1), unwind.DumpTooSmall)
 		}
 		s.Event, s.ID = h.Event, uint64(h.Event)+1
 		s.PID, s.TID = 1, threads[h.Comm]

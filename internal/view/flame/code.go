@@ -3,6 +3,7 @@ package flame
 import (
 	"errors"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +44,7 @@ type listing struct {
 	Problem string   `json:"problem,omitempty"`
 	Samples []uint64 `json:"samples"` // by event
 	Rows    []row    `json:"rows"`
+	Inlined []string `json:"inlined,omitempty"` // the functions that rows came from
 }
 
 // A row is an instruction, or a line of source.
@@ -51,6 +53,7 @@ type row struct {
 	Text    string   `json:"t"`
 	Source  bool     `json:"s,omitempty"`
 	Periods []uint64 `json:"w,omitempty"` // by event
+	Inlined int      `json:"i,omitempty"` // which of the listing's functions it came from, counting from 1
 }
 
 // listings gives each function the first of the listings that is its own.
@@ -89,13 +92,24 @@ func newListing(code Code, events []int) *listing {
 	}
 	for i := range code.Listing.Instructions {
 		in := &code.Listing.Instructions[i]
+		first := len(l.Rows)
 		for _, source := range in.Source {
 			place := safe.Text(path.Base(in.Line.File)) + ":" + strconv.Itoa(source.Number)
 			l.Rows = append(l.Rows, row{Place: place, Text: safe.Text(strings.TrimRight(strings.ReplaceAll(source.Text, "\t", "    "), " \r")), Source: true})
 		}
 		l.Rows = append(l.Rows, instructionRow(in, code.Name, events))
+		for i := first; i < len(l.Rows) && in.Line.Function != code.Name; i++ {
+			l.Rows[i].Inlined = l.number(safe.Text(in.Line.Function))
+		}
 	}
 	return l
+}
+
+func (l *listing) number(inlined string) int {
+	if inlined != "" && !slices.Contains(l.Inlined, inlined) {
+		l.Inlined = append(l.Inlined, inlined)
+	}
+	return 1 + slices.Index(l.Inlined, inlined)
 }
 
 func instructionRow(in *annotate.Instruction, function string, events []int) row {

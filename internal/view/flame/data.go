@@ -1,6 +1,7 @@
 package flame
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -14,15 +15,27 @@ type data struct {
 	Title    string   `json:"title"`
 	Facts    []string `json:"facts"`
 	Account  Account  `json:"account"`
+	Note     string   `json:"note"` // says what was merged
 	Events   []Event  `json:"events"`
-	Threads  []string `json:"threads"`
 	Compared []string `json:"compared"` // the old and the new file, or null
+
+	Threads   []string `json:"threads"`
+	ProcessOf []int    `json:"processOf"` // by thread
+	Processes []string `json:"processes"`
+	Commands  []string `json:"commands"` // by process
 
 	// By function.
 	Names   []string         `json:"names"`
 	Objects []string         `json:"objects"`
 	Classes varints          `json:"classes"`
 	Code    map[int]*listing `json:"code"`
+	// Only if frames were merged: for each event, and then again for the baseline, the samples
+	// and the period of the stacks that had the function.
+	Totals []varints `json:"totals"`
+
+	// The functions that stand for missing callers and for merged frames, or null.
+	Cut    *int `json:"cut"`
+	Merged *int `json:"merged"`
 
 	// Their number, and then each but the root, which is step 0: twice its function, plus one
 	// if the distance back to its caller follows. Most callers are the step before.
@@ -33,9 +46,8 @@ type data struct {
 	Slices     int     `json:"slices"`
 	SliceWidth uint64  `json:"sliceWidth"` // nanoseconds; 0 if the samples have no times
 
-	paths   aggregate.Paths
-	threads map[string]int
-	cells   map[[3]int32]int32
+	threads, processes map[string]int
+	cells              map[[3]int32]int32
 }
 
 // varints are unsigned LEB128 numbers, which JSON holds as base64.
@@ -47,35 +59,62 @@ func (v *varints) add(values ...uint64) {
 	}
 }
 
-func (p *Page) data() *data {
+func (p *Page) data(most limits) *data {
 	d := &data{
 		Title: p.Title, Facts: p.Facts, Account: p.Account, Events: p.Events,
-		threads: map[string]int{}, cells: make(map[[3]int32]int32, len(p.Profile.Cells)),
+		threads: map[string]int{}, processes: map[string]int{}, cells: map[[3]int32]int32{},
 	}
 	code := make(chan []Code, 1)
 	go func() { code <- p.Code() }()
+	t := p.tree()
+	if most.exceededBy(t) {
+		d.addTotals(t)
+		d.Note = t.merge(most)
+	}
 	comparing := p.Baseline != nil
-	d.addMoments(p.Moments, d.addCells(&p.Profile, comparing))
+	d.addTimeline(p.Timeline, d.addCells(&p.Profile, t.ends[0], comparing))
 	if comparing {
 		d.Compared = []string{safe.Text(p.Baseline.Name), safe.Text(p.Profile.Name)}
-		d.Hits.add(uint64(len(p.Baseline.Cells)))
-		for i, cell := range d.addCells(p.Baseline, true) {
-			d.Hits.add(uint64(cell), p.Baseline.Cells[i].Samples, p.Baseline.Cells[i].Period)
+		var whole aggregate.Timeline
+		for i, cell := range d.addCells(p.Baseline, t.ends[1], true) {
+			whole.Add(cell, 0, p.Baseline.Cells[i].Weight)
 		}
+		d.addSlice(whole.Hits)
 	}
-	d.addSteps()
-	for _, f := range d.paths.Functions {
-		d.Names, d.Objects = append(d.Names, safe.Text(f.Name)), append(d.Objects, safe.Text(f.Object))
-		d.Classes.add(uint64(f.Kind))
-	}
-	d.Code = p.listings(<-code, d.paths.Functions)
+	d.addSteps(t.steps)
+	d.addFunctions(t.functions)
+	d.Code = p.listings(<-code, t.functions)
 	return d
 }
 
-func (d *data) addSteps() {
-	d.Steps = slices.Grow(d.Steps, 3*len(d.paths.Steps))
-	d.Steps.add(uint64(len(d.paths.Steps) + 1))
-	for i, step := range d.paths.Steps {
+func (d *data) addTotals(t *tree) {
+	for _, totals := range t.totals() {
+		var v varints
+		for _, w := range append(totals, aggregate.Weight{}) { // The last is for the mark of merged frames.
+			v.add(w.Samples, w.Period)
+		}
+		d.Totals = append(d.Totals, v)
+	}
+}
+
+func (d *data) addFunctions(functions []aggregate.Function) {
+	for i, f := range functions {
+		d.Names = append(d.Names, safe.Text(f.Name))
+		d.Objects = append(d.Objects, safe.Text(f.Object))
+		d.Classes.add(uint64(f.Kind))
+		switch f {
+		case cutMark:
+			d.Cut = new(i)
+		case mergedMark:
+			d.Merged = new(i)
+		}
+	}
+}
+
+func (d *data) addSteps(steps []aggregate.Step) {
+	d.Steps = slices.Grow(d.Steps, 3*len(steps))
+	d.Steps.add(uint64(len(steps) + 1))
+	for i, step := range steps {
 		if distance := uint64(i - int(step.Caller)); distance == 1 {
 			d.Steps.add(2 * uint64(step.Function))
 		} else {
@@ -84,18 +123,19 @@ func (d *data) addSteps() {
 	}
 }
 
-// addCells returns the page's cell for each of a profile's. Those that differ only in
-// their addresses share one. Two runs have no thread in common, so a comparison goes
-// by command, and keeps commands out of the paths so that a renamed program matches.
-func (d *data) addCells(side *Side, comparing bool) []int32 {
-	threads := make([]int32, len(side.Contexts)) // plus one
-	cells := d.paths.Add(side.Profile, !comparing)
+// addCells returns the page's cell for each of a profile's, given the steps at which those
+// end. Cells that differ only in their addresses share one.
+func (d *data) addCells(side *Side, ends []int32, comparing bool) []int32 {
+	threads := make([]int32, len(side.Contexts))
+	for i := range threads {
+		threads[i] = none
+	}
+	cells := make([]int32, len(side.Cells))
 	for i, cell := range side.Cells {
-		context := &side.Contexts[cell.Context]
-		if threads[cell.Context] == 0 {
-			threads[cell.Context] = 1 + d.thread(context, comparing)
+		if threads[cell.Context] == none {
+			threads[cell.Context] = d.thread(&side.Contexts[cell.Context], comparing)
 		}
-		key := [3]int32{cells[i] + 1, int32(slices.Index(side.Events, context.Event)), threads[cell.Context] - 1}
+		key := [3]int32{ends[i] + 1, int32(side.event(cell)), threads[cell.Context]}
 		id, ok := d.cells[key]
 		if !ok {
 			id = int32(len(d.cells))
@@ -107,58 +147,50 @@ func (d *data) addCells(side *Side, comparing bool) []int32 {
 	return cells
 }
 
+// thread numbers a context's thread. Two runs have no thread in common, so a comparison goes by command.
 func (d *data) thread(c *aggregate.Context, byCommand bool) int32 {
 	name := safe.Text(c.Comm)
+	var process, command string
 	if !byCommand {
 		name = fmt.Sprintf("%s %d", safe.Text(c.Thread.Comm), c.Thread.TID)
+		command = safe.Text(cmp.Or(c.Thread.Process, c.Thread).Comm)
+		process = fmt.Sprintf("%s %d", command, c.Thread.PID)
+	}
+	if _, ok := d.processes[process]; !ok {
+		d.processes[process] = len(d.Processes)
+		d.Processes = append(d.Processes, process)
+		d.Commands = append(d.Commands, command)
 	}
 	if _, ok := d.threads[name]; !ok {
-		d.threads[name], d.Threads = len(d.Threads), append(d.Threads, name)
+		d.threads[name] = len(d.Threads)
+		d.Threads = append(d.Threads, name)
+		d.ProcessOf = append(d.ProcessOf, d.processes[process])
 	}
 	return int32(d.threads[name])
 }
 
-// sliceWidth returns the least of 1, 2, 5, 10, 20 and so on that gives at most 1,000 slices.
-func sliceWidth(duration uint64) uint64 {
-	for power := uint64(1); ; power *= 10 {
-		for _, digit := range []uint64{1, 2, 5} {
-			if duration/(digit*power) < 1000 {
-				return digit * power
-			}
+func (d *data) addTimeline(t *aggregate.Timeline, cells []int32) {
+	t.Renumber(cells)
+	d.Slices = t.Slices()
+	if t.Timed {
+		d.SliceWidth = t.Width
+	}
+	hits := t.Hits
+	slices.SortFunc(hits, func(a, b aggregate.Hit) int { return cmp.Compare(a.Slice, b.Slice) })
+	d.Hits = slices.Grow(d.Hits, 7*len(hits))
+	for slice := range int32(d.Slices) {
+		n := 0
+		for n < len(hits) && hits[n].Slice == slice {
+			n++
 		}
+		d.addSlice(hits[:n])
+		hits = hits[n:]
 	}
 }
 
-// addMoments sums the samples of each slice of time by cell.
-func (d *data) addMoments(moments []aggregate.Moment, cells []int32) {
-	first, last := aggregate.Span(moments)
-	width := sliceWidth(last - first)
-	d.Slices = int((last-first)/width) + 1
-	if last > first {
-		d.SliceWidth = width
-	}
-	d.Hits = slices.Grow(d.Hits, 6*min(len(moments), d.Slices*len(d.cells)))
-	bySlice := make([][]int32, d.Slices)
-	for i, m := range moments {
-		slice := (m.Time - first) / width
-		bySlice[slice] = append(bySlice[slice], int32(i))
-	}
-	sums := make([]aggregate.Weight, len(d.cells))
-	var hit []int32
-	for _, members := range bySlice {
-		hit = hit[:0]
-		for _, i := range members {
-			cell := cells[moments[i].Cell]
-			if sums[cell].Samples == 0 {
-				hit = append(hit, cell)
-			}
-			sums[cell].Samples++
-			sums[cell].Period += moments[i].Period
-		}
-		d.Hits.add(uint64(len(hit)))
-		for _, cell := range hit {
-			d.Hits.add(uint64(cell), sums[cell].Samples, sums[cell].Period)
-			sums[cell] = aggregate.Weight{}
-		}
+func (d *data) addSlice(hits []aggregate.Hit) {
+	d.Hits.add(uint64(len(hits)))
+	for _, h := range hits {
+		d.Hits.add(uint64(h.Cell), h.Samples, h.Period)
 	}
 }

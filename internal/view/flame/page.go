@@ -24,8 +24,8 @@ type Page struct {
 	Events  []Event
 
 	Profile  Side
-	Moments  []aggregate.Moment
-	Baseline *Side // to compare with; aligned with Profile
+	Timeline *aggregate.Timeline // of Profile; writing the page uses it up
+	Baseline *Side               // to compare with; aligned with Profile
 
 	// Code runs on a goroutine of its own, while the stacks are being encoded.
 	Code func() []Code
@@ -41,7 +41,8 @@ type Event struct {
 type Side struct {
 	*aggregate.Profile
 	Name   string
-	Events []int // what its contexts call each of the page's events; it has cells of no others
+	Events []int  // what its contexts call each of the page's events; it has cells of no others
+	Cut    []bool // by stack, up to the last that lacks callers
 }
 
 // Code is the listing of a function of the page's Profile, or why there is none.
@@ -65,7 +66,8 @@ func (p *Page) Write(w io.Writer) error {
 		return strings.ReplaceAll(text, "\r\n", "\n") // as a browser does before it hashes
 	}
 	style := read("style.css")
-	script := read("dom.js", "profile.js", "tree.js", "graph.js", "timeline.js", "table.js", "code.js", "main.js")
+	script := read("dom.js", "labels.js", "paths.js", "profile.js", "sums.js", "compare.js", "tree.js", "address.js",
+		"graph.js", "timeline.js", "menus.js", "table.js", "calls.js", "code.js", "header.js", "main.js")
 	policy := "default-src 'none'; script-src " + hash(script) + "; style-src " + hash(style) +
 		"; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 	parts := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script)
@@ -78,7 +80,7 @@ func (p *Page) Write(w io.Writer) error {
 		return err
 	}
 	// The encoder escapes every <, so no name can end the element.
-	if err := json.NewEncoder(w).Encode(p.data()); err != nil {
+	if err := json.NewEncoder(w).Encode(p.data(pageLimits)); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, after)

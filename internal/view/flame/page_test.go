@@ -3,6 +3,7 @@ package flame
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,9 +17,9 @@ import (
 func newPage(t *testing.T, lines ...string) *Page {
 	p := profiles.Of(t, lines...)
 	return &Page{
-		Profile: Side{Profile: p.Profile, Name: "new", Events: []int{0}},
-		Moments: p.Moments,
-		Code:    func() []Code { return nil },
+		Profile:  Side{Profile: p.Profile, Name: "new", Events: []int{0}},
+		Timeline: p.Timeline,
+		Code:     func() []Code { return nil },
 	}
 }
 
@@ -32,24 +33,21 @@ func same[T any](t *testing.T, want, got T) {
 // The tests keep their numbers below 128, so that each takes one byte.
 func TestData(t *testing.T) {
 	p := newPage(t, "app;main;hash 2 10", "app;main;load 1 30")
-	for i, time := range []uint64{100, 101, 1100} {
-		p.Moments[i].Time = time
-	}
-	d := p.data()
+	d := p.data(pageLimits)
 	same(t, []string{"app", "main", "hash", "load"}, d.Names)
 	same(t, []string{"app 1"}, d.Threads)
 	same(t, varints{5, 0, 2, 4, 7, 2}, d.Steps) // The caller of load is two steps back.
 	same(t, varints{3, 0, 0, 4, 0, 0}, d.Cells)
-	same(t, 2, d.SliceWidth)
-	same(t, 501, d.Slices)
-	hits := append(varints{1, 0, 2, 20}, make(varints, 499)...)
-	same(t, append(hits, 1, 1, 1, 30), d.Hits)
+	same(t, 15625, d.SliceWidth) // The samples are a millisecond, or 64 slices, apart.
+	same(t, 129, d.Slices)
+	gap := make(varints, 63)
+	same(t, slices.Concat(varints{1, 0, 1, 10}, gap, varints{1, 0, 1, 10}, gap, varints{1, 1, 1, 30}), d.Hits)
 }
 
 func TestAComparisonMatchesARenamedProgram(t *testing.T) {
 	p := newPage(t, "app2;main;hash 1 10")
 	p.Baseline = &Side{Profile: profiles.Of(t, "app1;main;hash 3 20").Profile, Name: "old", Events: []int{0}}
-	d := p.data()
+	d := p.data(pageLimits)
 	same(t, []string{"old", "new"}, d.Compared)
 	same(t, []string{"main", "hash"}, d.Names)
 	same(t, varints{2, 0, 0, 2, 0, 1}, d.Cells)

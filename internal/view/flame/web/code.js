@@ -2,43 +2,59 @@
 
 class Code {
   constructor(profile) {
-    Object.assign(this, {profile, box: byId('listing'), instructions: true, hot: []});
+    Object.assign(this, {profile, box: byId('listing'), hot: []});
     byId('next').addEventListener('click', () => this.nextHot());
-    byId('instructions').addEventListener('click', () => {
-      byId('instructions').setAttribute('aria-pressed', this.instructions = !this.instructions);
-      this.show(this.fn, this.event);
-    });
   }
 
-  whyNone(fn) {
-    const {code, classes, names} = this.profile;
-    if (code[fn]) return `Cannot annotate it: ${code[fn].problem}`;
-    if (classes[fn] === INLINED) return 'Its code is part of the function that it was inlined into.';
-    if (names[fn].startsWith('[')) return 'This code has no symbols.';
+  whyNone(fn, listing) {
+    if (listing) return `Cannot annotate it: ${listing.problem}`;
+    if (this.profile.classes[fn] === INLINED) return 'Its code is part of a function whose code the page does not have.';
+    if (this.profile.names[fn].startsWith('[')) return 'This code has no symbols.';
     return 'The page has the code only of the functions with the most samples of their own. For any other that has some: sideband annotate NAME';
   }
 
-  show(fn, event) {
-    Object.assign(this, {fn, event, hot: [], current: -1});
-    const listing = this.profile.code[fn], rows = listing?.rows, hasSource = rows?.some(row => row.s);
-    const name = this.profile.names[fn] ?? 'Code';
-    Object.assign(byId('code-title'), {textContent: brief(name), title: name});
+  // The rows that an inlined function gave to its holder.
+  inlinedRows(fn, holder) {
+    const listing = this.profile.code[holder], number = 1 + (listing?.inlined ?? []).indexOf(this.profile.names[fn]);
+    return number ? listing.rows.filter(row => row.i === number) : undefined;
+  }
+
+  // Of the functions that an inlined one is part of, the one where it weighs most.
+  heaviestHolder(fn) {
+    const holders = Object.keys(this.profile.code).map(Number).filter(holder => this.inlinedRows(fn, holder));
+    return holders.sort((a, b) => this.period(this.inlinedRows(fn, b)) - this.period(this.inlinedRows(fn, a)))[0];
+  }
+
+  period(rows) {
+    return rows.reduce((sum, row) => sum + (row.w?.[this.event] ?? 0), 0);
+  }
+
+  // An inlined function may come with the function that holds it.
+  show(fn, holder, event, instructions) {
+    Object.assign(this, {event, hot: [], current: -1});
+    const {code, classes, labels} = this.profile, inlined = classes[fn] === INLINED;
+    holder = inlined ? holder ?? this.heaviestHolder(fn) : fn;
+    const listing = code[holder], rows = inlined ? this.inlinedRows(fn, holder) : listing?.rows;
+    const hasSource = rows?.some(row => row.s);
     const lack = !hasSource ? ', no line information' : rows.some(row => row.s && row.t) ? '' : ', source not found';
-    const note = rows ? `${counted(listing.samples[event], 'sample')} in all${lack}` : '';
-    Object.assign(byId('code-note'), {textContent: note, title: 'Shares are of the function, over all threads and the whole recording'});
+    byId('code-note').textContent = !rows ? '' : inlined ? `Its own lines in ${labels.short(holder)}${lack}` :
+      `${counted(listing.samples[event], 'sample')} in the whole recording${lack}`;
+    byId('code-note').title = 'Shares are of these lines, over all threads and the whole recording';
     byId('instructions').hidden = !hasSource;
-    byId('next').hidden = !rows;
+    press('instructions', instructions);
+    byId('code-bar').hidden = !rows;
     this.box.replaceChildren();
     if (!rows) {
-      this.box.append(element('p', '', fn === undefined ? 'Choose a function to see its code.' : this.whyNone(fn)));
+      const why = fn === undefined ? 'Choose a function to see its code.' : this.whyNone(fn, listing?.problem && listing);
+      this.box.append(element('p', '', why));
       return;
     }
     const weighed = this.weigh(rows);
-    this.fill(this.instructions || !hasSource ? weighed : this.sourceLines(weighed));
+    this.fill(instructions || !hasSource ? weighed : this.sourceLines(weighed));
   }
 
   weigh(rows) {
-    const whole = rows.reduce((sum, row) => sum + (row.w?.[this.event] ?? 0), 0);
+    const whole = this.period(rows);
     return rows.map(row => ({place: row.p, text: row.t, source: row.s, share: (row.w?.[this.event] ?? 0) / (whole || 1)}));
   }
 

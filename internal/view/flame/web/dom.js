@@ -24,8 +24,14 @@ function duration(nanoseconds, digits = 4) {
   return nanoseconds ? `${Number((nanoseconds / scale).toPrecision(digits))} ${unit}` : '0';
 }
 
-// Drops a Go package's folders and type arguments, which would crowd out the function.
-const brief = name => name.replace(/^[\w.~/-]*\//, '').replace(/\[go\.shape.*\]/, '[…]');
+function button(label, title, onClick) {
+  const made = element('button', '', label);
+  made.title = title;
+  made.addEventListener('click', onClick);
+  return made;
+}
+
+const press = (id, pressed) => byId(id).setAttribute('aria-pressed', Boolean(pressed));
 
 // A figure with a bar behind it.
 function shareCell(tag, className, text, share) {

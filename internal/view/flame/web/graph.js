@@ -2,12 +2,6 @@
 
 const ROW = 18, ZOOM_MILLISECONDS = 180, SHADES = 5;
 
-// Drops C++ parameters and template arguments, if there is no room for them.
-function fitted(name, room) {
-  if (name.length > room) name = name.replace(/(\w)\(.*\)( const)?$/, '$1').replace(/(\w)<.*>/, '$1<…>');
-  return name.length > room ? name.slice(0, room - 1) + '…' : name;
-}
-
 function shadeOf(name) {
   let hash = 0;
   for (let i = 0; i < name.length; i++) hash = (Math.imul(hash, 31) + name.charCodeAt(i)) >>> 0;
@@ -22,7 +16,7 @@ function pixelOf(colour, context) {
 }
 
 class Graph {
-  // The listener has point(frame, x, y), zoomed(frame) and open(frame).
+  // The listener has point(frame, x, y), zoom(frame) and openCode(frame).
   constructor(profile, listener) {
     Object.assign(this, {profile, listener, scrolled: 0, canvas: byId('graph'), scroller: byId('scroller'), strips: new OffscreenCanvas(1, 1)});
     this.shades = profile.names.map(shadeOf);
@@ -31,13 +25,20 @@ class Graph {
 
   listen() {
     const {canvas, scroller} = this;
-    canvas.addEventListener('pointermove', event => this.point(this.frameAt(event), event.clientX, event.clientY));
-    canvas.addEventListener('pointerleave', () => this.point());
+    canvas.addEventListener('pointermove', event => {
+      this.pointer = event;
+      this.followPointer();
+    });
+    canvas.addEventListener('pointerleave', () => {
+      this.pointer = null;
+      this.point();
+    });
     canvas.addEventListener('blur', () => this.point());
     canvas.addEventListener('focus', () => canvas.matches(':focus-visible') && this.move(this.cursor));
     canvas.addEventListener('click', event => this.choose(this.frameAt(event)));
     scroller.addEventListener('scroll', () => {
       this.scrolled = this.tree.inverted ? 0 : this.height - scroller.scrollTop - scroller.clientHeight;
+      if (this.pointer) this.followPointer();
       this.redraw();
     });
     new ResizeObserver(() => this.size !== `${scroller.clientWidth} ${scroller.clientHeight}` && this.resize()).observe(scroller);
@@ -49,25 +50,34 @@ class Graph {
       ArrowLeft: () => this.move(this.beside(-1)),
       ArrowRight: () => this.move(this.beside(1)),
       Enter: () => this.choose(this.cursor),
-      a: () => this.listener.open(this.cursor),
+      a: () => this.listener.openCode(this.cursor),
     });
   }
 
-  // Keeps the zoom, unless the direction has changed.
-  show(tree) {
-    const turned = this.tree?.inverted !== tree.inverted;
-    this.tree = tree;
-    this.cursor = this.zoom = turned ? tree.root : tree.counterpart(this.zoom);
-    this.view = {start: this.zoom.start, width: this.zoom.width};
-    this.motion = null;
-    this.resize();
-    this.reveal(this.zoom, true);
-    this.point();
-    this.listener.zoomed(this.zoom);
+  followPointer() {
+    this.point(this.frameAt(this.pointer), this.pointer.clientX, this.pointer.clientY);
   }
 
-  mark(matches, chosen) {
-    Object.assign(this, {matches, chosen});
+  // Within one tree, the view glides to the zoomed frame.
+  show(tree, zoom) {
+    const sameTree = tree === this.tree;
+    if (sameTree && zoom === this.zoom) return;
+    this.tree = tree;
+    this.cursor = this.zoom = zoom;
+    if (sameTree && !matchMedia('(prefers-reduced-motion: reduce)').matches) {
+      this.motion = {from: this.view, end: performance.now() + ZOOM_MILLISECONDS};
+    } else {
+      this.view = {start: zoom.start, width: zoom.width};
+      this.motion = null;
+      this.resize();
+    }
+    this.reveal(zoom, true);
+    this.point();
+    this.redraw();
+  }
+
+  mark(matches, chosen, comparison) {
+    Object.assign(this, {matches, chosen, comparison});
     this.redraw();
   }
 
@@ -83,7 +93,7 @@ class Graph {
     this.colours = {
       classes: CLASSES.map(name => ramp(name, byName)),
       match: ramp('match', byName), unmatched: ramp('unmatched', byName), noise: ramp('noise', byName),
-      grew: ramp('grew', bySize), shrank: ramp('shrank', bySize),
+      cut: ramp('cut', byName), grew: ramp('grew', bySize), shrank: ramp('shrank', bySize),
       text: themed('text'), faint: themed('faint'), font: `11.5px ${themed('mono')}`,
     };
     this.redraw();
@@ -92,10 +102,11 @@ class Graph {
   colour(frame) {
     const {colours} = this, shade = this.shades[frame.fn] ?? 2;
     if (this.matches) return (this.matches[frame.fn] ? colours.match : colours.unmatched)[shade];
-    if (!this.profile.compared) return colours.classes[this.profile.classes[frame.fn] ?? COMMAND][shade];
-    const {delta, noise} = this.tree.change(frame);
-    if (noise) return colours.noise[shade];
-    return (delta > 0 ? colours.grew : colours.shrank)[[0.01, 0.03, 0.1, 0.2].filter(size => Math.abs(delta) >= size).length];
+    if (frame.fn === this.profile.cut) return colours.cut[2];
+    if (!this.comparison) return colours.classes[this.profile.classes[frame.fn] ?? COMMAND][shade];
+    const {verdict, size} = this.comparison.ofFrame(this.tree, frame);
+    if (verdict === 'noise') return colours.noise[shade];
+    return colours[verdict][[0.01, 0.03, 0.1, 0.2].filter(least => size >= least).length];
   }
 
   // An upright graph stays as far from its root as it was scrolled.
@@ -148,6 +159,7 @@ class Graph {
   move(frame) {
     if (!frame) return;
     this.cursor = frame;
+    this.pointer = null;
     this.reveal(frame);
     const box = this.canvas.getBoundingClientRect();
     const x = box.width * clamp((frame.start - this.zoom.start) / this.zoom.width, 0, 1);
@@ -162,19 +174,7 @@ class Graph {
   }
 
   choose(frame) {
-    if (!frame) return;
-    this.zoomTo(frame);
-    this.listener.open(frame);
-  }
-
-  zoomTo(frame) {
-    this.cursor = this.zoom = frame;
-    const instant = matchMedia('(prefers-reduced-motion: reduce)').matches;
-    this.motion = {from: this.view, end: performance.now() + (instant ? 0 : ZOOM_MILLISECONDS)};
-    this.reveal(frame, true);
-    this.point();
-    this.redraw();
-    this.listener.zoomed(frame);
+    if (frame) this.listener.zoom(frame);
   }
 
   redraw() {
@@ -242,7 +242,7 @@ class Graph {
     const letter = context.measureText('m').width;
     for (const {frame, x, y, w} of boxes) {
       const room = Math.floor((w - 6) / letter);
-      if (room >= 3) context.fillText(fitted(brief(this.profile.name(frame.fn)), room), x + 3, y + ROW / 2, w - 4);
+      if (room >= 3) context.fillText(this.profile.labels.fitted(frame.fn, room), x + 3, y + ROW / 2, w - 4);
       if (frame === this.pointed || frame === cursor) {
         context.lineWidth = 2;
         context.strokeRect(x + 1, y + 1, w - 2, ROW - 3);

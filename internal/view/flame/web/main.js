@@ -1,208 +1,252 @@
-// The controls, and what each one changes.
+// Turns the reader's actions into changes of the view, and the view into what the page shows.
 
 class Page {
   constructor(profile) {
-    Object.assign(this, {profile, inverted: false, old: false, matches: null});
+    Object.assign(this, {profile, results: new Map()});
+    this.address = new Address(profile, () => this.render());
     this.graph = new Graph(profile, this);
-    this.timeline = new Timeline(profile, () => this.select());
-    this.table = new Table(profile, fn => this.choose(fn));
+    this.timeline = new Timeline(profile, (from, to, byKey) => this.go({from, to}, byKey && 'range'));
+    this.menus = new Menus(profile, changes => this.go(changes));
+    this.table = new Table(profile, fn => this.choose(fn), sort => this.go({sort}, 'sort'));
+    this.calls = new Calls(profile, fn => this.choose(fn));
     this.code = new Code(profile);
-    this.describe();
+    this.header = new Header(profile);
     this.listen();
-    this.listenToDivider();
-    this.followTheme();
-    this.listThreads();
-    this.select();
-    this.code.show(this.table.functions.find(fn => profile.code[fn]?.rows), 0);
+    this.listenToKeys();
+    listenToDivider();
+    followTheme(() => {
+      this.graph.retheme();
+      this.timeline.draw();
+    });
+    this.render();
   }
 
-  describe() {
-    const {title, facts, account, events, compared, classes, sliceWidth} = this.profile;
-    document.title = `${title} · flame graph`;
-    Object.assign(byId('title'), {textContent: title, title});
-    byId('facts').textContent = [compared?.join(' → '), ...facts ?? []].filter(Boolean).join(' · ');
-    Object.assign(byId('account'), {textContent: account.summary, className: account.worry ? 'worry' : ''});
-    byId('account-details').textContent = account.details;
-    events.forEach((event, i) => byId('event').add(new Option(event.name, i)));
-    byId('old').hidden = !compared;
-    byId('time').hidden = !sliceWidth;
-    const colours = compared ? [['grew', 'Share grew'], ['shrank', 'Share shrank'], ['noise', 'Within noise']] :
-      CLASSES.map((colour, i) => [colour, CLASS_NAMES[i]]).filter((_, i) => i !== COMMAND && classes.includes(i));
-    byId('legend').append(...colours.map(([colour, label]) => element('li', '', swatch(colour), label)));
+  get view() {
+    return this.address.view;
+  }
+
+  go(changes, gesture) {
+    this.address.go(changes, gesture);
   }
 
   listen() {
     const on = (id, type, handler) => byId(id).addEventListener(type, handler);
-    const toggle = (id, field) => on(id, 'click', () => {
-      byId(id).setAttribute('aria-pressed', this[field] = !this[field]);
-      this.grow();
+    on('invert', 'click', () => this.go({inverted: !this.view.inverted}));
+    on('old', 'click', () => this.go({old: !this.view.old}));
+    on('fold', 'click', () => this.reshape({inlined: !this.view.inlined}));
+    on('event', 'change', ({target}) => this.go({event: Number(target.value), chosen: undefined, holder: undefined}));
+    on('measure', 'change', ({target}) => this.go({shares: target.selectedIndex === 1}));
+    on('search', 'input', ({target}) => this.go({search: target.value}, 'search'));
+    on('search', 'blur', () => { this.address.gesture = null; });
+    on('reset', 'click', () => this.go({zoom: [], leaf: []}));
+    on('whole', 'click', () => this.go(this.address.usual('from', 'to')));
+    on('show-calls', 'click', () => this.go({code: false}));
+    on('show-code', 'click', () => this.go({code: true}));
+    on('instructions', 'click', () => this.go({lines: !this.view.lines}));
+    on('copy', 'click', () => {
+      getSelection().selectAllChildren(byId(byId('whole-name').textContent ? 'whole-name' : 'name'));
+      navigator.clipboard?.writeText(this.profile.names[this.chosen]).catch(() => {}); // If refused, the name is selected.
     });
-    toggle('invert', 'inverted');
-    toggle('old', 'old');
-    on('event', 'change', () => {
-      this.listThreads();
-      this.select();
-      this.code.show(this.code.fn, this.event);
-    });
-    on('thread', 'change', () => this.select());
-    on('search', 'input', () => this.search());
-    on('reset', 'click', () => this.graph.zoomTo(this.graph.tree.root));
-    on('whole', 'click', () => this.timeline.clear());
-    onKeys(byId('search'), {Enter: () => byId('graph').focus(), Escape: () => this.clearSearch()});
-    const shortcut = action => event => !event.target.matches('input, select') && action();
+    for (const [kind, {verb, help, key}] of Object.entries(EDITS)) {
+      byId('edits').append(Object.assign(button(verb, `${help} (${key})`, () => this.edit(kind, this.chosen)), {id: kind}));
+    }
+  }
+
+  listenToKeys() {
+    const search = byId('search'), shortcut = action => event => event.target !== search && action();
+    const edit = kind => shortcut(() => this.edit(kind, this.graph.pointed?.fn ?? this.chosen));
+    onKeys(search, {Enter: () => byId('graph').focus()});
     onKeys(document, {
-      '/': shortcut(() => this.startSearch()),
-      '?': shortcut(() => byId('help').togglePopover()),
+      '/': shortcut(() => {
+        search.focus();
+        search.select();
+      }),
+      '?': shortcut(() => void byId('help').togglePopover()),
       i: shortcut(() => byId('invert').click()),
+      l: shortcut(() => byId('fold').hidden || byId('fold').click()),
       g: shortcut(() => byId('graph').focus()),
       t: shortcut(() => byId('timeline').focus()),
       f: shortcut(() => byId('rows').firstChild?.focus()),
+      a: shortcut(() => this.graph.pointed ? this.openCode(this.graph.pointed) : this.go({code: true})),
       n: shortcut(() => this.code.nextHot()),
-      Escape: shortcut(() => this.undo()),
+      ...Object.fromEntries(Object.entries(EDITS).map(([kind, {key}]) => [key, edit(kind)])),
+      Escape: () => {
+        if (document.querySelector(':popover-open')) return false;
+        search.blur();
+        this.address.undo();
+      },
     });
-  }
-
-  undo() {
-    if (document.querySelector(':popover-open')) return false;
-    if (this.graph.zoom.parent) return byId('reset').click();
-    return this.matches ? this.clearSearch() : this.timeline.clear();
-  }
-
-  listenToDivider() {
-    const divider = byId('divider'), panels = byId('panels');
-    const resize = height => { panels.style.height = `${clamp(height, 34, innerHeight - 260)}px`; };
-    divider.addEventListener('pointerdown', event => divider.setPointerCapture(event.pointerId));
-    divider.addEventListener('pointermove', event => divider.hasPointerCapture(event.pointerId) && resize(innerHeight - event.clientY));
-    onKeys(divider, {ArrowUp: () => resize(panels.clientHeight + 40), ArrowDown: () => resize(panels.clientHeight - 40)});
-  }
-
-  followTheme() {
-    const system = matchMedia('(prefers-color-scheme: dark)');
-    const apply = dark => {
-      document.documentElement.classList.toggle('dark', dark);
-      this.graph.retheme();
-      this.timeline.draw();
-    };
-    system.addEventListener('change', () => apply(system.matches));
-    byId('theme').addEventListener('click', () => apply(!document.documentElement.classList.contains('dark')));
-    apply(system.matches);
-  }
-
-  get event() {
-    return Number(byId('event').value);
-  }
-
-  // The threads that have samples of the event, the busiest first.
-  listThreads() {
-    const {threads, slices, compared} = this.profile, menu = byId('thread'), previous = menu.value;
-    const periods = new Map();
-    let whole = 0;
-    this.profile.visit({event: this.event, thread: -1, from: 0, to: slices}, (_, samples, period, slice, thread) => {
-      periods.set(thread, (periods.get(thread) ?? 0) + period);
-      whole += period;
-    });
-    menu.replaceChildren(new Option(`All ${compared ? 'commands' : 'threads'} (${periods.size})`, -1));
-    for (const [thread, period] of [...periods].sort((a, b) => b[1] - a[1])) {
-      menu.add(new Option(`${threads[thread]} (${percent(period, whole)})`, thread, false, String(thread) === previous));
-    }
-  }
-
-  select() {
-    const {profile, timeline} = this;
-    const selection = {event: this.event, thread: Number(byId('thread').value), from: timeline.from, to: timeline.to};
-    this.sides = (profile.compared ? [profile.baseline(selection), selection] : [selection]).map(each => new Sums(profile, each));
-    const amounts = this.sides.map(side => this.amount(side.all));
-    const range = timeline.narrowed ? ` from ${duration(timeline.from * profile.sliceWidth)} to ${duration(timeline.to * profile.sliceWidth)}` : '';
-    byId('selection').textContent = (profile.compared ? `Old: ${amounts[0]}. New: ${amounts[1]}` : amounts[0]) + range;
-    byId('whole').hidden = !timeline.narrowed;
-    timeline.show(selection);
-    this.grow();
-    this.search();
-  }
-
-  amount({samples, period}) {
-    return `${counted(samples, 'sample')} (${this.profile.events[this.event].clock ? duration(period) : counted(period, 'event')})`;
-  }
-
-  grow() {
-    this.graph.show(new Tree(this.profile, this.sides, this.old ? 0 : this.sides.length - 1, this.inverted));
-  }
-
-  startSearch() {
-    byId('search').focus();
-    byId('search').select();
-  }
-
-  clearSearch() {
-    byId('search').value = '';
-    byId('search').blur();
-    this.search();
-  }
-
-  // Names are full of brackets and stars, so plain text is never taken for a pattern.
-  search() {
-    const query = byId('search').value.trim();
-    let problem = '';
-    try {
-      const source = /^\/(.+)\/$/.exec(query)?.[1] ?? query.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), pattern = new RegExp(source, 'i');
-      this.matches = query ? this.profile.names.map(name => pattern.test(name)) : null;
-    } catch {
-      this.matches = null;
-      problem = 'Not a regular expression';
-    }
-    byId('search').setCustomValidity(problem);
-    const shares = this.matches && this.sides.map(side => percent(side.matched(this.matches).period, side.all.period));
-    byId('matched').textContent = shares ? `Matched ${shares.join(' → ')}` : problem;
-    this.graph.mark(this.matches, this.table.chosen);
-    this.table.show(this.sides, this.matches);
   }
 
   choose(fn) {
-    this.table.mark(fn);
-    this.graph.mark(this.matches, fn);
-    this.code.show(fn, this.event);
+    this.go({chosen: fn, holder: undefined});
   }
 
-  // An inlined function's code is in the function that holds it.
-  open(frame) {
+  // The changes that choose a frame's function. An inlined one's code is in the function that holds it.
+  choice(frame) {
     const {classes} = this.profile;
-    while (!this.inverted && classes[frame.fn] === INLINED) frame = frame.parent;
-    if (frame.fn !== NO_FUNCTION && classes[frame.fn] !== COMMAND) this.choose(frame.fn);
+    if (frame.fn === NO_FUNCTION) return {};
+    let holder = frame;
+    while (!this.view.inverted && classes[holder.fn] === INLINED) holder = holder.parent;
+    return {chosen: frame.fn, holder: holder !== frame && this.profile.isCode(holder.fn) ? holder.fn : undefined};
+  }
+
+  zoom(frame) {
+    this.go({[this.view.inverted ? 'leaf' : 'zoom']: pathTo(frame), ...this.choice(frame)});
+  }
+
+  openCode(frame) {
+    this.go({...this.choice(frame), code: true});
+  }
+
+  edit(kind, fn) {
+    const {edits} = this.view;
+    if (fn >= 0 && !edits.some(edit => edit.kind === kind && edit.fn === fn)) {
+      this.reshape({edits: [...edits, {kind, fn}], chosen: kind === 'hide' || kind === 'drop' ? undefined : fn});
+    }
+  }
+
+  // Changes the shape of the stacks. The zoom goes to where its frame has moved.
+  reshape(changes) {
+    const view = {...this.view, ...changes}, old = this.graph.tree.paths, {step} = this.graph.zoom;
+    const original = old.moved ? old.moved.indexOf(step) : step, paths = this.pathsOf(view), zoom = [];
+    for (let at = paths.moved ? paths.moved[original] : original; step && at > 0; at = paths.caller[at]) zoom.unshift(paths.function[at]);
+    const folded = !view.inlined && this.profile.classes[view.chosen] === INLINED;
+    this.go({...changes, zoom, leaf: [], ...folded && {chosen: view.holder, holder: undefined}});
+  }
+
+  // Runs make only if its inputs differ from those of the last time.
+  cached(name, inputs, make) {
+    const last = this.results.get(name);
+    if (last && inputs.every((input, i) => input === last.inputs[i])) return last.result;
+    const result = make();
+    this.results.set(name, {inputs, result});
+    return result;
+  }
+
+  pathsOf({inlined, edits}) {
+    const {paths, classes, hasInlined} = this.profile;
+    const folded = () => this.cached('folded', [], () => paths.without(fn => classes[fn] === INLINED));
+    return this.cached('paths', [inlined, JSON.stringify(edits)], () =>
+      edits.reduce((paths, edit) => paths.edited(edit), inlined || !hasInlined ? paths : folded()));
+  }
+
+  // The sums of the one selection, or of the old and the new.
+  select() {
+    const {profile, view} = this, paths = this.pathsOf(view), {event, from, to} = view;
+    const threads = this.cached('menus', [event, view.command, view.process, view.thread], () => {
+      this.menus.show(view);
+      return this.menus.threads(view);
+    });
+    return this.cached('sides', [paths, event, threads, from, to], () => {
+      const selection = {event, threads, from, to};
+      this.timeline.show(selection);
+      const selections = profile.compared ? [profile.baseline(selection), selection] : [selection];
+      return selections.map(each => {
+        const sums = Sums.of(profile, paths, each), old = each !== selection;
+        if (profile.totals && !threads && !view.edits.length && (old || !this.timeline.narrowed)) {
+          sums.useTotals(profile.totals[(old ? profile.events.length : 0) + event], !view.inlined);
+        }
+        return sums;
+      });
+    });
+  }
+
+  render() {
+    const {profile, view} = this, sides = this.select(), {event, inverted} = view;
+    const comparison = this.cached('comparison', [sides, view.shares], () =>
+      profile.compared && new Comparison(profile, event, sides, view.shares));
+    // Each graph shows the stacks that the other's zoom leaves, and the table those that both do.
+    const within = (own, other) => sides.map(side => inverted ? side.within(other, own) : side.within(own, other));
+    const other = inverted ? view.zoom : view.leaf;
+    const tree = this.cached('tree', [sides, inverted, view.old, other.join()], () =>
+      new Tree(profile, within([], other), view.old ? 0 : sides.length - 1, inverted));
+    const zoom = tree.find(inverted ? view.leaf : view.zoom);
+    const scope = this.cached('scope', [zoom], () => within(pathTo(zoom), other));
+    const {matches, problem} = this.cached('search', [view.search], () => this.search(view.search.trim()));
+    this.comparison = comparison;
+    this.cached('table', [scope, matches, comparison, view.sort], () => this.table.show(scope, matches, event, comparison, view.sort));
+    this.cached('matched', [scope, matches, problem], () => this.header.showMatched(scope, matches, problem, view));
+    this.cached('header', [sides, comparison, view.inlined], () => this.header.show(view, sides, comparison));
+    this.showControls();
+    this.showFunction(scope);
+    this.graph.show(tree, zoom);
+    this.graph.mark(matches, view.chosen, comparison);
+    this.resting = zoom.parent ? `Zoomed to ${profile.labels.short(zoom.fn)}: ${this.figures(zoom)[0]}` : '';
+    if (!this.graph.pointed) this.point();
+  }
+
+  search(query) {
+    try {
+      return {matches: query ? this.profile.labels.search(query) : null, problem: ''};
+    } catch {
+      return {matches: null, problem: 'Not a regular expression'};
+    }
+  }
+
+  showControls() {
+    const {view} = this, {labels} = this.profile;
+    byId('event').value = view.event;
+    if (byId('search').value !== view.search) byId('search').value = view.search;
+    press('invert', view.inverted);
+    press('old', view.old);
+    press('fold', !view.inlined);
+    byId('reset').disabled = !view.zoom.length && !view.leaf.length;
+    byId('whole').hidden = !this.timeline.narrowed;
+    const step = (label, fn, undo) => button(`${label} ${labels.short(fn)}`, `${labels.full(fn)}\nClick to undo`, undo);
+    const steps = view.edits.map(edit =>
+      step(EDITS[edit.kind].done, edit.fn, () => this.reshape({edits: view.edits.filter(other => other !== edit)})));
+    if (view.inverted && view.zoom.length) steps.push(step('Under', view.zoom.at(-1), () => this.go({zoom: []})));
+    if (!view.inverted && view.leaf.length) steps.push(step('Ending in', view.leaf[0], () => this.go({leaf: []})));
+    byId('steps').replaceChildren(...steps);
+  }
+
+  // Until the reader chooses a function, it is the table's first.
+  showFunction(scope) {
+    const {view, comparison} = this, fn = this.chosen = view.chosen ?? this.table.functions[0];
+    this.table.mark(fn);
+    const {names, objects, labels} = this.profile, short = fn === undefined ? 'No function' : labels.short(fn);
+    byId('name').textContent = short;
+    byId('origin').textContent = objects[fn] ?? '';
+    byId('whole-name').textContent = names[fn] === short ? '' : names[fn] ?? '';
+    for (const control of byId('function-bar').querySelectorAll('button')) control.disabled = fn === undefined;
+    press('show-calls', !view.code);
+    press('show-code', view.code);
+    byId('calls').hidden = view.code;
+    byId('code').hidden = !view.code;
+    this.cached('function', [fn, scope, comparison, view.code, view.holder, view.lines], () => {
+      if (view.code) this.code.show(fn, view.holder, view.event, !view.lines);
+      else this.calls.show(fn, scope, view.event, comparison);
+    });
   }
 
   // Lines of text about a frame's weight.
   figures(frame) {
-    const {tree} = this.graph, weights = tree.weights(frame);
-    const line = (weight, side) => `${percent(weight.period, tree.sides[side].all.period)}, ${this.amount(weight)}`;
-    if (this.profile.compared) {
-      const {delta, noise} = tree.change(frame);
-      return [signedPercent(delta) + (noise ? ', within sampling noise' : ''), `Old: ${line(weights[0], 0)}`, `New: ${line(weights[1], 1)}`];
+    const {tree, zoom} = this.graph, weights = tree.weights(frame), {comparison} = this;
+    const line = (weight, side) => `${percent(weight.period, tree.sides[side].all.period)}, ${this.profile.amount(this.view.event, weight)}`;
+    if (comparison) {
+      return [comparison.describe(comparison.ofFrame(tree, frame)), `Old: ${line(weights[0], 0)}`, `New: ${line(weights[1], 1)}`];
     }
-    const lines = [line(weights[0], 0)], {zoom} = this.graph;
-    if (zoom?.parent && frame.depth > zoom.depth) lines.push(`${percent(frame.width, zoom.width)} of the zoomed frame`);
-    if (frame.step && tree.sides[0].own.samples[frame.step]) lines.push(`Ending here: ${line(weightAt(tree.sides[0].own, frame.step), 0)}`);
+    const lines = [line(weights[0], 0)], {own, ends} = tree.sides[0];
+    if (zoom.parent && frame.depth > zoom.depth) lines.push(`${percent(frame.width, zoom.width)} of the zoomed frame`);
+    if (frame.step && ends.includes(frame.step)) lines.push(`Self here: ${line(weightAt(own, frame.step), 0)}`);
     return lines;
   }
 
-  zoomed(frame) {
-    byId('reset').disabled = !frame.parent;
-    this.resting = frame.parent ? `Zoomed to ${brief(this.profile.name(frame.fn))}: ${this.figures(frame)[0]}` : '';
-    byId('status').textContent = this.resting;
-  }
-
   point(frame, x, y) {
-    const tooltip = byId('tooltip'), {objects, classes} = this.profile;
+    const tooltip = byId('tooltip'), {objects, classes, labels} = this.profile;
     tooltip.hidden = !frame;
     if (!frame) {
       byId('status').textContent = this.resting ?? '';
       return;
     }
-    const name = this.profile.name(frame.fn), figures = this.figures(frame);
-    const origin = [CLASS_NAMES[classes[frame.fn]], objects[frame.fn]].filter(Boolean).join(' · ');
-    byId('status').textContent = `${brief(name)}: ${figures[0]}`;
-    tooltip.replaceChildren(element('b', '', name), element('div', 'faint', origin), ...figures.map(text => element('div', '', text)));
+    const figures = this.figures(frame), isMark = classes[frame.fn] === COMMAND && objects[frame.fn];
+    const origin = [!isMark && CLASS_NAMES[classes[frame.fn]], objects[frame.fn]].filter(Boolean).join(' · ');
+    byId('status').textContent = `${labels.short(frame.fn)}: ${figures[0]}`;
+    tooltip.replaceChildren(element('b', '', labels.full(frame.fn)), element('div', 'faint', origin), ...figures.map(text => element('div', '', text)));
+    const below = y + 16 + tooltip.offsetHeight <= innerHeight;
     tooltip.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - tooltip.offsetWidth - 8))}px`;
-    tooltip.style.top = `${y + 16 + tooltip.offsetHeight > innerHeight ? y - 16 - tooltip.offsetHeight : y + 16}px`;
+    tooltip.style.top = `${below ? y + 16 : Math.max(0, y - 16 - tooltip.offsetHeight)}px`;
   }
 }
 

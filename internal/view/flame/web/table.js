@@ -2,18 +2,17 @@
 
 const ROWS_AT_ONCE = 100;
 
+// A function's name, with what tells it from others.
+function nameParts({labels, classes}, fn) {
+  const notes = [classes[fn] === INLINED && '(inlined)', labels.distinction(fn)].filter(Boolean);
+  const pieces = labels.short(fn).split(/(?<=::|\.)/).flatMap(piece => [piece, element('wbr', '')]);
+  return [...pieces, element('span', 'faint', notes.map(note => ` ${note}`).join(''))];
+}
+
 class Table {
-  constructor(profile, onChoose) {
-    Object.assign(this, {profile, onChoose, body: byId('rows')});
-    this.columns = [...(profile.compared ? this.changeColumns() : this.shareColumns()), ...this.nameColumns()];
-    for (const column of this.columns) {
-      column.heading = element('th', column.className, element('button', '', column.title));
-      column.heading.title = column.help ?? '';
-      column.heading.addEventListener('click', () => this.sortBy(column));
-      byId('columns').append(column.heading);
-    }
-    this.sorted = this.columns[0];
-    this.descending = true;
+  // An order is a column's id, after a minus for the smallest first. Without one, the first column's sizes give the order.
+  constructor(profile, onChoose, onSort) {
+    Object.assign(this, {profile, onChoose, onSort, body: byId('rows')});
     byId('more').addEventListener('click', () => this.fill(this.body.rows.length + 10 * ROWS_AT_ONCE));
     onKeys(this.body, {
       ArrowUp: event => event.target.previousSibling?.focus(),
@@ -22,75 +21,84 @@ class Table {
     });
   }
 
-  shareColumn(title, side, field, help) {
-    const share = fn => this.sides[side][field].period[fn] / (this.sides[side].all.period || 1);
-    return {title, help, className: 'figure', key: share, cell: fn => shareCell('td', 'figure', percent(share(fn), 1), share(fn))};
+  shareColumn(id, title, field, help) {
+    const [{functions, all}] = this.sides, share = fn => functions[field].period[fn] / (all.period || 1);
+    const mark = field === 'inclusive' && functions.atLeast ? '≥' : '';
+    return {id, title, help, className: 'figure', key: share, cell: fn => shareCell('td', 'figure', mark + percent(share(fn), 1), share(fn))};
   }
 
-  shareColumns() {
-    const samples = fn => this.sides[0].self.samples[fn];
+  plainColumn(id, title, help, className, key, format) {
+    return {id, title, help, className, key, cell: fn => element('td', className, format(key(fn)))};
+  }
+
+  shareColumns(event) {
+    const {self} = this.sides[0].functions, help = 'In the function itself';
+    const title = this.profile.events[event].clock ? 'Time' : 'Events';
     return [
-      this.shareColumn('Self', 0, 'self', 'In the function itself'),
-      this.shareColumn('Total', 0, 'inclusive', 'In the function and all that it calls'),
-      {title: 'Samples', help: 'In the function itself', className: 'figure', key: samples, cell: fn => element('td', 'figure', grouped(samples(fn)))},
+      this.shareColumn('self', 'Self', 'self', help),
+      this.shareColumn('total', 'Total', 'inclusive', 'In the function and all that it calls'),
+      this.plainColumn('samples', 'Samples', help, 'figure wide', fn => self.samples[fn], grouped),
+      this.plainColumn('count', title, help, `figure ${title === 'Time' ? 'wide' : 'widest'}`, fn => self.period[fn], period => this.profile.count(event, period)),
     ];
   }
 
-  changeColumn(title, field) {
-    const of = fn => change(weightAt(this.sides[0][field], fn), this.sides[0].all, weightAt(this.sides[1][field], fn), this.sides[1].all);
-    const cell = fn => {
-      const {delta, noise} = of(fn);
-      return element('td', noise ? 'figure faint' : 'figure', (noise ? '~' : '') + signedPercent(delta));
+  changeColumns(comparison) {
+    const help = 'The change. ~ marks one within sampling noise, and ? one that cut stacks could explain';
+    const width = comparison.byShare || this.profile.events[comparison.event].clock ? 'wide' : 'widest';
+    const changed = (id, title, field) => {
+      const of = fn => comparison.change(...this.sides.map(side => weightAt(side.functions[field], fn)), field === 'inclusive');
+      return {id, title, help, className: `figure ${width}`, key: fn => of(fn).delta, cell: fn => comparison.cell('td', of(fn))};
     };
-    return {title, help: 'The change of share. ~ marks one within sampling noise', className: 'figure', key: fn => Math.abs(of(fn).delta), cell};
+    const own = (id, title, side) => this.plainColumn(id, title, 'In the function itself', `figure spare ${width}`,
+      fn => comparison.measure(this.sides[side].functions.self.period[fn], side), value => comparison.format(value));
+    return [changed('self', 'Δ Self', 'self'), changed('total', 'Δ Total', 'inclusive'), own('old', 'Old self', 0), own('new', 'New self', 1)];
   }
 
-  changeColumns() {
-    return [
-      this.changeColumn('Δ Self', 'self'), this.changeColumn('Δ Total', 'inclusive'),
-      this.shareColumn('Old self', 0, 'self'), this.shareColumn('New self', 1, 'self'),
-    ];
-  }
-
+  // In a comparison, colours stand only for changes.
   nameColumns() {
-    const {names, objects, classes} = this.profile;
-    const named = fn => element('td', '', swatch(CLASSES[classes[fn]]), brief(names[fn]), classes[fn] === INLINED ? element('span', 'faint', ' (inlined)') : '');
+    const {labels, objects, classes, compared} = this.profile;
+    const named = fn => element('td', 'name', compared ? '' : swatch(CLASSES[classes[fn]]), ...nameParts(this.profile, fn));
     return [
-      {title: 'Function', className: '', key: fn => brief(names[fn]).toLowerCase(), cell: named},
-      {title: 'Object', className: 'object', key: fn => objects[fn].toLowerCase(), cell: fn => element('td', 'object', objects[fn])},
+      {id: 'name', title: 'Function', className: '', key: fn => labels.short(fn).toLowerCase(), cell: named},
+      {id: 'object', title: 'Object', className: 'object', key: fn => objects[fn].toLowerCase(), cell: fn => element('td', 'object', objects[fn])},
     ];
   }
 
-  show(sides, matches) {
-    const {classes} = this.profile;
+  show(sides, matches, event, comparison, order) {
+    const {profile} = this, totals = sides.map(side => side.functions.inclusive);
     this.sides = sides;
-    this.functions = [...classes.keys()].filter(fn =>
-      classes[fn] !== COMMAND && (!matches || matches[fn]) && sides.some(side => side.inclusive.samples[fn]));
-    this.sort();
-  }
-
-  sortBy(column) {
-    this.descending = column === this.sorted ? !this.descending : column.className === 'figure';
-    this.sorted = column;
-    this.sort();
-  }
-
-  sort() {
-    const keys = new Array(this.profile.names.length), sign = this.descending ? -1 : 1, totals = this.sides.at(-1).inclusive.period;
-    for (const fn of this.functions) keys[fn] = this.sorted.key(fn);
-    this.functions.sort((a, b) => keys[a] < keys[b] ? -sign : keys[a] > keys[b] ? sign : totals[b] - totals[a] || a - b);
-    for (const column of this.columns) column.heading.removeAttribute('aria-sort');
-    this.sorted.heading.setAttribute('aria-sort', this.descending ? 'descending' : 'ascending');
+    this.functions = [...profile.classes.keys()].filter(fn =>
+      profile.isCode(fn) && (!matches || matches[fn]) && totals.some(total => total.samples[fn]));
+    this.columns = [...comparison ? this.changeColumns(comparison) : this.shareColumns(event), ...this.nameColumns()];
+    const named = this.columns.find(column => column.id === order.replace(/^-/, ''));
+    const sorted = named ?? this.columns[0], sign = named && order.startsWith('-') ? 1 : -1;
+    const keys = new Array(profile.names.length), {period} = totals.at(-1);
+    for (const fn of this.functions) keys[fn] = named ? sorted.key(fn) : Math.abs(sorted.key(fn));
+    this.functions.sort((a, b) => keys[a] < keys[b] ? -sign : keys[a] > keys[b] ? sign : period[b] - period[a] || a - b);
+    this.showHeadings(sorted, comparison && !named ? 'other' : sign < 0 ? 'descending' : 'ascending');
     this.body.replaceChildren();
     byId('functions').scrollTop = 0;
     this.fill(ROWS_AT_ONCE);
+  }
+
+  // A change is sorted by its size, then from the worst, then from the best.
+  showHeadings(sorted, direction) {
+    const row = byId('columns'), focused = [...row.children].findIndex(heading => heading.contains(document.activeElement));
+    row.replaceChildren(...this.columns.map((column, i) => {
+      let next = column.className.includes('figure') ? column.id : `-${column.id}`;
+      if (column === sorted) next = direction === 'descending' ? `-${column.id}` : direction === 'ascending' && i === 0 ? '' : column.id;
+      const heading = element('th', column.className, button(column.title, column.help ?? '', () => this.onSort(next)));
+      if (column === sorted) heading.setAttribute('aria-sort', direction);
+      return heading;
+    }));
+    row.children[focused]?.firstChild.focus();
   }
 
   fill(count) {
     for (const fn of this.functions.slice(this.body.rows.length, count)) {
       const row = element('tr', '', ...this.columns.map(column => column.cell(fn)));
       row.tabIndex = this.body.firstChild ? -1 : 0;
-      row.title = this.profile.names[fn];
+      row.title = `${this.profile.names[fn]}\n${this.profile.objects[fn]}`;
       row.addEventListener('click', () => this.onChoose(fn));
       this.body.append(row);
     }
@@ -104,4 +112,3 @@ class Table {
     [...this.body.rows].forEach((row, i) => row.setAttribute('aria-current', this.functions[i] === chosen));
   }
 }
-

@@ -3,12 +3,13 @@
 const AXIS = 15; // pixels for the labels
 
 class Timeline {
+  // onRange takes the first slice, the one after the last, and whether a key moved them.
   constructor(profile, onRange) {
     Object.assign(this, {profile, onRange, canvas: byId('timeline'), from: 0, to: profile.slices});
     new ResizeObserver(() => this.draw()).observe(this.canvas);
     this.listenToPointer();
     const key = direction => event => this.nudge(direction, event.shiftKey);
-    onKeys(this.canvas, {ArrowLeft: key(-1), ArrowRight: key(1), Escape: () => this.narrowed && this.clear()});
+    onKeys(this.canvas, {ArrowLeft: key(-1), ArrowRight: key(1)});
   }
 
   get narrowed() {
@@ -31,8 +32,8 @@ class Timeline {
       this.draw();
     });
     canvas.addEventListener('lostpointercapture', () => {
-      if (press?.dragged) this.onRange();
-      else this.clear();
+      if (press?.dragged) this.onRange(this.from, this.to);
+      else this.onRange(0, slices);
       press = null;
     });
   }
@@ -47,16 +48,12 @@ class Timeline {
       this.from = clamp(this.narrowed ? this.from + stride : -direction * slices, 0, slices - length);
       this.to = this.from + length;
     }
-    this.onRange();
-  }
-
-  clear() {
-    this.from = 0;
-    this.to = this.profile.slices;
-    this.onRange();
+    this.onRange(this.from, this.to, true);
   }
 
   show(selection) {
+    this.from = selection.from;
+    this.to = selection.to;
     this.periods = new Float64Array(this.profile.slices);
     this.samples = 0;
     this.profile.visit({...selection, from: 0, to: this.profile.slices}, (_, samples, period, slice) => {

@@ -6,9 +6,9 @@
 // ends and the step to which it has been followed back.
 class Tree {
   constructor(profile, sides, drawn, inverted) {
-    Object.assign(this, {profile, sides, drawn, inverted});
+    Object.assign(this, {profile, sides, drawn, inverted, paths: sides[0].paths});
     this.depth = sides[drawn].depth;
-    this.root = {fn: NO_FUNCTION, parent: null, depth: 0, start: 0, width: sides[drawn].all.period, step: 0, sums: null, walks: null, children: null};
+    this.root = {fn: NO_FUNCTION, parent: null, depth: 0, start: 0, width: sides[drawn].total.period[0], step: 0, sums: null, walks: null, children: null};
     if (inverted) this.root.walks = [...new Set(sides.flatMap(side => side.ends))].flatMap(end => [end, end]);
   }
 
@@ -36,7 +36,7 @@ class Tree {
   }
 
   callees(parent) {
-    const {firstCallee, sibling, function: functions} = this.profile;
+    const {firstCallee, sibling, function: functions} = this.paths.linked();
     const found = [], {period} = this.sides[this.drawn].total;
     for (let step = firstCallee[parent.step]; step; step = sibling[step]) {
       if (period[step] > 0) found.push(this.frame(parent, functions[step], period[step], step, null, null));
@@ -45,7 +45,7 @@ class Tree {
   }
 
   callers(parent) {
-    const {caller, function: functions} = this.profile;
+    const {caller, function: functions} = this.paths;
     const found = new Map();
     for (let i = 0; i < parent.walks.length; i += 2) {
       const end = parent.walks[i], step = parent.walks[i + 1];
@@ -71,22 +71,20 @@ class Tree {
     return frame;
   }
 
-  // The frame that is nearest to one of another tree.
-  counterpart(other) {
-    const path = [];
-    for (; other?.parent; other = other.parent) path.push(other.fn);
+  // The frame at the end of a path of functions, or as far along it as there are samples.
+  find(path) {
     let frame = this.root;
-    for (const fn of path.reverse()) {
+    for (const fn of path) {
       const child = this.children(frame).find(child => child.fn === fn);
       if (!child) break;
       frame = child;
     }
     return frame;
   }
-
-  change(frame) {
-    const [was, is] = this.weights(frame);
-    return change(was, this.sides[0].all, is, this.sides[1].all);
-  }
 }
 
+function pathTo(frame) {
+  const path = [];
+  for (; frame.parent; frame = frame.parent) path.push(frame.fn);
+  return path.reverse();
+}

@@ -1,0 +1,73 @@
+package flame
+
+import (
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
+)
+
+// The frames that are no code. The page shows the object as their explanation.
+var (
+	cutMark    = aggregate.Function{Name: "[cut stacks]", Object: "Callers are missing from these", Kind: stack.Command}
+	mergedMark = aggregate.Function{Name: "[merged]", Object: "Frames that are too small to see", Kind: stack.Command}
+)
+
+// none stands where there is no step, as for the caller of a root.
+const none = -1
+
+// tree is the call tree of a page's profile and its baseline.
+type tree struct {
+	functions []aggregate.Function
+	steps     []aggregate.Step
+	sides     []*Side   // the profile, and then any baseline
+	ends      [][]int32 // by side: the step at which each cell's stack ends
+}
+
+// tree keeps commands out of the paths of a comparison, so that a renamed program matches.
+func (p *Page) tree() *tree {
+	t := &tree{sides: []*Side{&p.Profile}}
+	if p.Baseline != nil {
+		t.sides = append(t.sides, p.Baseline)
+	}
+	var paths aggregate.Paths
+	for _, side := range t.sides {
+		t.ends = append(t.ends, paths.Add(side.withCutMarks(), p.Baseline == nil))
+	}
+	t.functions = paths.Functions
+	t.steps = paths.Steps
+	return t
+}
+
+// withCutMarks returns the profile with one more frame at the root of each stack that is cut short.
+func (s *Side) withCutMarks() *aggregate.Profile {
+	if !slices.Contains(s.Cut, true) {
+		return s.Profile
+	}
+	marked := *s.Profile
+	mark := stack.LocationID(len(s.Frames))
+	frame := stack.Frame{Symbol: cutMark.Name, Object: cutMark.Object, Kind: cutMark.Kind}
+	marked.Frames = append(slices.Clip(s.Frames), frame)
+	marked.Stacks = func(id stack.ID) []stack.LocationID {
+		if int(id) < len(s.Cut) && s.Cut[id] {
+			return append(slices.Clip(s.Stacks(id)), mark)
+		}
+		return s.Stacks(id)
+	}
+	return &marked
+}
+
+// Samples returns the number of samples.
+func (s *Side) Samples() (n uint64) {
+	for _, cell := range s.Cells {
+		n += cell.Samples
+	}
+	return n
+}
+
+// event returns which of the page's events a cell is of.
+func (s *Side) event(cell aggregate.Cell) int {
+	return slices.Index(s.Events, s.Contexts[cell.Context].Event)
+}
+
+func (t *tree) kind(step int32) stack.Kind { return t.functions[t.steps[step].Function].Kind }
