@@ -41,21 +41,27 @@ type Client struct {
 
 	mu      sync.Mutex // one download at a time, so that none is made twice
 	servers []string   // those that have not failed
+	signed  []string   // those whose files must have their signatures checked, which we cannot do
+	warned  bool       // about those
 }
 
 // FromEnvironment returns a client, or nil if DEBUGINFOD_URLS names no server.
 func FromEnvironment() (*Client, error) {
 	c := &Client{cache: os.Getenv("DEBUGINFOD_CACHE_PATH")}
+	enforcing := false
 	for word := range strings.FieldsSeq(os.Getenv("DEBUGINFOD_URLS")) {
-		switch {
-		case strings.HasPrefix(word, "ima:"): // a policy for signatures
+		switch policy, isPolicy := strings.CutPrefix(strings.ToLower(word), "ima:"); {
+		case isPolicy: // It is about signatures, and holds for the servers that follow.
+			enforcing = policy != "ignore" && policy != "permissive"
+		case enforcing:
+			c.signed = append(c.signed, redacted(word))
 		case strings.Contains(word, "://"):
 			c.servers = append(c.servers, strings.TrimRight(word, "/"))
 		default:
 			c.servers = append(c.servers, "http://"+strings.TrimRight(word, "/"))
 		}
 	}
-	if len(c.servers) == 0 {
+	if len(c.servers)+len(c.signed) == 0 {
 		return nil, nil
 	}
 	var errs []error
@@ -96,6 +102,9 @@ func (c *Client) Download(id []byte, kind string) (string, error) {
 	case c.Check(path, id) == nil:
 		return path, nil
 	}
+	if len(c.servers) == 0 {
+		return "", c.warnOfSigned()
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return "", fmt.Errorf("cannot use debuginfod's cache: %w.\nName another folder in DEBUGINFOD_CACHE_PATH", err)
 	}
@@ -120,11 +129,30 @@ func (c *Client) Download(id []byte, kind string) (string, error) {
 		errs = append(errs, fmt.Errorf("cannot download the %s of build id %x from %s: %w",
 			kind, id, redacted(server), err))
 	}
-	if missed && len(errs) == 0 {
+	// A recorded miss would keep gdb from asking the servers that we left alone.
+	if missed && len(errs) == 0 && len(c.signed) == 0 {
 		_ = os.Remove(path)
 		_ = os.WriteFile(path, nil, 0o600) // without it, the next run asks again
 	}
-	return "", errors.Join(errs...)
+	return "", errors.Join(append(errs, c.warnOfSigned())...)
+}
+
+// warnOfSigned says, once, which servers were not asked.
+func (c *Client) warnOfSigned() error {
+	if c.warned || len(c.signed) == 0 {
+		return nil
+	}
+	c.warned = true
+	return fmt.Errorf("not asking %s: DEBUGINFOD_URLS has ima:enforcing, and sideband cannot check signatures.\n"+
+		"Files that gdb or debuginfod-find has put in the cache are used", strings.Join(c.signed, ", "))
+}
+
+// clientFor keeps files out of the reach of a server's redirections.
+func clientFor(address *url.URL) *http.Client {
+	if address.Scheme == "file" {
+		return &http.Client{Transport: http.NewFileTransport(http.Dir("/"))}
+	}
+	return http.DefaultClient
 }
 
 func redacted(server string) string {
@@ -152,7 +180,7 @@ func (c *Client) fetch(server string, id []byte, kind, path string) error {
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := clientFor(request.URL).Do(request)
 	if err != nil {
 		return err
 	}

@@ -75,3 +75,32 @@ func TestDownload(t *testing.T) {
 		t.Errorf("the silent server was asked again: %v", err)
 	}
 }
+
+func TestFileServersAndSignaturePolicies(t *testing.T) {
+	root := t.TempDir()
+	path := filepath.Join(root, "buildid", "01", "debuginfo")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte{1}, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for urls, served := range map[string]bool{
+		"file://ROOT":                                      true,
+		"ima:enforcing file://ROOT":                        false,
+		"file://ROOT/none ima:enforcing file://ROOT":       false,
+		"ima:enforcing file://ROOT ima:ignore file://ROOT": true,
+	} {
+		cache := t.TempDir()
+		t.Setenv("DEBUGINFOD_URLS", strings.ReplaceAll(urls, "ROOT", root))
+		t.Setenv("DEBUGINFOD_CACHE_PATH", cache)
+		client, err := FromEnvironment()
+		if err != nil {
+			t.Fatal(err)
+		}
+		client.Check = func(string, []byte) error { return nil }
+		got, err := client.Download([]byte{1}, "debuginfo")
+		cached, _ := filepath.Glob(filepath.Join(cache, "*", "*"))
+		warned := err != nil && strings.Contains(err.Error(), "ima:enforcing")
+		if (got != "") != served || (cached != nil) != served || warned == served {
+			t.Errorf("%s: got %q, %v, and cached %v", urls, got, err, cached)
+		}
+	}
+}
