@@ -43,19 +43,14 @@ func (p *Printer) csvRow(stamp string, row result.Row) {
 	}
 	// A comment, since scripts find perf's fields by their position.
 	if misses := describeMisses(row); misses != "" {
-		p.printf("# %s: %s\n", safe.Text(row.Event), misses)
+		p.printf("# %s\n", safe.Remark(row.Event+": "+misses, p.Separator))
 	}
 }
 
 // csvLine quotes by itself, because encoding/csv takes only one character as its separator.
 func (p *Printer) csvLine(stamp string, fields []string) {
 	for i, field := range fields {
-		field = safe.Text(field)
-		// A line that starts with # would pass for a comment.
-		if strings.Contains(field, p.Separator) || strings.Contains(field, `"`) || strings.HasPrefix(field, "#") {
-			field = `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
-		}
-		fields[i] = field
+		fields[i] = safe.Cell(field, p.Separator)
 	}
 	if stamp != "" {
 		p.printf("%s%s", stamp, p.Separator)

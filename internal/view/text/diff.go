@@ -54,7 +54,7 @@ func (d Diff) Write(w io.Writer, c *aggregate.Comparison, title string) error {
 	figures := len(widths) - len(c.Keys)
 	if !d.Quiet {
 		fmt.Fprintf(&b, "# Event '%s'\n# Samples: %d before, %d after. ~ marks a change of share within sampling noise (%d standard errors)\n#\n",
-			safe.Text(title), c.Totals[0].Samples, c.Totals[1].Samples, aggregate.NoiseLimit)
+			safe.Remark(title, d.Separator), c.Totals[0].Samples, c.Totals[1].Samples, aggregate.NoiseLimit)
 		b.WriteString("# " + d.join(rows[0], widths, figures))
 	}
 	indent := ""
@@ -132,7 +132,7 @@ func (d Diff) join(cells []string, widths []int, figures int) string {
 		case d.Separator != "" && i < figures:
 			out[i] = cell
 		case d.Separator != "":
-			out[i] = strings.ReplaceAll(strings.TrimSpace(cell), d.Separator, ".") // as perf does
+			out[i] = separated(strings.TrimSpace(cell), d.Separator)
 		case i < figures:
 			out[i] = fmt.Sprintf("%*s", widths[i], cell)
 		case i < len(cells)-1:

@@ -128,7 +128,7 @@ func (t Table) labelColumn(key aggregate.Key, index int, rows []*aggregate.Row) 
 	c.cell = func(dst []byte, row *aggregate.Row) []byte {
 		label := safe.Text(row.Labels[index])
 		if t.Separator != "" {
-			label = strings.ReplaceAll(strings.TrimLeft(label, " "), t.Separator, ".") // as perf does
+			label = separated(strings.TrimLeft(label, " "), t.Separator)
 		}
 		return append(dst, label...)
 	}
@@ -147,7 +147,7 @@ func (t Table) heading(h *aggregate.Histogram, title string, columns []column) s
 	if len(h.Events) > 1 {
 		noun = "events"
 	}
-	head := fmt.Sprintf("# Samples: %s of %s '%s'\n# Event count (approx.): %d\n#\n# ", abbreviate(total.Samples), noun, safe.Text(title), total.Period)
+	head := fmt.Sprintf("# Samples: %s of %s '%s'\n# Event count (approx.): %d\n#\n# ", abbreviate(total.Samples), noun, safe.Remark(title, t.Separator), total.Period)
 	if t.SharesOnly {
 		head = fmt.Sprintf("# Recent samples of %s '%s'\n#\n# ", noun, safe.Text(title))
 	}
@@ -208,4 +208,9 @@ func abbreviate(n uint64) string {
 		n /= 1000
 	}
 	return strconv.FormatUint(n, 10) + " KMG"[unit:unit+1]
+}
+
+// separated returns a name as a field. As in perf, a dot stands for the separator inside it.
+func separated(name, separator string) string {
+	return safe.Cell(strings.ReplaceAll(name, separator, "."), separator)
 }
