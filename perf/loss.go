@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +73,32 @@ type misses struct {
 	kprobe    string        // its name in tracefs
 	probe     record.Figure // at the start; for any other event, the answer
 	recursion map[uint32]record.Figure
+	programs  map[uint32]string // the names of all that have been seen on the event, by id
+}
+
+// notePrograms keeps the names of the programs on the event, while they can still be had.
+func (m *misses) notePrograms(ids []uint32) {
+	for _, id := range ids {
+		if m.programs == nil {
+			m.programs = map[uint32]string{}
+		}
+		if _, seen := m.programs[id]; !seen {
+			m.programs[id] = sys.ProgramName(id)
+		}
+	}
+}
+
+// uncounted names the programs that may have hidden hits: when one returns 0, the kernel
+// tells no event of the hit, and keeps no count of that.
+func (m *misses) uncounted() string {
+	var names []string
+	for _, id := range slices.Sorted(maps.Keys(m.programs)) {
+		names = append(names, strings.TrimSpace(fmt.Sprintf("%s (id %d)", m.programs[id], id)))
+	}
+	if names == nil {
+		return ""
+	}
+	return "hits are hidden whenever BPF program " + strings.Join(names, " or ") + " returns 0"
 }
 
 // noteMisses takes the figures from which each event's misses count.
@@ -114,6 +141,7 @@ func (e *Event) recursionMisses() map[uint32]record.Figure {
 	if err != nil {
 		return nil
 	}
+	e.misses.notePrograms(ids)
 	counts := map[uint32]record.Figure{}
 	for _, id := range ids {
 		counts[id] = e.list.programMisses(id)
@@ -150,7 +178,7 @@ func (e *Event) recursionMissed() record.Figure {
 }
 
 // Loss returns what the kernel has counted against the event since it was opened: Lost,
-// ProbeMissed and RecursionMissed. The rest is in the records: see [record.Ledger.Complete].
+// ProbeMissed, RecursionMissed and Uncounted. The rest is in the records: see [record.Ledger.Complete].
 func (e *Event) Loss() (record.Loss, error) {
 	if err := e.lock(); err != nil {
 		return record.Loss{}, err
@@ -160,6 +188,7 @@ func (e *Event) Loss() (record.Loss, error) {
 		return record.Loss{}, e.err
 	}
 	loss := record.Loss{Lost: record.Figure{Exact: true}, ProbeMissed: e.misses.probe, RecursionMissed: e.recursionMissed()}
+	loss.Uncounted = e.misses.uncounted()
 	if e.misses.kprobe != "" {
 		loss.ProbeMissed = e.list.tracing.fs.Missed(e.misses.kprobe).Sub(e.misses.probe)
 	}

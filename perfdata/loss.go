@@ -1,6 +1,10 @@
 package perfdata
 
-import "github.com/sideband-perf/sideband/record"
+import (
+	"slices"
+
+	"github.com/sideband-perf/sideband/record"
+)
 
 // lossEntrySize is that of a sample count, a mask, five figures and the overwritten samples.
 const lossEntrySize = 8 * 8
@@ -25,6 +29,13 @@ func moveLosses(c *codec, losses *[]record.Loss) {
 		}
 		c.U64(&l.Overwritten)
 	})
+	// A reason for each event follows, if any has one.
+	hasReason := func(l record.Loss) bool { return l.Uncounted != "" }
+	if c.Encoding && slices.ContainsFunc(*losses, hasReason) || !c.Encoding && c.In.Len() > 0 {
+		for i := range *losses {
+			c.text(&(*losses)[i].Uncounted)
+		}
+	}
 }
 
 func (w *Writer) describeLosses() {

@@ -38,11 +38,18 @@ type Loss struct {
 
 	// Overwritten is the part of Lost that a flight recorder let go of, to make room for newer samples.
 	Overwritten uint64
+
+	// Uncounted, unless empty, says why more may be missing than anything has counted, as when
+	// a BPF program on a tracepoint can hide its hits. The event's count is then a lower bound too.
+	Uncounted string
 }
 
 // Total returns the samples that are missing, for any cause but throttling, which is a time.
+// It includes the misses of all tasks, not only the target's.
 func (l Loss) Total() Figure {
-	return l.Lost.Add(l.Dropped).Add(l.ProbeMissed).Add(l.RecursionMissed)
+	total := l.Lost.Add(l.Dropped).Add(l.ProbeMissed).Add(l.RecursionMissed)
+	total.Exact = total.Exact && l.Uncounted == ""
+	return total
 }
 
 // Ledger gathers what a stream of records tells of each event's loss. It is not safe for concurrent use.

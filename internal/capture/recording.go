@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -112,6 +113,9 @@ func (r *Recording) start() (err error) {
 func (r *Recording) explain(err error) error {
 	failed, ok := errors.AsType[*os.PathError](err)
 	if ok && (failed.Path == r.out.Name() || failed.Path == r.out.path) {
+		if errors.Is(failed, syscall.EPIPE) { // Wrapped, it would pass for a reader that has seen enough.
+			return fmt.Errorf("cannot write to %s: its reader has gone (broken pipe)", r.out.label())
+		}
 		return fmt.Errorf("cannot write to %s: %w", r.out.label(), failed.Err)
 	}
 	return err
@@ -121,12 +125,12 @@ func (r *Recording) explain(err error) error {
 func (r *Recording) cutShort(err error) error {
 	previous := r.awaitPrevious()
 	err = cmp.Or(previous, r.explain(err))
-	if !r.out.named {
-		return err
-	}
 	ends := "The recording ends here"
 	if _, ended := r.command.Exit(); r.command != nil && !ended {
 		ends += ", and " + r.job.Command.Args[0] + " was sent SIGTERM"
+	}
+	if !r.out.named {
+		return fmt.Errorf("%w. %s", err, ends)
 	}
 	return fmt.Errorf("%w. %s.\nsideband report reads what was written; for perf, run sideband repair", err, ends)
 }

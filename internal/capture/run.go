@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -49,8 +50,16 @@ func (r *run) open() (err error) {
 			sampled = r.command.Target()
 		}
 	}
-	r.recorder, err = recorder.Open(sampled, r.specs, r.options)
-	return err
+	if r.command != nil && r.options.Held {
+		r.options.Unfollowed = r.command.Unfollowed()
+	}
+	if r.recorder, err = recorder.Open(sampled, r.specs, r.options); err != nil {
+		return cmp.Or(r.command.Interrupted(), err)
+	}
+	if r.options.Unfollowed != "" {
+		r.job.notice("%s, so it gets no samples.\n%s", r.options.Unfollowed, workload.UnfollowedAdvice)
+	}
+	return nil
 }
 
 // watch stops the recorder at an interrupt, or when ctx is done. It goes on forwarding an
@@ -97,7 +106,33 @@ func (r *run) drain() (recorder.Account, error) {
 	if err != nil {
 		return recorder.Account{}, err
 	}
+	r.checkEscaped()
 	return r.recorder.Finish()
+}
+
+// checkEscaped finds out afterwards that the kernel detached the events, as from a command's child.
+func (r *run) checkEscaped() {
+	if !r.options.Held || r.options.NoInherit || r.options.Unfollowed != "" {
+		return
+	}
+	const reason = "part of the command was not followed"
+	if r.recorder.HungUp() && r.command.Alive() {
+		r.job.notice("the events ended while %s ran on. %s.", r.job.Command.Args[0], workload.Detachment)
+		r.recorder.MarkUnfollowed(reason)
+		return
+	}
+	if r.recorder.HungUp() { // The command is ending, which takes a moment.
+		select {
+		case <-r.command.Done():
+		case <-time.After(time.Second):
+		}
+	}
+	exit, _ := r.command.Exit()
+	followed, known := r.recorder.Followed()
+	if warning := exit.Escaped(followed); known && warning != "" {
+		r.job.notice("%s.", warning)
+		r.recorder.MarkUnfollowed(reason)
+	}
 }
 
 // runAfterDelay runs the recorder at once, for the metadata, but starts sampling only after the delay.

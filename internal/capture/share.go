@@ -61,6 +61,7 @@ func lossSince(now, before record.Loss) record.Loss {
 		Throttled:       since(now.Throttled, before.Throttled),
 		ProbeMissed:     since(now.ProbeMissed, before.ProbeMissed),
 		RecursionMissed: since(now.RecursionMissed, before.RecursionMissed),
+		Uncounted:       now.Uncounted,
 	}
 }
 

@@ -78,7 +78,7 @@ func serve(name string) {
 	if !send(socket, appendNumber(appendNumber(nil, used.Utime.Nano()), used.Stime.Nano())) {
 		return
 	}
-	errno, _ := syscall.Exec(path, args, env).(syscall.Errno) //nolint:errorlint // never wrapped
+	errno, _ := syscall.Exec(path, args, applySignals(env)).(syscall.Errno) //nolint:errorlint // never wrapped
 	send(socket, appendNumber(nil, int64(errno)))
 }
 

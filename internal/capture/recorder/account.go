@@ -1,7 +1,9 @@
 package recorder
 
 import (
+	"cmp"
 	"encoding/binary"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/perf"
@@ -92,6 +94,7 @@ func (r *Recorder) settleSamples() error {
 			continue
 		}
 		counted, _ := e.Loss() // unknown on failure
+		counted.Uncounted = cmp.Or(r.options.Unfollowed, counted.Uncounted)
 		event := len(a.Losses)
 		readings, _ := e.Readings()
 		// At a cut the event is still running, and the two accounts must be of one moment.
@@ -153,3 +156,18 @@ func (r *Recorder) writeMetadataLoss(time, count uint64) error {
 	stamp := record.Stamp{Event: event, Time: time}
 	return r.write(&record.Lost{Stamp: stamp, ID: r.events[event].Descriptors[0].ID, Count: count})
 }
+
+// Followed returns the CPU time for which a held command and its children have had the events on them.
+func (r *Recorder) Followed() (followed time.Duration, known bool) {
+	readings, err := r.metadata.Events()[0].Readings()
+	for _, reading := range readings {
+		followed += time.Duration(reading.Running)
+	}
+	return followed, err == nil
+}
+
+// HungUp reports whether Run returned because no task had the events any more.
+func (r *Recorder) HungUp() bool { return r.hungUp }
+
+// MarkUnfollowed enters in the account that some of the target ran without the events. Call it before Finish.
+func (r *Recorder) MarkUnfollowed(reason string) { r.options.Unfollowed = reason }

@@ -49,6 +49,7 @@ func (r *Recorder) Run() error {
 	for {
 		result, err := r.samples.Poll(max(0, time.Until(next.due)))
 		if err != nil || result.HungUp {
+			r.hungUp = result.HungUp
 			return err
 		}
 		select {

@@ -54,6 +54,9 @@ type Options struct {
 	NoBPF        bool
 	MaxMissedBPF int // as [bpf.WatchOptions.MaxMissed]
 
+	// Unfollowed says why the kernel will take the events off the target, if that is known.
+	Unfollowed string
+
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool
 
@@ -97,6 +100,7 @@ type Recorder struct {
 	pollers           sync.WaitGroup
 	stop              chan struct{}
 	stopOnce          sync.Once
+	hungUp            bool // Run returned because no task had the events any more
 
 	mu           sync.Mutex // guards the sink and what follows, against the watcher's goroutine
 	sink         Sink

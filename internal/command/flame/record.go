@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 )
@@ -108,11 +108,11 @@ func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording,
 	if err != nil {
 		return nil, 0, err
 	}
-	dir, err := os.MkdirTemp("", "sideband-flame")
+	dir, remove, err := litter.TempDir("sideband-flame")
 	if err != nil {
 		return nil, 0, fmt.Errorf("%w. Name another folder in TMPDIR", err)
 	}
-	defer os.RemoveAll(dir)
+	defer remove()
 	job.Output.Path = cmp.Or(o.save, filepath.Join(dir, "perf.data"))
 	var status cli.Status
 	result, err := o.recorder(cmd, job)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
@@ -40,10 +41,11 @@ func Check(path string) error {
 	case IsRecording(path):
 		return fmt.Errorf("will not write over %s, which is a recording. Name another file with -o", path)
 	}
-	f, _, err := createBeside(path)
+	f, forget, err := createBeside(resolve(path))
 	if err != nil {
 		return cannotWrite(path, err)
 	}
+	defer forget()
 	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
@@ -76,10 +78,12 @@ func Write(cmd *cobra.Command, path string, write func(io.Writer) error) error {
 		}
 		return cannotWrite(path, errors.Join(buffered(f, write), f.Close()))
 	}
-	f, target, err := createBeside(path)
+	target := resolve(path)
+	f, forget, err := createBeside(target)
 	if err != nil {
 		return cannotWrite(path, err)
 	}
+	defer forget()
 	if missing == nil {
 		err = f.Chmod(info.Mode().Perm())
 	}
@@ -92,14 +96,18 @@ func Write(cmd *cobra.Command, path string, write func(io.Writer) error) error {
 	return cannotWrite(path, err)
 }
 
-// createBeside makes a temporary file next to the one that path leads to.
-func createBeside(path string) (f *os.File, target string, err error) {
-	if target, err = filepath.EvalSymlinks(path); err != nil {
-		target = path
+// resolve returns the file that path leads to, which need not exist.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
 	}
+	return path
+}
+
+// createBeside makes a temporary file in the folder of target, as [litter.Create] does.
+func createBeside(target string) (f *os.File, forget func(), err error) {
 	dir, _ := filepath.Split(target)
-	f, err = os.OpenFile(fmt.Sprintf("%s.sideband-%x", dir, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	return f, target, err
+	return litter.Create(fmt.Sprintf("%s.sideband-%x", dir, rand.Uint64()), 0o666)
 }
 
 func buffered(w io.Writer, write func(io.Writer) error) error {

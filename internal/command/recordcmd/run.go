@@ -15,6 +15,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
@@ -61,6 +62,7 @@ func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.S
 	var received atomic.Int32
 	interrupts := workload.Interrupts()
 	defer stopSignals(interrupts)
+	defer litter.Pause()()
 	go relayInterrupts(interrupts, recording, &received)
 	if job.Output.Series.OnRequest {
 		switches := make(chan os.Signal, 1)
@@ -78,6 +80,9 @@ func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.S
 		cli.Noticef(cmd, "%s was sent SIGTERM, and is still running as process %d.", name, result.StillRunning)
 	}
 	if start, ok := errors.AsType[*workload.StartError](err); ok {
+		if start.Signal != 0 { // Nothing was recorded, and nothing is left to do.
+			litter.Exit(start.Signal)
+		}
 		cli.Noticef(cmd, "%v", err)
 		err = cli.Status(start.Status())
 	}
@@ -102,7 +107,7 @@ func relayInterrupts(signals <-chan os.Signal, recording *capture.Recording, rec
 	since := time.Now()
 	for later := range signals {
 		if time.Since(since) > patience {
-			os.Exit(workload.Raise(later))
+			litter.Exit(later)
 		}
 	}
 }

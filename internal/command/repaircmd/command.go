@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/capture/repair"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
+	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -93,7 +94,8 @@ func holds(recording, path string) bool {
 
 // write makes a file that did not exist, so no name or link can lead it to the input.
 func write(path string, r *perfdata.Reader) (repair.Result, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	f, forget, err := litter.Create(path, 0o600)
+	defer forget()
 	if errors.Is(err, fs.ErrExist) {
 		return repair.Result{}, fmt.Errorf("%s exists, and repair replaces no file. Name a new one with -o", path)
 	} else if err != nil {

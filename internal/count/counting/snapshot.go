@@ -33,6 +33,7 @@ func (s *Set) Read() (Snapshot, error) {
 		if c.Err == nil {
 			c.Readings, c.Err = l.read(snapshot.Span)
 			c.Missed = l.missed()
+			c.AtLeast = c.Missed.Uncounted
 			// One count that cannot be vouched for does not spoil the others.
 			if c.Err != nil && l.measure == nil && !errors.Is(c.Err, bpf.ErrInexact) {
 				return Snapshot{}, c.Err

@@ -31,6 +31,9 @@ type measurement struct {
 	// Each of these is nil unless its timer is running.
 	delay, timeout, nextInterval <-chan time.Time
 
+	switched   bool // an order may have stopped some counters
+	unfollowed bool // the kernel is known to detach the counters at the exec
+
 	over     bool // counting is to stop
 	cutShort bool // counting is to stop, and the command is to be ended
 	gaveUp   bool // a second signal said not to wait for the command
@@ -49,8 +52,9 @@ func (m *measurement) measure(finished func(*Run)) (err error) {
 		request.OnExec = m.job.Timing.startsAtOnce()
 	}
 	if m.set, err = counting.Open(request); err != nil {
-		return err
+		return cmp.Or(m.command.Interrupted(), err)
 	}
+	m.checkFollowed()
 	defer func() {
 		closeErr := m.set.Close()
 		err = cmp.Or(err, closeErr)
@@ -64,11 +68,12 @@ func (m *measurement) measure(finished func(*Run)) (err error) {
 	}
 	for !m.over && !m.cutShort {
 		if err := m.step(); err != nil {
-			return err
+			return m.explainEnd(err)
 		}
 	}
 	outcome, err := m.finish()
 	if err == nil {
+		m.checkEscaped(outcome, request)
 		finished(outcome)
 	}
 	return err
@@ -173,6 +178,7 @@ func (m *measurement) setEnabled(on bool) error {
 }
 
 func (m *measurement) answer(order string) error {
+	m.switched = true
 	known, err := m.obey(order)
 	if known && err == nil {
 		m.acknowledge()

@@ -22,9 +22,14 @@ func Interrupts() chan os.Signal {
 
 // Forward passes on a signal from [Interrupts]. The terminal sends Ctrl-C to the
 // command as well, and many programs take a second as an order to skip their clean-up,
-// so in the foreground SIGINT is not repeated.
+// so in the foreground SIGINT is not repeated. A command that started out ignoring SIGINT,
+// as a script's background job does, gets SIGTERM in its place.
 func (w *Workload) Forward(received os.Signal) {
-	if received != unix.SIGINT || !inForeground() {
+	signals, _ := inheritedSignals()
+	switch {
+	case received == unix.SIGINT && signals.Ignored>>(unix.SIGINT-1)&1 != 0:
+		w.Signal(unix.SIGTERM)
+	case received != unix.SIGINT || !inForeground():
 		w.Signal(received)
 	}
 }

@@ -38,16 +38,21 @@ type Exit struct {
 
 // StartError reports a command that could not be run.
 type StartError struct {
-	Name string
-	Err  error
+	Name   string
+	Err    error
+	Signal syscall.Signal // the interrupt that came before its exec, or 0
 }
 
 func (e *StartError) Error() string { return fmt.Sprintf("cannot run %s: %v", e.Name, e.Err) }
 
 func (e *StartError) Unwrap() error { return e.Err }
 
-// Status returns a shell's exit status for the failure: 127 if there is no such command, or else 126.
+// Status returns a shell's exit status for the failure: that of the interrupt, 127 if there is
+// no such command, or else 126.
 func (e *StartError) Status() int {
+	if e.Signal != 0 {
+		return 128 + int(e.Signal)
+	}
 	if errors.Is(e.Err, exec.ErrNotFound) || errors.Is(e.Err, fs.ErrNotExist) {
 		return 127
 	}
@@ -59,6 +64,29 @@ func startError(name string, err error) error {
 		err = errors.Unwrap(err)
 	}
 	return &StartError{Name: name, Err: err}
+}
+
+// interruptedStart returns the error for a held command that an interrupt has ended, or else nil.
+func interruptedStart(cmd *exec.Cmd) error {
+	if cmd.ProcessState == nil {
+		return nil
+	}
+	status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
+	switch signal := status.Signal(); signal {
+	case unix.SIGINT, unix.SIGTERM, unix.SIGHUP:
+		return &StartError{Name: cmd.Args[0], Err: errors.New("interrupted before it started"), Signal: signal}
+	}
+	return nil
+}
+
+// Interrupted returns the [*StartError] of a held command that an interrupt has ended, or else nil.
+// Call it when events could not be opened on the command, which it drops.
+func (w *Workload) Interrupted() error {
+	if w == nil || w.released {
+		return nil
+	}
+	w.Close()
+	return interruptedStart(w.cmd)
 }
 
 // Command is a command to run. What it leaves nil or empty is as in this process.
@@ -95,22 +123,34 @@ func (c Command) Hold() (*Workload, error) {
 		cmd.Path = "/bin/sh"
 		cmd.Args = append([]string{"sh", path}, argv[1:]...)
 	}
+	if signals, known := inheritedSignals(); known {
+		cmd.Env = append(cmd.Environ(), signals.Variable())
+	}
 	held, err := perf.Hold(cmd)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(interruptedStart(cmd), err)
 	}
 	return &Workload{cmd: cmd, held: held, done: make(chan struct{})}, nil
 }
 
 // isBareScript reports whether a file is text without "#!", which execvp hands to the shell.
 func isBareScript(path string) bool {
+	start := head(path)
+	return start != nil && !bytes.HasPrefix(start, []byte("#!")) && !bytes.Contains(start, []byte{0})
+}
+
+// head returns the first bytes of a file, or nil if it cannot be read.
+func head(path string) []byte {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, 128))
-	return err == nil && !bytes.HasPrefix(head, []byte("#!")) && !bytes.Contains(head, []byte{0})
+	start, err := io.ReadAll(io.LimitReader(file, 128))
+	if err != nil {
+		return nil
+	}
+	return start
 }
 
 // PID returns the command's process id.
@@ -122,7 +162,7 @@ func (w *Workload) Target() perf.Target { return perf.Target{Threads: perf.NewTh
 // Release executes the command. If it cannot be run, the error is a [*StartError].
 func (w *Workload) Release() error {
 	if err := w.held.Release(); err != nil {
-		return startError(w.cmd.Args[0], err)
+		return cmp.Or(interruptedStart(w.cmd), startError(w.cmd.Args[0], err))
 	}
 	w.released = true
 	go w.wait()

@@ -2,6 +2,7 @@
 package loss
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/sideband-perf/sideband/perfdata"
@@ -73,6 +74,7 @@ func (a Account) Sum() record.Loss {
 	none := record.Figure{Exact: len(a.Events) > 0}
 	sum := record.Loss{Lost: record.Figure{N: a.Unattributed, Exact: none.Exact}, Dropped: none, ProbeMissed: none, RecursionMissed: none, Throttled: none}
 	for _, e := range a.Events {
+		sum.Uncounted = cmp.Or(sum.Uncounted, e.Uncounted)
 		sum.Samples, sum.Overwritten = sum.Samples+e.Samples, sum.Overwritten+e.Overwritten
 		sum.Lost, sum.Dropped, sum.Throttled = sum.Lost.Add(e.Lost), sum.Dropped.Add(e.Dropped), sum.Throttled.Add(e.Throttled)
 		sum.ProbeMissed, sum.RecursionMissed = sum.ProbeMissed.Add(e.ProbeMissed), sum.RecursionMissed.Add(e.RecursionMissed)

@@ -57,6 +57,8 @@ type account struct {
 		RecursionMissed *int     `json:"recursion_missed"`
 		Throttled       *int     `json:"throttled_ns"`
 		AtLeast         []string `json:"at_least"`
+		AtMost          []string `json:"at_most"`
+		Uncounted       string
 	}
 	MetadataLost *int     `json:"metadata_lost"`
 	Unattributed int      `json:"unattributed_lost"`

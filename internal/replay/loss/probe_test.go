@@ -45,7 +45,7 @@ func TestMissedReturns(t *testing.T) {
 	counts, _ := measure("stat", "-j")
 	contains(t, counts, `"counter-value" : "2.000000"`, `"probe-missed" : 38}`)
 	closing, path := measure("record", "--no-bpf-event", "-o", "perf.data")
-	contains(t, closing, "(2 samples); probes missed 38: ", "maxactive")
+	contains(t, closing, "(2 samples); probes missed at most 38: ", "maxactive")
 	if a := accountOf(t, path); a.Events[0].Samples != 2 || !is(a.Events[0].ProbeMissed, 38) || !is(a.Events[0].Lost, 0) {
 		t.Error(a.text)
 	}

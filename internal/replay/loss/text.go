@@ -12,6 +12,39 @@ import (
 // Figure returns "12", "at least 12" or "unknown".
 func Figure(f record.Figure) string { return qualified(f, strconv.FormatUint(f.N, 10)) }
 
+// Misses is Figure for hits that the kernel counts for the whole machine, of which the target's are a part.
+func Misses(f record.Figure) string {
+	switch {
+	case f.N == 0:
+		return Figure(f)
+	case f.Exact:
+		return "at most " + Figure(f)
+	}
+	return "perhaps " + strconv.FormatUint(f.N, 10)
+}
+
+// Missing is Figure for all that an event lacks.
+func Missing(l record.Loss) string {
+	total := l.Total()
+	if l.ProbeMissed.N == 0 && l.RecursionMissed.N == 0 {
+		return Figure(total)
+	}
+	if total.Exact {
+		return Misses(total)
+	}
+	return Figure(record.Figure{N: l.Lost.Add(l.Dropped).N})
+}
+
+// Uncounted returns a line for each event that may lack more than its figures say.
+func Uncounted(a Account) (lines []string) {
+	for _, e := range a.Events {
+		if e.Uncounted != "" {
+			lines = append(lines, fmt.Sprintf("the samples of %s are a lower bound: %s.", e.Name, e.Uncounted))
+		}
+	}
+	return lines
+}
+
 // Duration is Figure for nanoseconds.
 func Duration(f record.Figure) string {
 	return qualified(f, time.Duration(min(f.N, 1<<63-1)).Round(time.Microsecond).String())
@@ -48,8 +81,8 @@ func Causes(sum record.Loss, advice Advice) (phrases []string) {
 	add(overwritten, "overwrote the oldest "+share(overwritten), advice.Overwritten)
 	add(sum.Dropped, "the hardware dropped "+share(sum.Dropped), advice.Dropped)
 	// These two are of all tasks, and so no share of the target's samples.
-	add(sum.ProbeMissed, "probes missed "+Figure(sum.ProbeMissed), advice.ProbeMissed)
-	add(sum.RecursionMissed, "BPF recursion skipped "+Figure(sum.RecursionMissed), advice.RecursionMissed)
+	add(sum.ProbeMissed, "probes missed "+Misses(sum.ProbeMissed), advice.ProbeMissed)
+	add(sum.RecursionMissed, "BPF recursion skipped "+Misses(sum.RecursionMissed), advice.RecursionMissed)
 	add(sum.Throttled, "the kernel throttled sampling for "+Duration(sum.Throttled), advice.Throttled)
 	return phrases
 }
@@ -64,7 +97,7 @@ func Warnings(a Account) (warnings []string) {
 	if a.Metadata.N > 0 {
 		warnings = append(warnings, MetadataWarning(a.Metadata))
 	}
-	return warnings
+	return append(warnings, Uncounted(a)...)
 }
 
 // MetadataWarning returns the warning about lost metadata.

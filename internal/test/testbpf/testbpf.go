@@ -4,6 +4,7 @@
 package testbpf
 
 import (
+	"os"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -88,4 +89,20 @@ func Freplace(t *testing.T) (target, replacement *ebpf.Program) {
 	check(t, err)
 	t.Cleanup(func() { _ = attached.Close() })
 	return target, replacement
+}
+
+// Hide puts a program named "hider" on a tracepoint of the group syscalls, which hides the hits of this process alone.
+// It needs tracefs.
+func Hide(t *testing.T, tracepoint string) {
+	t.Helper()
+	program := load(t, ebpf.ProgramSpec{Name: "hider", Type: ebpf.TracePoint},
+		asm.FnGetCurrentPidTgid.Call(),
+		asm.RSh.Imm(asm.R0, 32),
+		asm.Xor.Imm(asm.R0, int32(os.Getpid())),
+		asm.JEq.Imm(asm.R0, 0, "end"),
+		asm.Mov.Imm(asm.R0, 1),
+		asm.Return().WithSymbol("end"))
+	attached, err := link.Tracepoint("syscalls", tracepoint, program, nil)
+	check(t, err)
+	t.Cleanup(func() { _ = attached.Close() })
 }

@@ -48,10 +48,10 @@ func describeMisses(r result.Row) string {
 	case !f.Known():
 		parts = append(parts, "misses unknown")
 	case f.N > 0:
-		parts = append(parts, loss.Figure(*f)+" missed")
+		parts = append(parts, loss.Misses(*f)+" missed")
 	}
 	if r.RecursionMissed != nil {
-		parts = append(parts, loss.Figure(*r.RecursionMissed)+" skipped by BPF recursion")
+		parts = append(parts, loss.Misses(*r.RecursionMissed)+" skipped by BPF recursion")
 	}
 	return strings.Join(parts, ", ")
 }

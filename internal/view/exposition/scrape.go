@@ -32,6 +32,8 @@ func (p *Page) addMachine(rows []result.Row, clocks map[string]bool) {
 		"How each event is counted for the machine: "+
 			"source is bpf for a shared counter, and perf_event for a plain one.")
 	missed := p.Family("sideband_event_missed_total", "Hits of a probe or tracepoint that the kernel skipped.")
+	partial := p.Family("sideband_event_lower_bound",
+		"1 for a tracepoint whose hits a BPF program can hide, so that its counts are lower bounds.")
 	machine := p.eventFamilies("sideband_", "on the machine")
 	for _, row := range rows {
 		unit := row.Unit
@@ -40,6 +42,9 @@ func (p *Page) addMachine(rows []result.Row, clocks map[string]bool) {
 		}
 		info.Add(1, "event", row.Event, "source", row.Source, "unit", unit)
 		machine.add(row, clocks[row.Event], "")
+		if row.AtLeast != "" {
+			partial.Add(1, "event", row.Event)
+		}
 		missed.addExact(row.ProbeMissed, "event", row.Event, "cause", "probe")
 		missed.addExact(row.RecursionMissed, "event", row.Event, "cause", "recursion")
 	}

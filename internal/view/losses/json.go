@@ -18,15 +18,17 @@ type (
 		AtLeast      bounds      `json:"at_least,omitempty"`
 	}
 	eventJSON struct {
-		Name            string  `json:"name"`
-		Samples         uint64  `json:"samples"`
-		Lost            *uint64 `json:"lost"`
-		Dropped         *uint64 `json:"dropped"`
-		ProbeMissed     *uint64 `json:"probe_missed"`
-		RecursionMissed *uint64 `json:"recursion_missed"`
-		Throttled       *uint64 `json:"throttled_ns"`
-		Overwritten     uint64  `json:"overwritten,omitempty"`
-		AtLeast         bounds  `json:"at_least,omitempty"`
+		Name            string   `json:"name"`
+		Samples         uint64   `json:"samples"`
+		Lost            *uint64  `json:"lost"`
+		Dropped         *uint64  `json:"dropped"`
+		ProbeMissed     *uint64  `json:"probe_missed"`
+		RecursionMissed *uint64  `json:"recursion_missed"`
+		Throttled       *uint64  `json:"throttled_ns"`
+		Overwritten     uint64   `json:"overwritten,omitempty"`
+		AtLeast         bounds   `json:"at_least,omitempty"`
+		AtMost          []string `json:"at_most,omitempty"`
+		Uncounted       string   `json:"uncounted,omitempty"`
 	}
 	bpfJSON struct {
 		Loaded   *uint64       `json:"loaded"`
@@ -68,6 +70,13 @@ func newEventJSON(e loss.Event) eventJSON {
 		Throttled:       b.number("throttled_ns", e.Throttled),
 	}
 	out.AtLeast = b
+	out.Uncounted = e.Uncounted
+	if e.ProbeMissed.Exact && e.ProbeMissed.N > 0 {
+		out.AtMost = append(out.AtMost, "probe_missed")
+	}
+	if e.RecursionMissed.Exact && e.RecursionMissed.N > 0 {
+		out.AtMost = append(out.AtMost, "recursion_missed")
+	}
 	return out
 }
 

@@ -20,7 +20,7 @@ func Text(w io.Writer, a loss.Account) error {
 	_, _ = fmt.Fprintln(table, "Samples\tLost\tDropped\tProbe missed\tRecursion missed\tTotal missing\tThrottled\t  Event")
 	row := func(name string, l record.Loss) {
 		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t  %s\n", l.Samples, loss.Figure(l.Lost), loss.Figure(l.Dropped),
-			loss.Figure(l.ProbeMissed), loss.Figure(l.RecursionMissed), loss.Figure(l.Total()), loss.Duration(l.Throttled), safe.Text(name))
+			loss.Misses(l.ProbeMissed), loss.Misses(l.RecursionMissed), loss.Missing(l), loss.Duration(l.Throttled), safe.Text(name))
 	}
 	for _, e := range a.Events {
 		row(e.Name, e.Loss)
@@ -30,6 +30,11 @@ func Text(w io.Writer, a loss.Account) error {
 	}
 	_ = table.Flush() // a builder takes all
 	b.WriteByte('\n')
+	for _, e := range a.Events {
+		if e.Uncounted != "" {
+			fmt.Fprintf(&b, "Not counted for %s: %s\n", safe.Text(e.Name), safe.Text(e.Uncounted))
+		}
+	}
 	if n := a.Sum().Overwritten; n > 0 {
 		fmt.Fprintf(&b, "Of the lost samples, overwritten by newer ones (--overwrite): %d\n", n)
 	}

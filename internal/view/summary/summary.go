@@ -15,7 +15,7 @@ import (
 
 // Notices returns the warnings that come before the closing line.
 func Notices(s outcome.Summary) []string {
-	var notices []string
+	notices := loss.Uncounted(s.Loss)
 	if s.Loss.Metadata.N > 0 {
 		const repair = " Tasks that were still running were described again from /proc."
 		notices = append(notices, loss.MetadataWarning(s.Loss.Metadata)+repair)

@@ -24,7 +24,7 @@ func TestAdviceFitsTheCause(t *testing.T) {
 		{record.Loss{Lost: one}, roomy, "; lost 1 (10.00%): the rings had room, so " + slower},
 		{record.Loss{}, filled, "; loss unknown, and a ring filled up: use larger rings, such as -m 4M"},
 		{record.Loss{Dropped: one}, roomy, "; the hardware dropped 1 (10.00%): " + slower},
-		{record.Loss{ProbeMissed: one}, roomy, "; probes missed 1: give a kretprobe a higher /maxactive=N/"},
+		{record.Loss{ProbeMissed: one}, roomy, "; probes missed at most 1: give a kretprobe a higher /maxactive=N/"},
 		{record.Loss{Throttled: record.Figure{N: 2e6, Exact: true}}, roomy, "; the kernel throttled sampling for 2ms: " + slower},
 	} {
 		c.loss.Samples = 9

@@ -1,0 +1,129 @@
+//go:build linux
+
+// Package harm checks that the commands leave a workload as it would be without them, and leave nothing behind.
+package harm
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/sideband-perf/sideband/internal/test/testenv"
+)
+
+const record = `"$S" record --no-bpf-event -e cpu-clock:u -o perf.data`
+
+// shell runs a script in a new folder, with the binary in $S and the arguments in $1 and on.
+func shell(t *testing.T, script string, args ...string) testenv.Result {
+	t.Helper()
+	cmd := exec.Command(testenv.Tool(t, "bash"), append([]string{"-c", script, "bash"}, args...)...)
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), "S="+testenv.Sideband(t), "PERF_CONFIG=/dev/null", "HOME="+cmd.Dir)
+	return testenv.Try(t, cmd)
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("missing %q in:\n%.2000s", part, text)
+		}
+	}
+}
+
+// The launcher sets up all that an exec hands on, with signals that Go's runtime treats in each of its ways.
+const launcher = `
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+	int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGCHLD, SIGTTOU, SIGURG, SIGPROF, SIGXFSZ, 40, 64};
+	int blocked[] = {SIGINT, SIGUSR1, SIGSEGV, SIGTERM, SIGURG, SIGTSTP, 41};
+	sigset_t set;
+	sigemptyset(&set);
+	for (int i = 0; i < sizeof ignored / sizeof(int); i++) signal(ignored[i], SIG_IGN);
+	for (int i = 0; i < sizeof blocked / sizeof(int); i++) sigaddset(&set, blocked[i]);
+	sigprocmask(SIG_SETMASK, &set, 0);
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = 333;
+	setrlimit(RLIMIT_NOFILE, &files);
+	umask(027);
+	nice(3);
+	prctl(PR_SET_TIMERSLACK, 12345);
+	dup2(0, 3);
+	dup2(0, 9);
+	fcntl(0, F_SETFL, O_NONBLOCK);
+	execvp(argv[1], argv + 1);
+	return 1;
+}`
+
+func TestCommandStartsAsItWouldAlone(t *testing.T) {
+	launch := testenv.Compile(t, "launch.c", launcher, "-w")
+	const state = `grep -haE '^(Sig(Ign|Blk)|Umask|THP|Cpus_allowed:|Max |flags|[0-9]+$)|SIDEBAND_GATE' ` +
+		`/proc/self/{status,limits,environ,timerslack_ns,fdinfo/{0,3,9}}`
+	want := shell(t, `echo | "$1" `+state, launch).Stdout
+	contains(t, want, "SigIgn:\t80000080", "333")
+	for _, tool := range []string{`"$S" stat -e cs:u --`, record + " --"} {
+		if got := shell(t, `echo | "$1" `+tool+" "+state, launch); got.Stdout != want {
+			t.Errorf("under %s:\n%s%s\nalone:\n%s", tool, got.Stdout, got.Stderr, want)
+		}
+	}
+}
+
+func TestClosedPipeIsAFailure(t *testing.T) {
+	const spin = ` -- sh -c 'while :; do :; done'`
+	got := shell(t, record+` -o -`+spin+` | head -c 20000 >/dev/null; echo "status ${PIPESTATUS[0]}"`)
+	contains(t, got.Stdout+got.Stderr, "status 1\n", "reader has gone", "sh was sent SIGTERM")
+	got = shell(t, `"$S" stat -e cs:u -I 10 --log-fd 3 -- sleep 60 3>&1 >/dev/null | head -1; echo "status ${PIPESTATUS[0]}"`)
+	contains(t, got.Stdout+got.Stderr, "status 1\n", "sleep was sent SIGTERM")
+}
+
+func TestSetUserIDCommandIsNotTakenForIdle(t *testing.T) {
+	testenv.NeedRoot(t)
+	const source = `#include <time.h>
+int main(void) { while (clock() < CLOCKS_PER_SEC / 4); return 0; }`
+	app := testenv.Compile(t, "app.c", source)
+	got := shell(t, `chown 54321 "$1" && chmod 4755 "$1" && "$S" stat -x, -e task-clock -- "$1"`, app)
+	contains(t, got.Stderr, "<not counted>,msec,task-clock", "set-user-id")
+	got = shell(t, `"$S" stat -x, -e task-clock -- sh -c '"$0"; true' "$1"`, app)
+	contains(t, got.Stderr, "a lower bound", "set-user-id")
+	for _, command := range []string{`"$1"`, `env "$1"`, `sh -c '"$0"; true' "$1"`} {
+		got = shell(t, record+` -- `+command+` && "$S" report -i perf.data --loss --json`, app)
+		contains(t, got.Stderr, "set-user-id")
+		contains(t, got.Stdout, `"uncounted"`)
+	}
+	got = shell(t, `chmod 755 "$1" && "$S" stat -e task-clock -- "$1" && `+record+` -- "$1"`, app)
+	if got.Status != 0 || strings.Contains(got.Stderr, "set-user-id") {
+		t.Errorf("a plain program is followed, but got %+v", got)
+	}
+}
+
+// Each command is stopped halfway by a pipe that stays silent or full.
+func TestInterruptLeavesNoFile(t *testing.T) {
+	const await = `until %s; do sleep 0.02; done; kill $!; wait $!; echo "status $?"; find out -mindepth 1`
+	for name, script := range map[string]string{
+		"repair": record + ` -q -o - -- true >whole; mkfifo pipe; exec 5<>pipe; cat whole >&5 &
+			"$S" repair -i - -o out/new <pipe & ` + strings.Replace(await, "%s", "[ -e out/new ]", 1),
+		"flame": `mkfifo pipe; TMPDIR=out "$S" flame --no-bpf-event -e cpu-clock:u -- sh -c 'trap "" TERM; : >began; read x <pipe' &
+			until [ -e began ]; do sleep 0.02; done; while kill $! 2>/dev/null; do sleep 0.1; done
+			wait $!; echo "status $?"; echo >pipe; find out -mindepth 1`,
+	} {
+		if got := shell(t, "mkdir out; "+script); got.Stdout != "status 143\n" {
+			t.Errorf("%s: got %+v, want status 143 and no file", name, got)
+		}
+	}
+}
+
+func TestSeparatedNamesStayText(t *testing.T) {
+	const name = `="a"+1`
+	got := shell(t, `cp "$BASH" "$1"; `+record+` -q -- "./$1" -c 'for ((i = 0; i < 50000; i++)); do :; done'
+		"$S" report -i perf.data -t , --sort comm; echo DIFF; "$S" diff -t , --sort comm perf.data perf.data`, name)
+	report, diff, _ := strings.Cut(got.Stdout, "DIFF")
+	contains(t, report, `%,"'=""a""+1"`)
+	contains(t, diff, `,"'=""a""+1"`)
+}
