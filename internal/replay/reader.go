@@ -106,10 +106,16 @@ func (r *reader) addSample(raw record.Raw) error {
 		return nil
 	}
 	s := b.spareSample()
+	if b.words == nil {
+		b.words = make([]uint64, 0, 1024)
+	}
 	room := b.words[len(b.words):]
 	s.Callchain = room // Decoding it into place saves a copy.
 	if err := r.layout.Sample(raw, s); err != nil {
 		return err
+	}
+	if r.options.NoStacks {
+		s.Callchain = nil
 	}
 	if n := len(s.Callchain); n <= cap(room) && (n == 0 || &s.Callchain[0] == &room[:1][0]) {
 		b.words = b.words[:len(b.words)+n]
@@ -121,7 +127,7 @@ func (r *reader) addSample(raw record.Raw) error {
 	if r.layout.Attrs()[s.Event].SampleType&^plainFields == 0 && !r.options.Whole {
 		return nil
 	}
-	if r.options.NoDumps {
+	if r.options.NoStacks {
 		s.UserStack = nil
 	}
 	keepBorrowed(&b.bytes, s)

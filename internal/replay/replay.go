@@ -54,8 +54,8 @@ type Options struct {
 	// Whole keeps what it takes to write each event again: the Fields of every sample,
 	// and the Raw of every other record.
 	Whole bool
-	// NoDumps leaves stack dumps out of Fields, which saves copying them.
-	NoDumps bool
+	// NoStacks may leave out call chains and stack dumps, which saves keeping them.
+	NoStacks bool
 	// Cgroups gives each sample that names its cgroup a label.
 	Cgroups bool
 	// Rounds ends a batch with each round, for a sink that must not wait for later records.

@@ -16,7 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
-	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
+	. "github.com/sideband-perf/sideband/internal/test/synthetic"
 	"github.com/sideband-perf/sideband/record"
 )
 

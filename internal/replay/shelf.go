@@ -64,7 +64,7 @@ func (r *reader) shelve(raw record.Raw) (ticket record.Raw) {
 	if r.layout.Sample(raw, &item.Sample) != nil {
 		return raw // It fails again in its turn.
 	}
-	if r.options.NoDumps {
+	if r.options.NoStacks {
 		item.UserStack = nil
 	}
 	if !r.options.Borrow {

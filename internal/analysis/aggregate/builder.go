@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
@@ -176,10 +177,10 @@ func (b *builder) row(context int32, location stack.LocationID, depth int32) int
 		*recent = recentRow{contextClass, b.numbers.Number(contextClass, frameClass, int32(len(b.rows)))}
 	}
 	if int(recent.row) == len(b.rows) {
-		b.rows = append(b.rows, draft{context: context, location: location, depth: depth})
-		b.self = append(b.self, make([]Weight, len(b.Events))...)
+		b.rows = grow.Append(b.rows, draft{context: context, location: location, depth: depth})
+		b.self = grow.To(b.self, len(b.rows)*len(b.Events)-1)
 		if b.Children {
-			b.children = append(b.children, make([]Weight, len(b.Events))...)
+			b.children = grow.To(b.children, len(b.self)-1)
 		}
 	}
 	return recent.row

@@ -1,10 +1,10 @@
 package aggregate
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
@@ -63,6 +63,16 @@ func pathFunction(f *stack.Frame) Function {
 	return out
 }
 
+// Functions returns a profile's functions, and the index of each frame's.
+func (p *Profile) Functions() (functions []Function, byFrame []int32) {
+	byFrame, firsts := classifyFunctions(p.Frames, pathFunction, nil)
+	functions = make([]Function, len(firsts))
+	for i, first := range firsts {
+		functions[i] = pathFunction(&p.Frames[first])
+	}
+	return functions, byFrame
+}
+
 // Step is a function at the end of one path of calls.
 type Step struct {
 	Caller   int32 // an earlier step, or -1
@@ -85,8 +95,8 @@ func (t *Paths) Add(p *Profile, commands bool) []int32 {
 	if t.byFunction == nil {
 		t.byFunction = map[Function]int32{}
 	}
-	classes, firsts := classifyFunctions(p.Frames, pathFunction, nil)
-	functions := make([]int32, len(firsts)) // by class, plus one
+	own, classes := p.Functions()
+	functions := make([]int32, len(own))    // by class, plus one
 	roots := make([]int32, len(p.Contexts)) // plus one
 	ends := make([]int32, len(p.Cells))
 	for i, cell := range p.Cells {
@@ -97,7 +107,7 @@ func (t *Paths) Add(p *Profile, commands bool) []int32 {
 		for j := len(locations) - 1; j >= 0; j-- {
 			class := classes[locations[j]]
 			if functions[class] == 0 {
-				functions[class] = 1 + t.function(pathFunction(&p.Frames[firsts[class]]))
+				functions[class] = 1 + t.function(own[class])
 			}
 			at = t.step(Step{at, functions[class] - 1})
 		}
@@ -128,9 +138,7 @@ func (t *Paths) step(s Step) int32 {
 			return id
 		}
 	}
-	if len(t.Steps) == cap(t.Steps) { // append's 25% steps copy too often
-		t.Steps, t.first = slices.Grow(t.Steps, len(t.Steps)), slices.Grow(t.first, len(t.Steps))
-	}
-	t.Steps, t.first = append(t.Steps, s), append(t.first, 0)
+	t.Steps = grow.Append(t.Steps, s)
+	t.first = grow.Append(t.first, 0)
 	return fresh
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -78,9 +79,7 @@ func (t *Tally) context(c Context) int32 {
 }
 
 func (t *Tally) cell(context int32, id stack.ID) int32 {
-	for int(id) >= len(t.first) {
-		t.first = append(t.first, 0)
-	}
+	t.first = grow.To(t.first, int(id))
 	fresh := int32(len(t.Cells))
 	switch first := t.first[id] - 1; {
 	case first < 0:
@@ -92,7 +91,7 @@ func (t *Tally) cell(context int32, id stack.ID) int32 {
 			return cell
 		}
 	}
-	t.Cells = append(t.Cells, Cell{Context: context, Stack: id})
+	t.Cells = grow.Append(t.Cells, Cell{Context: context, Stack: id})
 	return fresh
 }
 

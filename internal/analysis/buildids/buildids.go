@@ -33,7 +33,7 @@ type Source interface {
 func List(source Source, withHits bool) ([]Binary, error) {
 	found := findings{hit: map[Binary]bool{}, objects: map[*machine.Object]bool{}}
 	mappings := func(t record.Type) bool { return t == record.TypeMmap || t == record.TypeMmap2 }
-	for b, err := range replay.New(source, replay.Options{Records: mappings, NoDumps: true}).Batches() {
+	for b, err := range replay.New(source, replay.Options{Records: mappings, NoStacks: true}).Batches() {
 		if err != nil {
 			return nil, err
 		}

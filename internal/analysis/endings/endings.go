@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -59,9 +60,7 @@ func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 	if len(e.Callchain) == 0 || c.Names == nil {
 		return
 	}
-	for int(id) >= len(c.walked) {
-		c.walked = append(c.walked, walked{})
-	}
+	c.walked = grow.To(c.walked, int(id))
 	w := &c.walked[id]
 	if beyondDump {
 		w.beyondDump++

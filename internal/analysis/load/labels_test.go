@@ -8,7 +8,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
-	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
+	. "github.com/sideband-perf/sideband/internal/test/synthetic"
 	"github.com/sideband-perf/sideband/record"
 )
 

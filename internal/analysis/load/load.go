@@ -10,6 +10,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/timerange"
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -52,6 +54,7 @@ type Needs struct {
 	Timeline bool
 	// CutStacks is which of the stacks are cut short.
 	CutStacks bool
+	Span      bool // only the times of the first and the last
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
 }
@@ -108,6 +111,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	}
 	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
 	p.Timeline = sums.timeline
+	p.spans = sums.spans
 	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
 	r.warnOfAbsentLabels(needs.Keys, sums.tally.Contexts)
 
@@ -181,13 +185,14 @@ type sums struct {
 	tally     aggregate.Tally
 	stacks    stack.Table
 	locations []stack.Location
+	spans     []timerange.Range // by cell; nil unless they are needed
 	moments   []aggregate.Moment
 	timeline  *aggregate.Timeline // nil unless it is needed
 	endings   *endings.Counter    // nil without stacks
 
 	// What to keep of each sample. The less that is, the fewer contexts are distinct.
-	comm, thread, cpu, times bool
-	labels                   label.Sieve
+	comm, thread, cpu, times, span bool
+	labels                         label.Sieve
 }
 
 func newSums(needs Needs, f *filter.Filter) *sums {
@@ -197,6 +202,7 @@ func newSums(needs Needs, f *filter.Filter) *sums {
 		cpu:    needs.has(aggregate.CPU),
 		labels: label.Sieve{Wanted: needs.labels()},
 		times:  needs.Moments,
+		span:   needs.Span,
 	}
 }
 
@@ -204,15 +210,15 @@ func (s *sums) add(b *replay.Batch) {
 	if len(b.Locations) > len(s.locations) {
 		s.locations = b.Locations
 	}
-	if s.times && len(s.moments)+len(b.Events) > cap(s.moments) {
-		s.moments = slices.Grow(s.moments, len(s.moments)+len(b.Events)) // Append's 25% steps copy too often.
-	}
 	for i := range b.Events {
 		e := &b.Events[i]
 		id := s.stacks.Intern(e.Frames)
 		cell := s.tally.Add(s.context(e), id, e.Weight)
 		if s.times {
-			s.moments = append(s.moments, aggregate.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
+			s.moments = grow.Append(s.moments, aggregate.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
+		}
+		if s.span {
+			s.extend(cell, e.Time)
 		}
 		if s.timeline != nil {
 			s.timeline.Add(cell, e.Time, aggregate.Weight{Samples: 1, Period: e.Weight})
@@ -221,6 +227,14 @@ func (s *sums) add(b *replay.Batch) {
 			s.endings.Add(b, e, id)
 		}
 	}
+}
+
+func (s *sums) extend(cell int32, time uint64) {
+	if int(cell) == len(s.spans) {
+		s.spans = grow.Append(s.spans, timerange.Range{First: time})
+	}
+	span := &s.spans[cell]
+	span.First, span.Last = min(span.First, time), max(span.Last, time)
 }
 
 func (s *sums) context(e *replay.Event) aggregate.Context {

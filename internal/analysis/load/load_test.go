@@ -18,7 +18,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
-	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
+	. "github.com/sideband-perf/sideband/internal/test/synthetic"
 	"github.com/sideband-perf/sideband/record"
 )
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -29,6 +30,7 @@ type Profile struct {
 
 	Timeline  *aggregate.Timeline // nil unless it was needed
 	CutStacks []bool              // by stack, up to the last that is cut short
+	spans     []timerange.Range   // by cell
 }
 
 // Close closes the files that names came from.
@@ -55,6 +57,9 @@ func (p *Profile) Narrow(events ...int) {
 		if p.keeps(cell, events) {
 			moved[i] = int32(len(kept))
 			kept = append(kept, cell)
+			if p.spans != nil {
+				p.spans[moved[i]] = p.spans[i]
+			}
 		}
 	}
 	if p.Timeline != nil {
@@ -68,6 +73,17 @@ func (p *Profile) Narrow(events ...int) {
 		}
 	}
 	p.Cells, p.Moments = kept, moments
+}
+
+// Span returns the times of the first and last samples, which takes [Needs.Span].
+func (p *Profile) Span() (first, last uint64) {
+	for i, span := range p.spans[:min(len(p.spans), len(p.Cells))] {
+		if i == 0 || span.First < first {
+			first = span.First
+		}
+		last = max(last, span.Last)
+	}
+	return first, last
 }
 
 func (p *Profile) keeps(cell aggregate.Cell, events []int) bool {

@@ -82,7 +82,7 @@ func (o *options) format(cmd *cobra.Command) (format, load.Needs, error) {
 			return nil, needs, cli.Usagef("will not write a pprof profile to a terminal. Name a file with -o")
 		}
 		needs.Keys = append(needs.Keys, aggregate.TID, aggregate.CPU)
-		needs.Moments, needs.Lines, needs.Labels = true, true, true
+		needs.Span, needs.Lines, needs.Labels = true, true, true
 		return writePprof, needs, nil
 	}
 	return nil, needs, cli.Usagef("--to takes folded, pprof or firefox")
@@ -154,7 +154,7 @@ func writeFirefox(w io.Writer, r *reading.Recording, index int) error {
 
 func writePprof(w io.Writer, r *reading.Recording, index int) error {
 	event := r.Event(index)
-	first, last := aggregate.Span(r.Moments)
+	first, last := r.Span()
 	p := &pprof.Profile{
 		Profile: r.Profile.Profile, Event: event.Name, Unit: r.Unit(index),
 		Weight:   r.WeightOf(index),

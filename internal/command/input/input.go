@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -48,13 +47,9 @@ func (f *Flags) Name(cmd *cobra.Command) string {
 	return defaultPath
 }
 
-// ballast is never touched, so it takes no memory. The collector counts it all the same, and
-// so stays away while symbol tables load, when nearly all that is allocated is kept.
-var ballast = sync.OnceValue(func() []byte { return make([]byte, 32<<20) })
-
 // Open opens the recording. The caller closes it, and calls Warn once it is read.
 func (f *Flags) Open(cmd *cobra.Command) (*perfdata.Reader, error) {
-	ballast()
+	paceCollector()
 	path := f.Name(cmd)
 	if path == Stdin {
 		return f.openStdin(cmd.InOrStdin())

@@ -19,7 +19,6 @@ type Stream interface {
 // NewLive returns a session of a stream from this machine, which may never end. Its engine
 // forgets what is gone. Its sink must keep no ids of locations, and now and then trim the names.
 func NewLive(stream Stream, options Options) *Session {
-	options.Bounded = true
 	if options.Live == nil { // A test brings a machine of its own.
 		options.Objects.Running = mapped.Running{}
 		options.Live = new(synth.Probes(""))

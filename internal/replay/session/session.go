@@ -42,8 +42,11 @@ type Options struct {
 	Records func(record.Type) bool   // as in [replay.Options]
 	Rounds  bool                     // as in [replay.Options]
 	Live    *machine.Probes          // as in [replay.Options]
-	Bounded bool                     // as in [stage.Locating]
+	Bounded bool                     // the sink keeps no ids of locations, and its memory must not grow
 }
+
+// A location keeps its object alive, and a live machine makes new objects without end.
+const maxLocations, maxLiveLocations = 1 << 18, 1 << 15
 
 // Session is one pass over a recording.
 type Session struct {
@@ -76,11 +79,11 @@ func New(source Source, options Options) *Session {
 			}
 			return t == record.TypeDeferredCallchain || options.Records != nil && options.Records(t)
 		},
-		NoDumps: options.Depth == 1,
-		Cgroups: options.Labels.Has(label.Cgroup),
-		Rounds:  options.Rounds,
-		Live:    options.Live,
-		Loss:    s.Loss,
+		NoStacks: options.Depth == 1,
+		Cgroups:  options.Labels.Has(label.Cgroup),
+		Rounds:   options.Rounds,
+		Live:     options.Live,
+		Loss:     s.Loss,
 	})
 	return s
 }
@@ -93,7 +96,13 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 	if options.Depth != 1 {
 		stages = append(stages, stage.Unwind(stage.Unwinding{Machine: architecture, Table: s.Names.Table, Depth: options.Depth}))
 	}
-	locating := stage.Locating{Depth: options.Depth, Bounded: options.Bounded}
+	locating := stage.Locating{Depth: options.Depth}
+	switch {
+	case options.Live != nil:
+		locating.Limit = maxLiveLocations
+	case options.Bounded:
+		locating.Limit = maxLocations
+	}
 	if options.Detail.Symbols {
 		locating.CodeTime = s.Names.CodeTime
 	}

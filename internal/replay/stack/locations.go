@@ -3,10 +3,10 @@ package stack
 import (
 	"cmp"
 	"math/bits"
-	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -79,7 +79,7 @@ func (x *index) find(k key) (*indexEntry, uint64) {
 
 // grown returns a larger index with the same entries. Those who still read the old one only miss the newest.
 func (x *index) grown() *index {
-	size := max(1<<12, 4*len(x.entries))
+	size := max(1<<13, 2*len(x.entries))
 	larger := &index{entries: make([]indexEntry, size), shift: 64 - bits.TrailingZeros(uint(size))}
 	clear(larger.entries) // Reading fresh pages before writing them would fault each twice.
 	for i := range x.entries {
@@ -119,10 +119,7 @@ func (l *Locations) Intern(location Location) (id LocationID, fresh bool) {
 		}
 		l.others[location] = id
 	}
-	if len(l.list) == cap(l.list) {
-		l.list = slices.Grow(l.list, len(l.list)+1024) // Append's 25% steps copy too often.
-	}
-	l.list = append(l.list, location)
+	l.list = grow.Append(l.list, location)
 	return id, true
 }
 

@@ -2,7 +2,11 @@
 // code and one for each distinct stack, so that each is named and counted once.
 package stack
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sideband-perf/sideband/internal/grow"
+)
 
 // ID numbers a Table's stacks from 0, in the order that they were first seen.
 type ID uint32
@@ -48,9 +52,7 @@ func (t *Table) Intern(stack []LocationID) ID {
 	}
 	// A flat profile has only these, and a small array spares it three cache misses a sample.
 	leaf := stack[0]
-	for int(leaf) >= len(t.alone) {
-		t.alone = append(t.alone, 0)
-	}
+	t.alone = grow.To(t.alone, int(leaf))
 	if t.alone[leaf] == 0 {
 		t.alone[leaf] = some(t.add(stack))
 	}
@@ -59,7 +61,7 @@ func (t *Table) Intern(stack []LocationID) ID {
 
 func (t *Table) find(stack []LocationID) ID {
 	if 2*len(t.ends) >= len(t.slots) {
-		t.grow()
+		t.growSlots()
 	}
 	var sum uint64
 	for _, id := range stack {
@@ -79,15 +81,12 @@ func (t *Table) find(stack []LocationID) ID {
 }
 
 func (t *Table) add(stack []LocationID) ID {
-	if len(t.frames)+len(stack) > cap(t.frames) {
-		t.frames = slices.Grow(t.frames, len(t.frames)+len(stack)) // Append's 25% steps copy too often.
-	}
-	t.frames = append(t.frames, stack...)
-	t.ends = append(t.ends, len(t.frames))
+	t.frames = append(grow.Room(t.frames, len(stack)), stack...)
+	t.ends = grow.Append(t.ends, len(t.frames))
 	return ID(len(t.ends) - 1)
 }
 
-func (t *Table) grow() {
+func (t *Table) growSlots() {
 	old := t.slots
 	t.slots = make([]slot, max(1<<10, 4*len(old)))
 	clear(t.slots) // Reading fresh pages before writing them would fault each twice.

@@ -13,9 +13,9 @@ import (
 type Locating struct {
 	// Depth is the most frames to keep of each stack; 0 for all. With 1, no Chain is made.
 	Depth int
-	// Bounded is for a sink that keeps no ids, and whose memory must not grow. The
-	// numbering then starts afresh now and again: see [replay.Batch.Numbering].
-	Bounded bool
+	// Limit, if set, is for a sink that keeps no ids, and whose memory must not grow. Past
+	// that many locations the numbering starts afresh: see [replay.Batch.Numbering].
+	Limit int
 	// CodeTime, if set, is [stack.Locator.CodeTime], given the sample's time by
 	// CLOCK_MONOTONIC. It is not called for samples by another clock.
 	CodeTime func(l stack.Location, monotonic uint64) uint64
@@ -23,15 +23,12 @@ type Locating struct {
 	Found func(stack.Location)
 }
 
-// maxLocations is the size at which a bounded numbering ends.
-const maxLocations = 1 << 18
-
 // Locate is a parallel stage that gives each sample its Frames and its Chain.
 func Locate(options Locating) func() replay.Stage {
 	if options.Depth <= 0 {
 		options.Depth = math.MaxInt
 	}
-	shared := &numbering{bounded: options.Bounded, current: new(stack.Locations)}
+	shared := &numbering{limit: options.Limit, current: new(stack.Locations)}
 	return func() replay.Stage {
 		l := &locating{Locating: options, numbering: shared, locator: new(stack.Locator)}
 		l.locator.Found = options.Found
@@ -44,7 +41,7 @@ func Locate(options Locating) func() replay.Stage {
 
 // numbering is the locations that all cores share.
 type numbering struct {
-	bounded bool
+	limit   int
 	mu      sync.Mutex
 	current *stack.Locations
 }
@@ -52,7 +49,7 @@ type numbering struct {
 func (n *numbering) get() *stack.Locations {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.bounded && len(n.current.All()) > maxLocations {
+	if n.limit > 0 && len(n.current.All()) > n.limit {
 		n.current = new(stack.Locations)
 	}
 	return n.current

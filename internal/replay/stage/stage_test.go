@@ -14,7 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
-	. "github.com/sideband-perf/sideband/internal/test/synthetic" //nolint:staticcheck // the tests read as recordings
+	. "github.com/sideband-perf/sideband/internal/test/synthetic"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -184,7 +184,7 @@ func TestABoundedNumberingStartsAfresh(t *testing.T) {
 		source.Add(Sample(1, i+1, chain...))
 	}
 	numberings := map[*stack.Locations]bool{}
-	for b, err := range replay.New(source, parallel(stage.Locate(stage.Locating{Bounded: true}))).Batches() {
+	for b, err := range replay.New(source, parallel(stage.Locate(stage.Locating{Limit: 1 << 18}))).Batches() {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -116,9 +117,7 @@ func (s *sites) text(g *page, t *texts, u use, id stack.LocationID) *string {
 
 // promise reserves a location's text, and starts to load what naming it takes.
 func (s *sites) promise(g *page, t *texts, u use, id stack.LocationID) *string {
-	for int(id) >= len(t.byUse[u]) {
-		t.byUse[u] = append(t.byUse[u], nil)
-	}
+	t.byUse[u] = grow.To(t.byUse[u], int(id))
 	p := promise{text: new(string), style: t.style, location: s.locations[id], use: u}
 	p.detail = names.Detail{Symbols: t.style.Symbols(), Lines: t.style.Lines(), Inline: s.inlines(u, p.location)}
 	s.names.Prepare(p.location, p.detail)

@@ -15,7 +15,7 @@ import (
 // has, or nil for any other binary.
 func (m *Image) goTable() (*gosym.Table, error) {
 	section := m.goSection()
-	data, err := m.SectionData(section)
+	data, err := m.goData()
 	if err != nil || len(data) == 0 || m.Class != elf.ELFCLASS64 {
 		return nil, err
 	}
@@ -87,9 +87,15 @@ func (m *Image) goSection() *elf.Section {
 	return cmp.Or(m.Section(".gopclntab"), m.Section(".data.rel.ro.gopclntab"))
 }
 
+// goData returns the Go table's bytes. Symbols, lines and unwinding all read them, and share one copy.
+func (m *Image) goData() ([]byte, error) {
+	m.goRead.Do(func() { m.goBytes, m.goErr = m.SectionData(m.goSection()) })
+	return m.goBytes, m.goErr
+}
+
 // GoFunctions returns the table of a program from Go 1.18 or later, or else nil.
 func (m *Image) GoFunctions() (*gotable.Table, error) {
-	data, err := m.SectionData(m.goSection())
+	data, err := m.goData()
 	if err != nil || len(data) == 0 {
 		return nil, err
 	}
@@ -143,6 +149,10 @@ func (m *Image) GoFuncData(table *gotable.Table) []byte {
 func (m *Image) restOfSection(addr uint64) []byte {
 	for _, s := range m.Sections {
 		if at := addr - s.Addr; s.Flags&elf.SHF_ALLOC != 0 && at < s.Size {
+			if s == m.goSection() {
+				data, _ := m.goData()
+				return data[min(at, uint64(len(data))):]
+			}
 			data, _ := m.Code(addr, s.Size-at) // without it, inlined calls are unknown
 			return data
 		}

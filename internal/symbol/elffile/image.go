@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -26,6 +27,10 @@ type Image struct {
 	Source   Source    // what Close closes; nil if the image owns nothing
 	Modified time.Time // zero if unknown
 	Held     uint64    // the bytes that it has: fewer than its size if it has holes
+
+	goRead  sync.Once
+	goBytes []byte
+	goErr   error
 }
 
 // A Source holds the bytes of a file. It need not keep a descriptor open between reads.

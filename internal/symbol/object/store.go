@@ -74,6 +74,8 @@ type Store struct {
 	running, given func() (*kallsyms, error) // /proc/kallsyms and Options.Kallsyms
 	kcore          func() (*elffile.Image, error)
 
+	binaries sync.Map // by Key: its *elffile.Image
+
 	warning sync.Mutex // held across Options.Warn
 
 	warnedOfJIT, warnedOfReuse sync.Once

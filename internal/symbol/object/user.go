@@ -59,8 +59,20 @@ func (s *Store) userContents(binary *elffile.Image, debug func() *elffile.Image)
 	return c, err
 }
 
-// findBinary opens the file that was mapped, or failing that its debug file.
+// findBinary opens the file that was mapped, or failing that its debug file. Naming and unwinding share it.
 func (s *Store) findBinary(key Key) (*elffile.Image, error) {
+	if m, ok := s.binaries.Load(key); ok {
+		return m.(*elffile.Image), nil
+	}
+	m, err := s.searchBinary(key)
+	if err != nil || key.BuildID == "" { // What tells a file without an id may be yet to come.
+		return m, err
+	}
+	first, _ := s.binaries.LoadOrStore(key, m)
+	return first.(*elffile.Image), nil
+}
+
+func (s *Store) searchBinary(key Key) (*elffile.Image, error) {
 	path, id := key.Path, key.BuildID
 	if id != "" {
 		path = strings.TrimSuffix(path, " (deleted)") // what is there now may be a copy
