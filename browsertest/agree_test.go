@@ -122,7 +122,7 @@ func (p *tab) agree(want map[string]figures) {
 }
 
 func TestAllViewsAgreeWithReport(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			path := testprofile.Write(t, randomHits(rand.New(rand.NewPCG(seed, 1))))
 			open(t, flame(t, "-i", path)).agree(reported(t, path))

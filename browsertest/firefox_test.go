@@ -143,10 +143,15 @@ func (f *firefox) screenshot(name string) {
 func TestFirefox(t *testing.T) {
 	testenv.NeedRoot(t)
 	const enter, escape, up = "\ue007", "\ue00c", "\ue013"
-	const script = `function spin(n) { let x = 1; while (n--) x = x * 48271 % 65537; return x }
+	const script = `fs.writeFileSync('pid', String(process.pid))
+		function spin(n) { let x = 1; while (n--) x = x * 48271 % 65537; return x }
 		while (process.cpuUsage().user < 600e3) spin(1e6)`
 	node := testenv.Tool(t, "node")
-	jit := flame(t, "-e", "cpu-clock", "--", "env", "-C", t.TempDir(), node, "--perf-basic-prof", "--no-turbo-inlining", "-e", script)
+	dir := t.TempDir()
+	jit := flame(t, "-e", "cpu-clock", "--", "env", "-C", dir, node, "--perf-basic-prof", "--no-turbo-inlining", "-e", script)
+	if pid, err := os.ReadFile(filepath.Join(dir, "pid")); err == nil {
+		_ = os.Remove("/tmp/perf-" + string(pid) + ".map")
+	}
 	bpf := flame(t, "-e", "cpu-clock", "--", testenv.Program(t, "internal/test/prog/bpfload"), "-burn", "200ms")
 	f := startFirefox(t)
 	for _, c := range []struct{ page, kind, function string }{{jit, "JIT", "spin"}, {bpf, "BPF", "burn_inner"}} {

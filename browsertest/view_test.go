@@ -106,6 +106,11 @@ func TestTooltipFollowsAScroll(t *testing.T) {
 	evaluate[int](p, `document.getElementById('scroller').scrollTop -= %d`, 10*row)
 	p.settle()
 	p.is("#tooltip b", "level15")
+	p.search("level90") // which brings it to the middle
+	p.settle()
+	if got := p.text("#tooltip b"); len(got) != len("level90") || got < "level70" {
+		t.Errorf("after a search for level90, the pointer is on %s", got)
+	}
 }
 
 func TestCallersAndCallees(t *testing.T) {
@@ -233,7 +238,8 @@ func TestComparisonOfTimes(t *testing.T) {
 	p.is("#rows .name", "b")
 	p.choose("#measure", 1)
 	p.shows("#legend", "Share grew")
-	p.shows("#rows tr:has(.grew)", "c")
+	p.chooseRow("a")
+	p.shows("#rows [aria-current=true] .grew", "+18.79%")
 }
 
 func TestCutStacks(t *testing.T) {

@@ -29,7 +29,7 @@ class Calls {
 
   row(fn, weights, all, event, comparison) {
     const share = weights[0].period / (all.period || 1);
-    const figure = comparison ? comparison.cell('span', comparison.change(...weights, true)) : shareCell('span', 'figure', percent(share, 1), share);
+    const figure = comparison ? comparison.cell('span', comparison.change(...weights, true)) : shareCell('span', 'figure', percent(weights[0].period, all.period), share);
     const amounts = weights.map(weight => this.profile.amount(event, weight)).join(' → ');
     const row = button(figure, `${this.profile.names[fn]}\n${amounts}`, () => this.onChoose(fn));
     row.append(element('span', 'name', ...nameParts(this.profile, fn)));

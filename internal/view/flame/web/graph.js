@@ -143,6 +143,21 @@ class Graph {
     scroller.scrollTop = clamp(scroller.scrollTop, top + ROW + below - height, top - above);
   }
 
+  // Scrolls to the widest match, of those that can be seen.
+  revealMatch() {
+    const least = this.zoom.width / this.canvas.clientWidth, waiting = [this.zoom];
+    let widest;
+    while (waiting.length) {
+      const frame = waiting.pop();
+      if (frame.width < least || frame.width <= widest?.width) continue;
+      if (this.matches[frame.fn]) widest = frame;
+      else for (const child of this.tree.children(frame)) waiting.push(child);
+    }
+    if (!widest) return;
+    const {scroller} = this, top = this.top(widest.depth);
+    if (top < scroller.scrollTop || top + ROW > scroller.scrollTop + scroller.clientHeight) this.reveal(widest, true);
+  }
+
   // The children that the zoom leaves in view.
   neighbours(parent) {
     const {start, width} = this.zoom;

@@ -54,7 +54,8 @@ class Labels {
     return short.length > room ? short.slice(0, room - 1) + '…' : short;
   }
 
-  // What tells a function from the others whose short name it shares: the part where their names differ, or its object.
+  // What tells a function from the others whose short name it shares: the part where their names differ,
+  // its object, or else a number.
   distinction(fn) {
     const {names, objects, classes} = this, key = fn => `${classes[fn] === INLINED} ${this.short(fn)}`;
     this.namesakes ??= Map.groupBy(names.keys(), key);
@@ -68,7 +69,9 @@ class Labels {
       shown = place + /^.?\w*/.exec(name.slice(place))[0].length;
       parts.push(name.slice(start, shown));
     }
-    if (others.some(other => names[other] === name)) parts.push(objects[fn]);
+    const same = others.filter(other => names[other] === name), copies = same.filter(other => objects[other] === objects[fn]);
+    if (same.length > copies.length) parts.push(objects[fn]);
+    if (copies.length) parts.push(`#${1 + copies.filter(other => other < fn).length}`);
     return parts.join(' … ');
   }
 

@@ -172,6 +172,7 @@ class Page {
     this.showFunction(scope);
     this.graph.show(tree, zoom);
     this.graph.mark(matches, view.chosen, comparison);
+    this.cached('revealed', [matches], () => matches && this.graph.revealMatch());
     this.resting = zoom.parent ? `Zoomed to ${profile.labels.short(zoom.fn)}: ${this.figures(zoom)[0]}` : '';
     if (!this.graph.pointed) this.point();
   }
@@ -207,7 +208,7 @@ class Page {
     this.table.mark(fn);
     const {names, objects, labels} = this.profile, short = fn === undefined ? 'No function' : labels.short(fn);
     byId('name').textContent = short;
-    byId('origin').textContent = objects[fn] ?? '';
+    byId('origin').textContent = objects[fn] === names[fn] ? '' : objects[fn];
     byId('whole-name').textContent = names[fn] === short ? '' : names[fn] ?? '';
     for (const control of byId('function-bar').querySelectorAll('button')) control.disabled = fn === undefined;
     press('show-calls', !view.code);

@@ -5,7 +5,7 @@ const ROWS_AT_ONCE = 100;
 // A function's name, with what tells it from others.
 function nameParts({labels, classes}, fn) {
   const notes = [classes[fn] === INLINED && '(inlined)', labels.distinction(fn)].filter(Boolean);
-  const pieces = labels.short(fn).split(/(?<=::|\.)/).flatMap(piece => [piece, element('wbr', '')]);
+  const pieces = labels.short(fn).split(/(?<=::|\.|[^_:]_)/).flatMap(piece => [piece, element('wbr', '')]);
   return [...pieces, element('span', 'faint', notes.map(note => ` ${note}`).join(''))];
 }
 
@@ -22,9 +22,10 @@ class Table {
   }
 
   shareColumn(id, title, field, help) {
-    const [{functions, all}] = this.sides, share = fn => functions[field].period[fn] / (all.period || 1);
+    const [{functions, all}] = this.sides, period = fn => functions[field].period[fn];
     const mark = field === 'inclusive' && functions.atLeast ? '≥' : '';
-    return {id, title, help, className: 'figure', key: share, cell: fn => shareCell('td', 'figure', mark + percent(share(fn), 1), share(fn))};
+    const cell = fn => shareCell('td', 'figure', mark + percent(period(fn), all.period), period(fn) / (all.period || 1));
+    return {id, title, help, className: 'figure', key: period, cell};
   }
 
   plainColumn(id, title, help, className, key, format) {
