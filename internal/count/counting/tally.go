@@ -167,7 +167,8 @@ type scope struct {
 
 type peers struct {
 	metric.Peers
-	runs float64 // of a BPF program
+	bySource map[string]*metric.Peers // Counters of one kind start and stop together, so they compare best.
+	runs     float64                  // of a BPF program
 }
 
 // Rows returns the averages, with their derived figures, in perf's order.
@@ -178,7 +179,10 @@ func (t *Tally) Rows() []result.Row {
 		c := t.cells[at]
 		s := scope{at.place, c.Spec.Cgroup, c.Program.ID}
 		if scopes[s] == nil {
-			scopes[s] = &peers{Peers: metric.Peers{Elapsed: time.Duration(t.span.Mean())}}
+			scopes[s] = &peers{
+				Peers:    metric.Peers{Elapsed: time.Duration(t.span.Mean())},
+				bySource: make(map[string]*metric.Peers),
+			}
 		}
 		return scopes[s]
 	}
@@ -262,6 +266,10 @@ func (p *peers) add(c *cell) {
 	case c.Spec.Tool != record.ToolNone:
 	case c.Program.ID == 0:
 		p.Add(c.Spec.Attr, c.value.Mean())
+		if p.bySource[c.Source] == nil {
+			p.bySource[c.Source] = &metric.Peers{Elapsed: p.Elapsed, Others: &p.Peers}
+		}
+		p.bySource[c.Source].Add(c.Spec.Attr, c.value.Mean())
 	case c.Spec.Name == runsEvent:
 		p.runs = c.value.Mean()
 	}
@@ -273,7 +281,7 @@ func (p *peers) derive(c *cell) []metric.Metric {
 	case c.Spec.Tool != record.ToolNone:
 		return nil
 	case c.Program.ID == 0:
-		return p.Derive(c.Spec.Attr, count)
+		return p.bySource[c.Source].Derive(c.Spec.Attr, count)
 	case c.Spec.Name == runsEvent:
 		return metric.PerSecond(count, float64(p.Elapsed))
 	case c.Spec.Unit == "msec": // too large a unit for one run

@@ -7,6 +7,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/meter"
 	"github.com/sideband-perf/sideband/internal/test/testbpf"
 	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // runsOf starts counting a program, and returns what reads its runs.
@@ -50,5 +51,24 @@ func TestFreplaceProgramIsMeasuredOrHasAReason(t *testing.T) {
 	c := read()
 	if c.Err == nil && perf.Total(c.Readings).Value != 20 || c.Err != nil && c.Err.Error() != meter.Replaces {
 		t.Errorf("got %+v, want 20 runs, or the reason", c)
+	}
+}
+
+func TestRatiosPreferACountOfTheSameKind(t *testing.T) {
+	count := func(name, source string, config, value uint64) Count {
+		spec := record.Spec{Name: name, Attr: record.Attr{Type: record.PMUHardware, Config: config}}
+		return Count{Event: Event{Spec: spec, Source: source}, Readings: []perf.Reading{wholeReading(value, 1)}}
+	}
+	counts := []Count{
+		count("cycles", sourcePlain, record.HardwareCycles, 100),
+		count("instructions:b", sourceBPF, record.HardwareInstructions, 600),
+		count("cycles:b", sourceBPF, record.HardwareCycles, 200),
+	}
+	for n, want := range map[int]float64{2: 6, 3: 3} {
+		tally := Tally{Rules: Rules{Places: new(Places)}}
+		tally.Add(Snapshot{Counts: counts[:n], Span: 1})
+		if got := tally.Rows()[1].Metrics; len(got) != 1 || got[0].Value != want {
+			t.Errorf("with %d counts: got %v, want %v instructions a cycle", n, got, want)
+		}
 	}
 }

@@ -62,6 +62,7 @@ func IsClock(attr record.Attr) bool {
 // Peers holds counts that were taken in one place over one span.
 type Peers struct {
 	Elapsed time.Duration
+	Others  *Peers // stand in for the counts that these lack; may be nil
 	clock   float64
 	counts  map[key]float64
 }
@@ -85,7 +86,14 @@ func (p *Peers) Derive(attr record.Attr, count float64) []Metric {
 	peer := func(config uint64) float64 {
 		other := k
 		other.config = config
-		return p.counts[other]
+		if count, ok := p.counts[other]; ok || p.Others == nil {
+			return count
+		}
+		return p.Others.counts[other]
+	}
+	clock := p.clock
+	if clock == 0 && p.Others != nil {
+		clock = p.Others.clock
 	}
 	if whole, unit, ok := k.share(); ok {
 		return quotient(100*count, peer(whole), unit, Percent)
@@ -94,7 +102,7 @@ func (p *Peers) Derive(attr record.Attr, count float64) []Metric {
 	case IsClock(attr):
 		return quotient(count, float64(p.Elapsed), "CPUs utilized", Rate)
 	case k.event == event{record.PMUHardware, record.HardwareCycles}:
-		return quotient(count, p.clock, "GHz", Rate)
+		return quotient(count, clock, "GHz", Rate)
 	case k.event == event{record.PMUHardware, record.HardwareInstructions}:
 		figures := quotient(count, peer(record.HardwareCycles), "insn per cycle", Ratio)
 		if stalled := max(peer(record.HardwareStalledFrontend), peer(record.HardwareStalledBackend)); stalled > 0 {
@@ -102,7 +110,7 @@ func (p *Peers) Derive(attr record.Attr, count float64) []Metric {
 		}
 		return figures
 	}
-	return PerSecond(count, p.clock)
+	return PerSecond(count, clock)
 }
 
 // share returns the config of the event that this one is a part of.
