@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/sideband-perf/sideband/bpf/internal/capture"
+	"github.com/sideband-perf/sideband/internal/text/advice"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -100,7 +101,7 @@ type Watcher struct {
 // them the error is an [os.ErrPermission].
 func Watch(options WatchOptions) (*Watcher, error) {
 	if _, err := ebpf.ProgramGetNextID(0); errors.Is(err, os.ErrPermission) {
-		return nil, watchError(privilegeError("listing them takes CAP_SYS_ADMIN: run as root"))
+		return nil, watchError(privilegeError("listing them takes CAP_SYS_ADMIN: " + advice.Gain("that capability")))
 	}
 	w := &Watcher{method: MethodLookup}
 	w.ledger.init(options)

@@ -10,14 +10,15 @@ import (
 )
 
 // Cuts reports whether a stack with an ending is known to lack frames.
-func Cuts(e unwind.Ending) bool { return explain(e, 0) != "" }
+func Cuts(e unwind.Ending) bool { return explain(e, dumps{}) != "" }
 
 // Describe says what share of the user stacks lacks frames, and why, if that is 1% or more.
 // It takes the events that the stacks are of.
 func (counts Counts) Describe(attrs []record.Attr) string {
-	var dump uint32 // the size of the stack dumps, or 0 if the recording holds none
+	var dump dumps
 	for i := range attrs {
-		dump = max(dump, attrs[i].SampleStackUser)
+		dump.size = max(dump.size, attrs[i].SampleStackUser)
+		dump.kept = dump.kept || attrs[i].SampleType&record.SampleStackUser != 0
 	}
 	var total, cut uint64
 	var reasons []unwind.Ending
@@ -46,8 +47,14 @@ func (counts Counts) Describe(attrs []record.Attr) string {
 	return b.String()
 }
 
+// dumps describes a recording's stack dumps.
+type dumps struct {
+	size uint32 // 0 if there were none, or the recording does not tell
+	kept bool   // they are in the recording, and were not unwound while it was made
+}
+
 // explain returns the cause of an ending and its fix, or nothing if it is not known to cut a stack.
-func explain(e unwind.Ending, dump uint32) string {
+func explain(e unwind.Ending, dump dumps) string {
 	const largestDump = 65528
 	switch e {
 	case unwind.NoFramePointer:
@@ -56,28 +63,35 @@ func explain(e unwind.Ending, dump uint32) string {
 		return "no frame pointer in the sampled function, so its caller is missing. Record with --call-graph unwind"
 	case unwind.DumpTooSmall:
 		switch {
-		case dump == 0:
-			return fmt.Sprintf("stack dump too small. Record with a larger one, up to --call-graph unwind,%d", largestDump)
-		case dump < largestDump:
-			return fmt.Sprintf("stack dump too small (%d bytes). Record with --call-graph unwind,%d or dwarf,%[2]d", dump, min(max(4*dump, 32768), largestDump))
+		case dump.size == 0:
+			return fmt.Sprintf("stack dump too small. If it was under %d bytes, record with --call-graph unwind,%[1]d", largestDump)
+		case dump.size < largestDump:
+			larger := min(max(4*dump.size, 32768), largestDump)
+			return fmt.Sprintf("stack dump too small (%d bytes). Record with --call-graph unwind,%d or dwarf,%[2]d", dump.size, larger)
 		}
 		return "stack dump too small, and the kernel makes none larger. Build with -fno-omit-frame-pointer and record with --call-graph fp"
 	case unwind.NoInformation:
-		return "no unwind information. Build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer"
+		return "no unwind information. If the outermost function is yours, build it with -fasynchronous-unwind-tables; " +
+			"assembly and libraries such as musl often have none"
+	case unwind.GeneratedCode:
+		return "code made at run time keeps no frame pointer. That is a setting of its runtime: for a JVM, -XX:+PreserveFramePointer"
 	case unwind.OtherStack:
-		if dump == 0 {
+		if !dump.kept {
 			return "the callers are on another stack, to which no frame pointer leads, as while Go grows a goroutine's stack"
 		}
 		return "the callers are on another stack, which was not dumped. With frame pointers, --call-graph unwind follows them"
 	case unwind.NoFile:
-		if dump == 0 {
+		if !dump.kept {
 			return "no unwind information: a binary could not be opened while recording"
 		}
 		return "no unwind information: a binary is missing or has changed. Supply it with --symfs"
 	case unwind.TooDeep:
+		if dump.size > 0 {
+			return "the limit on frames was reached: the event's max-stack, or else some thousands"
+		}
 		return "the limit on frames was reached. Raise kernel.perf_event_max_stack and the N of --call-graph fp,N"
 	case unwind.NoDump:
-		if dump == 0 {
+		if !dump.kept {
 			return "the stack dump stops at a page that was not in memory, and no frame pointer leads past it"
 		}
 		return "the stack dump stops at a page that was not in memory, as in a large unused buffer. With frame pointers, --call-graph unwind passes it"

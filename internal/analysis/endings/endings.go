@@ -44,6 +44,7 @@ type Counter struct {
 type walked struct {
 	samples, atLimit uint64 // that the kernel made from frame pointers
 	beyondDump       uint64
+	undescribed      uint64
 }
 
 // kernelDepth is the default of kernel.perf_event_max_stack.
@@ -52,7 +53,8 @@ const kernelDepth = 127
 // Add counts a sample, given the id of its stack.
 func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 	beyondDump := e.Ending == unwind.DumpTooSmall && c.Names != nil
-	if e.Ending != unwind.Unexamined && !beyondDump {
+	undescribed := e.Ending == unwind.NoInformation && c.Names != nil
+	if e.Ending != unwind.Unexamined && !beyondDump && !undescribed {
 		c.known[e.Ending]++
 		c.mark(id, e.Ending)
 		return
@@ -64,6 +66,10 @@ func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
 	w := &c.walked[id]
 	if beyondDump {
 		w.beyondDump++
+		return
+	}
+	if undescribed {
+		w.undescribed++
 		return
 	}
 	w.samples++
@@ -91,24 +97,17 @@ func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 	}
 	for id, w := range c.walked {
 		frames := stacks.Stack(stack.ID(id))
-		if w.beyondDump > 0 {
-			ending := x.pastDump(frames, locations)
-			counts[ending] += w.beyondDump
-			c.mark(stack.ID(id), ending)
-		}
-		if w.samples == 0 {
-			continue
-		}
-		ending := x.walk(frames, locations)
-		if ending == unwind.Unclear {
-			counts[unwind.TooDeep] += w.atLimit
-			w.samples -= w.atLimit
-			if w.atLimit > 0 {
-				c.mark(stack.ID(id), unwind.TooDeep)
+		add := func(samples uint64, examine func([]stack.LocationID, []stack.Location) unwind.Ending) {
+			if samples > 0 {
+				ending := examine(frames, locations)
+				counts[ending] += samples
+				c.mark(stack.ID(id), ending)
 			}
 		}
-		c.mark(stack.ID(id), ending)
-		counts[ending] += w.samples
+		add(w.beyondDump, x.pastDump)
+		add(w.undescribed, x.pastInformation)
+		add(w.atLimit, x.walkToLimit)
+		add(w.samples-w.atLimit, x.walk)
 	}
 	counts[unwind.Unexamined] = 0
 	c.known, c.walked = Counts{}, nil
@@ -130,14 +129,14 @@ func (x *Examiner) Ending(b *replay.Batch, e *replay.Event) unwind.Ending {
 	switch {
 	case e.Ending == unwind.DumpTooSmall:
 		return x.pastDump(e.Frames, b.Locations)
+	case e.Ending == unwind.NoInformation:
+		return x.pastInformation(e.Frames, b.Locations)
 	case e.Ending != unwind.Unexamined || len(e.Callchain) == 0:
 		return e.Ending
+	case len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)):
+		return x.walkToLimit(e.Frames, b.Locations)
 	}
-	ending := x.walk(e.Frames, b.Locations)
-	if ending == unwind.Unclear && len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)) {
-		return unwind.TooDeep
-	}
-	return ending
+	return x.walk(e.Frames, b.Locations)
 }
 
 // A role is what a frame means to a walk of frame pointers.
@@ -147,6 +146,7 @@ const (
 	notYetKnown role = iota
 	notUser
 	harmless
+	generated // harmless, and made at run time
 	first     // a thread's own code begins here
 	frameless // the walk misses this function's caller
 	doubtful  // frameless, but it has no name and may be the C library's caller of main
@@ -179,6 +179,30 @@ func (x *Examiner) walk(frames []stack.LocationID, locations []stack.Location) u
 		return unwind.NoFramePointer
 	}
 	return ending
+}
+
+// walkToLimit is walk for a stack that has as many frames as the kernel allows. Unless a
+// caller lacks frame pointers, it is the limit that ended it.
+func (x *Examiner) walkToLimit(frames []stack.LocationID, locations []stack.Location) unwind.Ending {
+	ending := x.walk(frames, locations)
+	leaf := slices.IndexFunc(frames, func(id stack.LocationID) bool { return x.roleOf(id, locations) != notUser })
+	isFrameless := func(id stack.LocationID) bool { return x.roleOf(id, locations) == frameless }
+	if ending == unwind.Unclear || ending == unwind.NoFramePointer && !slices.ContainsFunc(frames[leaf+1:], isFrameless) {
+		return unwind.TooDeep
+	}
+	return ending
+}
+
+// pastInformation examines a stack that ends in undescribed code. That is often a C library's
+// start-up code, as in musl, and then nothing is missing.
+func (x *Examiner) pastInformation(frames []stack.LocationID, locations []stack.Location) unwind.Ending {
+	if x.pastDump(frames, locations) == unwind.Whole {
+		return unwind.Whole
+	}
+	if len(frames) > 0 && x.roleOf(frames[len(frames)-1], locations) == generated {
+		return unwind.GeneratedCode
+	}
+	return unwind.NoInformation
 }
 
 // pastDump examines a stack that ran out of its dump. Frame pointers may have led on to
@@ -217,12 +241,18 @@ func (x *Examiner) role(l stack.Location) role {
 	switch {
 	case l.Mode != record.ModeUser:
 		return notUser
+	case l.Object != nil && l.Object.Kind == machine.Anonymous:
+		return generated
 	case l.Object == nil || l.Object.Kind != machine.File:
 		return harmless
 	}
 	framing := x.names.Table(l.Object).Framing(l.Position, l.Return)
 	name := x.names.Frame(l, names.Detail{Symbols: true}).Symbol
-	starters := []string{"main", "__libc_start_call_main", "__libc_start_main", "start_thread"}
+	starters := []string{
+		"main", "__libc_start_call_main", "__libc_start_main", "start_thread",
+		"libc_start_main_stage2",                             // musl's
+		"__start_context", "__startcontext", "make_fcontext", // those of fibers
+	}
 	switch {
 	case framing == unwind.Outermost, slices.Contains(starters, name):
 		return first

@@ -77,3 +77,25 @@ func TestDescribe(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCauseIsTheTrueOne(t *testing.T) {
+	frames := []stack.LocationID{0, 1, 2}
+	for name, c := range map[string]struct {
+		examine func(*Examiner, []stack.LocationID, []stack.Location) unwind.Ending
+		roles   []role
+		want    unwind.Ending
+	}{
+		"start-up code":            {(*Examiner).pastInformation, []role{harmless, first, harmless}, unwind.Whole},
+		"a JIT":                    {(*Examiner).pastInformation, []role{harmless, harmless, generated}, unwind.GeneratedCode},
+		"a library":                {(*Examiner).pastInformation, []role{generated, harmless, harmless}, unwind.NoInformation},
+		"deep, from a bare leaf":   {(*Examiner).walkToLimit, []role{notUser, frameless, harmless}, unwind.TooDeep},
+		"deep, by way of bad code": {(*Examiner).walkToLimit, []role{harmless, frameless, harmless}, unwind.NoFramePointer},
+	} {
+		if got := c.examine(&Examiner{roles: c.roles}, frames, nil); got != c.want {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+	if got := (Counts{unwind.DumpTooSmall: 1}).Describe([]record.Attr{{SampleStackUser: 65528}}); !strings.Contains(got, "none larger") {
+		t.Errorf("the largest dump: %s", got)
+	}
+}

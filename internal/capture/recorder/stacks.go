@@ -53,8 +53,7 @@ func asStored(spec record.Spec) record.Attr {
 	a := spec.Attr
 	if spec.CallGraph == Unwound {
 		a.SampleType &^= dumpFields
-		a.SampleRegsUser = 0
-		a.SampleStackUser = 0
+		a.SampleRegsUser = 0 // The dump's size stays, so that a reader knows whether a larger one would help.
 	}
 	return a
 }

@@ -148,7 +148,7 @@ func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []jo
 			continue
 		}
 		if o.symbol != "" && wanted.Lines && !slices.ContainsFunc(l.Instructions, func(in annotate.Instruction) bool { return in.Line.Line != 0 }) {
-			o.noticef(cmd, "%s has no line information. Build it with -g, or install its debug package", j.function.Name)
+			o.noticef(cmd, "%s has no line information. %s", j.function.Name, linesAdvice(j.function))
 		}
 		if err := listing.Write(cmd.OutOrStdout(), l, j.events, o.view); err != nil {
 			return err
@@ -159,4 +159,11 @@ func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []jo
 		return errors.New("found the code of no function that has samples")
 	}
 	return nil
+}
+
+func linesAdvice(f *annotate.Function) string {
+	if f.BPF {
+		return "Its program was loaded without any, as are those that tools such as bpftrace generate"
+	}
+	return "Build it with -g, or install its debug package"
 }

@@ -27,3 +27,10 @@ func TestQueryIsNeverIgnored(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceNamesTheFlagsOfServe(t *testing.T) {
+	got := forServe("no frame pointers. Record with --call-graph unwind.\nAdd --symfs DIR")
+	if want := "no frame pointers. Serve with --profile-call-graph unwind."; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -65,7 +65,7 @@ func (p *profiler) encode(r *perfdata.Reader, profile *pprof.Profile) ([]byte, e
 	request := load.Request{Name: "the profile", Inline: true, Notice: func(text string) {
 		mu.Lock()
 		defer mu.Unlock()
-		profile.Comments = append(profile.Comments, text)
+		profile.Comments = append(profile.Comments, forServe(text))
 	}}
 	read, err := request.Load(r, load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Lines: true})
 	if err != nil {

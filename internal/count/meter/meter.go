@@ -22,6 +22,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/text/advice"
 )
 
 //go:generate sh c/build.sh
@@ -140,7 +142,7 @@ func Explain(action string, err error) error {
 	case refused && privileged():
 		return &reason{"the kernel refuses to " + action + ", even with CAP_SYS_ADMIN", err}
 	case refused:
-		return &reason{"no permission to " + action + ": run as root, or with CAP_SYS_ADMIN", err}
+		return &reason{"no permission to " + action + ": " + advice.Gain("CAP_SYS_ADMIN"), err}
 	}
 	return fmt.Errorf("cannot %s: %w", action, err)
 }

@@ -92,7 +92,7 @@ func (e *Events) Probe(target *ebpf.Program) (*Probes, error) {
 	if errors.Is(err, unix.EPERM) {
 		return nil, Explain("load fentry programs", err)
 	} else if err != nil {
-		return nil, err
+		return nil, explainProbe(target, err)
 	}
 	p := &Probes{loaded{collection: collection}}
 	// The exit first, or a run could take a frame and never give it back.
@@ -100,11 +100,26 @@ func (e *Events) Probe(target *ebpf.Program) (*Probes, error) {
 		l, err := link.AttachTracing(link.TracingOptions{Program: collection.Programs[name]})
 		if err != nil {
 			_ = p.Close()
-			return nil, Explain("attach fentry and fexit to the program", err)
+			return nil, explainProbe(target, Explain("attach fentry and fexit to the program", err))
 		}
 		p.links = append(p.links, l)
 	}
 	return p, nil
+}
+
+// explainProbe puts a loader's error in plain words, unless it is so already.
+func explainProbe(target *ebpf.Program, err error) error {
+	if _, plain := errors.AsType[*reason](err); plain {
+		return err
+	}
+	if target.Type() == ebpf.Tracing {
+		return &reason{"this kernel attaches no fentry and fexit to a tracing program such as this", err}
+	}
+	text := "the kernel refuses to attach fentry and fexit to this program"
+	if errno, ok := errors.AsType[unix.Errno](err); ok && unix.ErrnoName(errno) != "" {
+		text += " (" + unix.ErrnoName(errno) + ")"
+	}
+	return &reason{text, err}
 }
 
 func mainFunction(program *ebpf.Program) (string, error) {

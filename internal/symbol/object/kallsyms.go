@@ -14,10 +14,18 @@ import (
 const procKallsyms = "/proc/kallsyms"
 
 // ErrHidden says that the kernel shows this user zeros for its addresses.
-var ErrHidden = errors.New("the kernel hides its addresses from this user " +
-	"(kernel.kptr_restrict, kernel.perf_event_paranoid).\n" +
-	"To see them, run as root with kernel.kptr_restrict below 2, " +
-	"or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1")
+var ErrHidden error = hiddenError{}
+
+type hiddenError struct{}
+
+func (hiddenError) Error() string {
+	fix := "run as root with kernel.kptr_restrict below 2"
+	if os.Geteuid() == 0 {
+		fix = "root needs CAP_SYSLOG, and kernel.kptr_restrict below 2"
+	}
+	return "the kernel hides its addresses from this user (kernel.kptr_restrict, kernel.perf_event_paranoid).\n" +
+		"To see them, " + fix + ", or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+}
 
 // kallsyms is a list of the symbols of a kernel and of its modules.
 type kallsyms struct {

@@ -19,6 +19,7 @@ const (
 	NoFramePointer               // the kernel followed frame pointers into code that has none
 	SkipsCaller                  // only the sampled function has none, so its caller is missing
 	NeverCame                    // the kernel deferred it, and no record brought it
+	GeneratedCode                // as NoInformation, in code that was made at run time
 
 	Endings // their number
 )

@@ -101,6 +101,7 @@ type rule struct {
 	frameless   bool // it is known not to
 	cfa, pc     source
 	restores    []restore
+	cloning     bool // it holds only in the thread that called clone
 }
 
 func fromRegister(r register, offset int64) source {

@@ -146,6 +146,12 @@ func (t *Table) recognise(addr uint64, called bool) *rule {
 		return arm64Signal()
 	case !t.arch.link && bytes.HasPrefix(code, []byte(amd64Sigreturn)):
 		return amd64Signal()
+	case !t.arch.link && called && isFiberStart(code):
+		return &rule{kind: outermost}
+	case !t.arch.link && !called && t.justCloned(addr):
+		r := amd64Pushed(0)
+		r.cloning = true
+		return r
 	case called && t.binary.Entry != 0 && addr-t.binary.Entry < entrySize:
 		return &rule{kind: outermost}
 	case called:

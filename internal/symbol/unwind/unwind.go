@@ -166,6 +166,9 @@ func (u *Unwinder) Unwind(
 		return chain, NoInformation
 	}
 	r := u.rule(space, pc, false)
+	if u.isNewThread(r) {
+		return chain, Whole
+	}
 	called := false
 	for frames := 1; r.kind != outermost; frames++ {
 		if frames >= min(limit, maxFrames) {
