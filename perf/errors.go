@@ -179,8 +179,12 @@ func (o *opener) limitHint(r refusal) string {
 		var limit unix.Rlimit
 		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only on a bad pointer
 		needed := uint64(len(o.events) * max(1, o.cpus.Len()) * max(1, o.target.Threads.Len()))
-		return fmt.Sprintf("The events need %d descriptors, one for each CPU and thread, and the limit is %d.\nTo raise it, as root: ulimit -n %d",
-			needed, limit.Cur, plus(needed, limit.Cur))
+		others := limit.Cur // All are in use, or the kernel would not have refused.
+		for _, e := range o.events {
+			others -= min(others, uint64(len(e.slots)))
+		}
+		return fmt.Sprintf("The events need %d descriptors, one for each CPU and thread, besides %d that are in use, "+
+			"and the limit is %d.\nTo raise it, as root: ulimit -n %d", needed, others, limit.Cur, plus(needed, limit.Cur))
 	case isAny(r.err, unix.EINVAL) && attr.Flags&record.FlagFreq != 0:
 		if most, ok := o.setting("perf_event_max_sample_rate"); ok && attr.SamplePeriod > uint64(most) {
 			return fmt.Sprintf("%d Hz is above kernel.perf_event_max_sample_rate, which is %d.\nAsk for less, or: sudo sysctl kernel.perf_event_max_sample_rate=%d",

@@ -14,6 +14,7 @@ import (
 type file struct {
 	*output
 	size    atomic.Int64
+	opening int64 // the size after its first round
 	writer  *perfdata.Writer
 	symbols *carry.Sink // nil if no symbols are saved
 	sink    recorder.Sink

@@ -32,6 +32,7 @@ type switching struct {
 	finished  chan error // tells when it is
 	gaps      []string   // what has been said of missing symbols
 	stamp     time.Time  // in the latest name
+	oversized bool       // the user knows that metadata alone fills a file
 }
 
 // checkOutput refuses a series that needs a file with a name.
@@ -127,12 +128,34 @@ func (r *Recording) afterRound(samples uint64) error {
 		r.recorder.Stop()
 		return nil
 	}
-	// What opens a file may be larger than the size, and must not make one file after another.
-	full := r.series.EverySize > 0 && size >= r.series.EverySize && samples > r.samples
+	full := r.isFull(size) && samples > r.samples
 	if r.finishing != nil || !r.asked.Swap(false) && !full {
 		return nil
 	}
 	return r.recorder.Cut(r.switchFile)
+}
+
+// isFull reports whether the present file has the size for a switch. Every file begins with a description
+// of the target, which can be larger than that size, and must not make one file after another. So half
+// of the size has to be samples, or whatever else came after the file's first round.
+func (r *Recording) isFull(size int64) bool {
+	limit := r.series.EverySize
+	if limit <= 0 {
+		return false
+	}
+	r.file.opening = cmp.Or(r.file.opening, size)
+	if size < limit {
+		return false
+	}
+	if max(size-r.file.opening, r.rolling.Share().SampleBytes) >= limit/2 {
+		return true
+	}
+	if !r.oversized && r.file.opening >= limit {
+		r.oversized = true
+		r.job.notice("each file starts with about %d KiB of metadata, so the files will pass the size of --switch-output.",
+			r.file.opening>>10)
+	}
+	return false
 }
 
 // conclude gives the present file its last records, and returns its ending.

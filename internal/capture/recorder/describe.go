@@ -8,6 +8,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/text/advice"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -40,7 +41,12 @@ func (r *Recorder) Start(sink Sink) error {
 func (r *Recorder) Probes() machine.Probes { return synth.Probes(r.options.Cgroups) }
 
 // Enable starts the sampling of a recorder that was opened paused.
-func (r *Recorder) Enable() error { return r.samples.Enable() }
+func (r *Recorder) Enable() error {
+	if err := r.samples.Enable(); err != nil || !r.mixed {
+		return err
+	}
+	return r.locked(r.catchUp)
+}
 
 // write encodes a record of our own making.
 func (r *Recorder) write(rec record.Record) error {
@@ -139,11 +145,11 @@ func (r *Recorder) writeTasks(records iter.Seq2[record.Record, error]) error {
 			return err
 		}
 	}
-	const fix = "\nTo name them: run as root, or give sideband cap_sys_ptrace too"
+	fix := "\nTo name them: " + advice.Gain("cap_sys_ptrace")
 	if len(hidden) == 1 {
-		r.notice("%v. Its samples will have no names."+fix, hidden[0])
+		r.notice("%v. Its samples will have no names.%s", hidden[0], fix)
 	} else if len(hidden) > 1 {
-		r.notice("%v, nor those of %d more. Their samples will have no names."+fix, hidden[0], len(hidden)-1)
+		r.notice("%v, nor those of %d more. Their samples will have no names.%s", hidden[0], len(hidden)-1, fix)
 	}
 	return nil
 }

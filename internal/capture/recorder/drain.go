@@ -116,7 +116,7 @@ func (r *Recorder) round() error {
 	r.redescribing.floor = max(r.redescribing.floor, r.account.Last)
 	capacity := int64(r.account.RingPages * os.Getpagesize())
 	for _, ring := range r.samples.Rings() {
-		size, err := ring.WriteTo((*sampleTally)(r))
+		size, err := r.drainSamples(ring)
 		if err != nil {
 			return err
 		}
@@ -132,6 +132,13 @@ func (r *Recorder) round() error {
 		return err
 	}
 	return r.sink.EndRound()
+}
+
+func (r *Recorder) drainSamples(ring *perf.Ring) (size int64, err error) {
+	if r.mixed {
+		return r.drainMixed(ring)
+	}
+	return ring.WriteTo((*sampleTally)(r))
 }
 
 // sampleTally passes a ring's bytes to the sink, reading only the records' headers.

@@ -100,7 +100,9 @@ type Recorder struct {
 	pollers           sync.WaitGroup
 	stop              chan struct{}
 	stopOnce          sync.Once
-	hungUp            bool // Run returned because no task had the events any more
+	mixed             bool   // the first sampled event brings the metadata, for want of descriptors
+	mixedNeed         uint64 // the descriptors that would have avoided that
+	hungUp            bool   // Run returned because no task had the events any more
 
 	mu           sync.Mutex // guards the sink and what follows, against the watcher's goroutine
 	sink         Sink
@@ -127,6 +129,7 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 		describe.BuildID = object.BuildIDOf
 	}
 	r.system = synth.New(describe)
+	specs = r.fitDescriptors(specs)
 	// Metadata comes first, so that no task is sampled whose birth went unrecorded.
 	err := r.openMetadata(specs)
 	if err == nil {
@@ -202,6 +205,11 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 	}
 	options := perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held}
 	metadata := dummy(specs[0], r.metadataFlags())
+	if r.mixed { // The event stays, on one thread and silent, to stamp the records that we make.
+		target.Threads = perf.NewThreads(os.Getpid())
+		options.NoInherit = true
+		metadata = dummy(specs[0], 0)
+	}
 	if r.options.Prompt {
 		metadata[0].Attr.Flags |= record.FlagWatermark
 		metadata[0].Attr.Wakeup = 1
@@ -224,11 +232,19 @@ func (r *Recorder) openSamples(specs []record.Spec) (err error) {
 		return err
 	}
 	r.announce(r.samples)
+	r.announceMixed()
 	if r.options.RingPages != 0 {
 		r.account.RingPages = r.options.RingPages
 		return r.samples.Map(r.options.RingPages)
 	}
-	wanted := ringPages(specs, len(r.metadata.Rings()))
+	rings := len(r.metadata.Rings())
+	if r.mixed {
+		rings = len(r.samples.Events()[0].Descriptors())
+		if !r.options.NoInherit {
+			rings /= r.target.Threads.Len()
+		}
+	}
+	wanted := ringPages(specs, rings)
 	if r.account.RingPages, err = mapAtMost(r.samples, wanted); err != nil {
 		return err
 	}

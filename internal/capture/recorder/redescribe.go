@@ -44,7 +44,7 @@ func (r *Recorder) redescribe() error {
 		return nil
 	}
 	d.suspect = false
-	if loss, err := r.metadata.Events()[0].Loss(); err == nil && loss.Lost.Exact {
+	if loss, err := r.metadata.Events()[0].Loss(); err == nil && loss.Lost.Exact && !r.mixed {
 		if loss.Lost.N == d.covered {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 
 // Share counts the samples that came while one file was being written.
 type Share struct {
+	SampleBytes       int64    // of those kept, before compression
 	Kept, Overwritten []uint64 // by event
 	Programs          int      // BPF programs that the file has
 	First, Last       uint64   // the times of those kept; 0 without any
@@ -25,6 +26,7 @@ func eventOf(layout *record.Layout, sample record.Raw) int {
 }
 
 func (s *Share) keep(layout *record.Layout, sample record.Raw) {
+	s.SampleBytes += int64(record.HeaderSize + len(sample.Body))
 	s.Kept[eventOf(layout, sample)]++
 	at, _ := layout.Time(sample)
 	if s.First == 0 || at < s.First {

@@ -6,6 +6,8 @@ package harm
 import (
 	"os"
 	"os/exec"
+	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -126,4 +128,78 @@ func TestSeparatedNamesStayText(t *testing.T) {
 	report, diff, _ := strings.Cut(got.Stdout, "DIFF")
 	contains(t, report, `%,"'=""a""+1"`)
 	contains(t, diff, `,"'=""a""+1"`)
+}
+
+// The threads are born before the recorder attaches, and the library is mapped after.
+const crowd = `
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+static void *idle(void *unused) { pause(); return unused; }
+int main(void) {
+	pthread_t thread;
+	for (int i = 0; i < 199; i++) pthread_create(&thread, 0, idle, 0);
+	for (int i = 0; i < 3000; i++) mmap(0, 4096, PROT_EXEC | (i & 1 ? PROT_READ : 0), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	fclose(fopen("ready", "w"));
+	while (access("go", F_OK)) usleep(1000);
+	double (*erf)(double) = dlsym(dlopen("libm.so.6", RTLD_NOW), "erf");
+	for (clock_t end = clock() + CLOCKS_PER_SEC / 4; clock() < end;)
+		for (int i = 0; i < 100000; i++) erf(i * 1e-5);
+}`
+
+const startCrowd = `"$1" & until [ -e ready ]; do sleep 0.02; done; `
+
+func TestManyThreadsFitFewDescriptors(t *testing.T) {
+	app := testenv.Compile(t, "crowd.c", crowd, "-pthread", "-ldl")
+	got := shell(t, startCrowd+`ulimit -n $((200 * $(getconf _NPROCESSORS_ONLN) + 90))
+		`+record+` -p $! -- sh -c ": >go; while grep -qs '^State:.[^Z]' /proc/$!/status; do sleep 0.05; done"
+		: >go; "$S" report -i perf.data --sort dso`, app)
+	contains(t, got.Stderr, "shares those of the samples")
+	contains(t, got.Stdout, "libm.so.6")
+}
+
+func TestMetadataAloneSwitchesNoFile(t *testing.T) {
+	app := testenv.Compile(t, "crowd.c", crowd, "-pthread", "-ldl")
+	got := shell(t, startCrowd+record+` -F 200 --switch-output=100K -p $! -- sh -c 'sleep 1; : >go; sleep 2'
+		: >go; ls perf.data* | wc -l`, app)
+	if strings.TrimSpace(got.Stdout) != "1" {
+		t.Errorf("got %+v, want one file", got)
+	}
+	contains(t, got.Stderr, "KiB of metadata")
+}
+
+func TestWholeStacksGetNoAdvice(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("these forms of code are known on x86-64")
+	}
+	const source = `
+#include <pthread.h>
+#include <time.h>
+#include <ucontext.h>
+static ucontext_t home, other;
+static char stack[65536];
+static void *nothing(void *unused) { return unused; }
+static void fiber(void) {
+	for (pthread_t thread; clock() < CLOCKS_PER_SEC / 4; pthread_join(thread, 0)) {
+		for (volatile int i = 0; i < 10000; i++);
+		pthread_create(&thread, 0, nothing, 0);
+	}
+}
+int main(void) {
+	getcontext(&other);
+	other.uc_stack.ss_sp = stack, other.uc_stack.ss_size = sizeof stack, other.uc_link = &home;
+	makecontext(&other, fiber, 0);
+	swapcontext(&home, &other);
+}`
+	testenv.NeedRoot(t) // Most samples of clone are taken in the kernel.
+	app := testenv.Compile(t, "fiber.c", source, "-pthread")
+	got := shell(t, `"$S" record --no-bpf-event -e cpu-clock -o perf.data --call-graph dwarf -- "$1" && "$S" report -i perf.data`, app)
+	contains(t, got.Stdout, "fiber", "pthread_create")
+	// A few samples may fall in the exec and the dynamic linker.
+	if regexp.MustCompile(`(\d\d|[5-9])\.\d%  no unwind information`).MatchString(got.Stderr) {
+		t.Error(got.Stderr)
+	}
 }
