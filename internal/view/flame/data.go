@@ -66,10 +66,11 @@ func (p *Page) data(most limits) *data {
 	}
 	code := make(chan []Code, 1)
 	go func() { code <- p.Code() }()
-	t := p.tree()
-	if most.exceededBy(t) {
-		d.addTotals(t)
-		d.Note = t.merge(most)
+	t := p.tree(most)
+	if t == nil {
+		s := p.stacks()
+		t, d.Note = s.merged(most)
+		d.addTotals(s)
 	}
 	comparing := p.Baseline != nil
 	d.addTimeline(p.Timeline, d.addCells(&p.Profile, t.ends[0], comparing))
@@ -87,10 +88,10 @@ func (p *Page) data(most limits) *data {
 	return d
 }
 
-func (d *data) addTotals(t *tree) {
-	for _, totals := range t.totals() {
+func (d *data) addTotals(s *stacks) {
+	for _, totals := range s.totals() {
 		var v varints
-		for _, w := range append(totals, aggregate.Weight{}) { // The last is for the mark of merged frames.
+		for _, w := range totals {
 			v.add(w.Samples, w.Period)
 		}
 		d.Totals = append(d.Totals, v)

@@ -28,22 +28,22 @@ func TestMergingKeepsTheTotalsAndTheLargeFrames(t *testing.T) {
 	}
 	small := limits{steps: 1000, stacks: 50}
 	p := newPage(t, lines...)
-	tree := p.tree()
-	own, totals := tree.own(), tree.totals()[0]
-	same(t, []bool{true, false}, []bool{small.exceededBy(tree), pageLimits.exceededBy(tree)})
-	tree.merge(small)
-	same(t, own, tree.own())
-	if len(tree.steps) > small.stacks {
-		t.Errorf("%d steps are left", len(tree.steps))
+	if p.tree(small) != nil {
+		t.Error("a tree beyond the limits was made whole")
 	}
-	for i, total := range tree.totals()[0] {
-		switch name := tree.functions[i].Name; name {
-		case "app", "main", "hot", "leaf0":
-			same(t, totals[i], total)
-		case mergedMark.Name:
-			same(t, 2000, total.Samples)
+	merged, _ := p.stacks().merged(small)
+	same(t, p.tree(pageLimits).own(), merged.own())
+	if len(merged.steps) > small.stacks {
+		t.Errorf("%d steps are left", len(merged.steps))
+	}
+	path := func(cell int) (names []string) {
+		for step := merged.ends[0][cell]; step != none; step = merged.steps[step].Caller {
+			names = append(names, merged.functions[merged.steps[step].Function].Name)
 		}
+		return names
 	}
+	same(t, []string{"leaf0", "hot", "main", "app"}, path(0))
+	same(t, []string{mergedMark.Name, "main", "app"}, path(1)[1:])
 	d := p.data(small)
 	if d.Note == "" || d.Merged == nil || len(d.Totals) != 1 {
 		t.Errorf("the page does not say what was merged: %q", d.Note)
@@ -57,4 +57,12 @@ func TestCutStacksHaveARootOfTheirOwn(t *testing.T) {
 	same(t, []string{"app", "main", "hash", cutMark.Name}, d.Names)
 	same(t, new(3), d.Cut)
 	same(t, varints{6, 0, 2, 4, 7, 3, 4}, d.Steps)
+}
+
+func TestATreeThatIsMadeInPartsIsTheSame(t *testing.T) {
+	p := newPage(t, "app;a;b 1", "app;a;c 1", "app;d 1", "app;a;b 1 1 1", "app;a;c 1 1 1", "app;d 1 1 1")
+	p.Profile.Events = []int{0, 1}
+	whole, parts := p.tree(pageLimits), p.tree(limits{steps: 10, stacks: 3})
+	same(t, whole.steps, parts.steps)
+	same(t, whole.ends, parts.ends)
 }

@@ -44,7 +44,7 @@ type picture struct {
 // WriteSVG draws the first event as a picture with no script, so that it can stand in a bug
 // report. It has the inlined frames that the profile has, and no code.
 func (p *Page) WriteSVG(w io.Writer) error {
-	pic := &picture{Page: p, tree: p.tree()}
+	pic := &picture{Page: p, tree: &p.stacks().trunk(thinnest / graphWidth / 2).tree}
 	pic.weigh()
 	pic.place()
 	var rows int32
@@ -102,9 +102,12 @@ func (p *picture) weigh() {
 		weights := make([]aggregate.Weight, len(p.steps))
 		var whole aggregate.Weight
 		for i, cell := range side.Cells {
-			if side.event(cell) == 0 {
-				add(&weights[p.ends[s][i]], cell.Weight)
-				add(&whole, cell.Weight)
+			if side.event(cell) != 0 {
+				continue
+			}
+			add(&whole, cell.Weight)
+			if end := p.ends[s][i]; end != none {
+				add(&weights[end], cell.Weight)
 			}
 		}
 		for step, s := range slices.Backward(p.steps) {
@@ -115,11 +118,6 @@ func (p *picture) weigh() {
 		p.weights = append(p.weights, weights)
 		p.wholes = append(p.wholes, whole)
 	}
-}
-
-func add(sum *aggregate.Weight, w aggregate.Weight) {
-	sum.Samples += w.Samples
-	sum.Period += w.Period
 }
 
 // place lays out the frames that are wide enough to see, in the order of their names.

@@ -24,20 +24,35 @@ type tree struct {
 	ends      [][]int32 // by side: the step at which each cell's stack ends
 }
 
-// tree keeps commands out of the paths of a comparison, so that a renamed program matches.
-func (p *Page) tree() *tree {
-	t := &tree{sides: []*Side{&p.Profile}}
-	if p.Baseline != nil {
-		t.sides = append(t.sides, p.Baseline)
+func (p *Page) allSides() []*Side {
+	if p.Baseline == nil {
+		return []*Side{&p.Profile}
 	}
+	return []*Side{&p.Profile, p.Baseline}
+}
+
+// tree returns the whole tree, or nil as soon as that is found too large. It keeps commands
+// out of the paths of a comparison, so that a renamed program matches.
+func (p *Page) tree(most limits) *tree {
+	t := &tree{sides: p.allSides()}
+	t.ends = make([][]int32, len(t.sides))
 	var paths aggregate.Paths
-	for _, side := range t.sides {
-		t.ends = append(t.ends, paths.Add(side.withCutMarks(), p.Baseline == nil))
+	for s, side := range t.sides {
+		part := *side.withCutMarks()
+		for done := 0; done < len(side.Cells); done = len(t.ends[s]) {
+			part.Cells = side.Cells[done:min(len(side.Cells), 2*done+most.stacks/2)]
+			t.ends[s] = append(t.ends[s], paths.Add(&part, p.Baseline == nil)...)
+			t.functions = paths.Functions
+			t.steps = paths.Steps
+			if most.exceededBy(t) {
+				return nil
+			}
+		}
 	}
-	t.functions = paths.Functions
-	t.steps = paths.Steps
 	return t
 }
+
+func (s *Side) isCut(id stack.ID) bool { return int(id) < len(s.Cut) && s.Cut[id] }
 
 // withCutMarks returns the profile with one more frame at the root of each stack that is cut short.
 func (s *Side) withCutMarks() *aggregate.Profile {
@@ -49,7 +64,7 @@ func (s *Side) withCutMarks() *aggregate.Profile {
 	frame := stack.Frame{Symbol: cutMark.Name, Object: cutMark.Object, Kind: cutMark.Kind}
 	marked.Frames = append(slices.Clip(s.Frames), frame)
 	marked.Stacks = func(id stack.ID) []stack.LocationID {
-		if int(id) < len(s.Cut) && s.Cut[id] {
+		if s.isCut(id) {
 			return append(slices.Clip(s.Stacks(id)), mark)
 		}
 		return s.Stacks(id)
