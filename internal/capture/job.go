@@ -13,6 +13,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/capture/offcpu"
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/host/target"
@@ -39,6 +40,9 @@ type Job struct {
 
 	Delay    time.Duration // before sampling starts
 	Duration time.Duration // of the recording, Delay included; 0 for no limit
+
+	// Waits, if set, adds the time that threads spend off the CPU, as the event offcpu-time.
+	Waits *offcpu.Options
 
 	ContextSwitches bool
 	DataMappings    bool // describe the mappings that are not executable, too

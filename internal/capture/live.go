@@ -41,6 +41,9 @@ type Live struct {
 // OpenLive opens the events, and holds the command short of its exec.
 func (p *Plan) OpenLive() (*Live, error) {
 	l := &Live{run: newRun(p), stream: recorder.NewStream(), drained: make(chan struct{})}
+	if l.options.Waits != nil {
+		l.options.Waits.Prompt = true
+	}
 	err := l.open()
 	if err != nil {
 		l.endCommand()

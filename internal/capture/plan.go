@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/pmu"
@@ -82,6 +84,11 @@ func (p *Plan) chooseEvents() error {
 	}
 	if p.job.SampleCgroups {
 		sampling.Fields |= record.SampleCgroup
+	}
+	// Waits are timed by a clock that can be read here too.
+	if p.job.Waits != nil && sampling.Flags&record.FlagUseClockID == 0 {
+		sampling.Flags |= record.FlagUseClockID
+		sampling.Clock = unix.CLOCK_MONOTONIC
 	}
 	specs, err := parseEvents(p.job.Events)
 	if err != nil {
@@ -193,6 +200,9 @@ func (p *Plan) chooseCgroups() error {
 	if len(names) == 0 && !p.job.SampleCgroups {
 		return nil
 	}
+	if p.job.Waits != nil && len(slices.Compact(slices.Clone(names))) > 1 {
+		return usagef("waits are recorded for one cgroup at a time. Name their parent, and add --all-cgroups")
+	}
 	hierarchy, err := target.SystemCgroups()
 	if err != nil {
 		return err
@@ -238,4 +248,8 @@ func (p *Plan) chooseOptions() {
 	o.MaxMissedBPF = j.MaxMissedBPF
 	o.Prompt = !j.NoSymbols
 	o.Notice = j.Notice
+	if j.Waits != nil {
+		o.Waits = new(*j.Waits)
+		o.Waits.Prompt = o.Waits.Prompt || j.Output.Series.Switches()
+	}
 }

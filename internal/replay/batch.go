@@ -24,6 +24,7 @@ type Event struct {
 	CPU    int32 // -1 if it is unknown
 	Unit   unit.Unit
 	Mode   record.Mode
+	Wait   bool // the thread was off the CPU for the Weight nanoseconds before Time
 
 	Ending  unwind.Ending // why the user part of Callchain ends, if that is known already
 	Unwound bool          // that part comes from a stack dump

@@ -82,6 +82,7 @@ type Comparison struct {
 	Keys    []Key
 	Totals  [2]Weight // before and after
 	Changes []Change
+	Waits   bool // the periods are time off the CPU
 }
 
 // Change is a row's own weight, before and after.
@@ -93,6 +94,7 @@ type Change struct {
 // Compare matches the rows of histograms of aligned profiles.
 func Compare(before, after *Histogram) *Comparison {
 	c := &Comparison{Keys: after.Keys, Totals: [2]Weight{before.Totals[0], after.Totals[0]}}
+	c.Waits = after.Waits()
 	index := map[string]int{}
 	for side, h := range []*Histogram{before, after} {
 		for _, row := range h.Rows {

@@ -63,6 +63,11 @@ func (r *Row) Weights() []Weight {
 	return r.Self
 }
 
+// Waits reports whether the histogram is of time off the CPU, which views show in units of time.
+func (h *Histogram) Waits() bool {
+	return h.profile != nil && len(h.Events) == 1 && h.profile.Waits(h.Events[0])
+}
+
 // NewHistogram sums a profile.
 func NewHistogram(p *Profile, o Options) *Histogram {
 	h := &Histogram{Options: o, Totals: make([]Weight, len(o.Events)), profile: p}

@@ -55,6 +55,8 @@ var namedKeys = [...]namedKey{
 	{key: SourceFile, title: "Source File"},
 	{key: Cgroup, title: "Cgroup", advice: "Record with --all-cgroups"},
 	{key: label.Trace, title: "Trace output"},
+	{key: label.State, title: "State", advice: "Record with --off-cpu"},
+	{key: label.Waker, title: "Waker", advice: "Record with --off-cpu, as root"},
 }
 
 // KeyNames lists the keys, for help and messages.

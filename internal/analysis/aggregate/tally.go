@@ -4,6 +4,7 @@ package aggregate
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
 	"github.com/sideband-perf/sideband/internal/grow"
@@ -34,6 +35,7 @@ type Context struct {
 	Thread *machine.Thread
 	CPU    int32
 	Unit   unit.Unit // of the periods
+	Wait   bool      // they are time off the CPU
 	Labels label.Set
 }
 
@@ -124,6 +126,11 @@ func (p *Profile) Unit(event int) unit.Unit {
 		}
 	}
 	return unit.Events
+}
+
+// Waits reports whether an event's periods are time off the CPU.
+func (p *Profile) Waits(event int) bool {
+	return slices.ContainsFunc(p.Contexts, func(c Context) bool { return c.Event == event && c.Wait })
 }
 
 // BusiestCommand returns the command that has the most samples.

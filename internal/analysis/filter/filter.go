@@ -43,8 +43,12 @@ func (f *Filter) ByContext() bool { return len(f.Comms) > 0 || f.ByThread() }
 // KeepsCPU applies CPUs.
 func (f *Filter) KeepsCPU(cpu int32) bool { return f.CPUs == nil || f.CPUs.Has(int(cpu)) }
 
-// KeepsMoment applies CPUs and Times.
+// KeepsMoment applies CPUs and Times. It cuts a wait down to its part within those times.
 func (f *Filter) KeepsMoment(e *replay.Event) bool {
+	if e.Wait && len(f.Times) > 0 {
+		e.Weight, e.Time = f.Times.Overlap(e.Time-min(e.Weight, e.Time), e.Time)
+		return e.Weight > 0 && f.KeepsCPU(e.CPU)
+	}
 	return f.Times.Contains(e.Time) && f.KeepsCPU(e.CPU)
 }
 

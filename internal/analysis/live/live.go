@@ -3,6 +3,7 @@
 package live
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
@@ -92,6 +93,7 @@ func (p *Profiler) addSample(b *replay.Batch, e *replay.Event) {
 	}
 	t := e.Task
 	c := cell{origin: origin{event: int(e.Index), unit: e.Unit, pid: t.PID, tid: t.TID, comm: t.Comm, processComm: t.ProcessComm}}
+	c.wait = e.Wait
 	if p.options.CPUs {
 		c.cpu = e.CPU
 	}
@@ -153,6 +155,17 @@ func (p *Profiler) Refresh(zero bool) *aggregate.Profile {
 	tally, stacks, locations := p.window.snapshot()
 	p.shown = aggregate.NewProfile(tally, stacks, p.session.Names.Name(locations, p.options.Session.Detail))
 	profile := p.window.withEvicted(*p.shown)
+	var waits []int
+	for _, c := range profile.Contexts {
+		if c.Wait && !slices.Contains(waits, c.Event) {
+			waits = append(waits, c.Event)
+		}
+	}
+	for i := range profile.Cells { // Waits are shown as times, and so cannot stay in parts.
+		if c := &profile.Cells[i]; slices.Contains(waits, profile.Contexts[c.Context].Event) {
+			c.Period /= parts
+		}
+	}
 	if zero {
 		p.window.age(0)
 	} else {

@@ -44,6 +44,7 @@ type origin struct {
 	pid, tid, cpu     int32
 	comm, processComm string
 	unit              unit.Unit
+	wait              bool
 	labels            label.Set
 }
 
@@ -168,7 +169,7 @@ func (o origin) context(threads map[origin]*machine.Thread) aggregate.Context {
 		process := &machine.Thread{PID: o.pid, TID: o.pid, Comm: o.processComm}
 		threads[key] = &machine.Thread{PID: o.pid, TID: o.tid, Comm: o.comm, Process: process}
 	}
-	return aggregate.Context{Event: o.event, Unit: o.unit, Comm: o.comm, Thread: threads[key], CPU: o.cpu, Labels: o.labels}
+	return aggregate.Context{Event: o.event, Unit: o.unit, Wait: o.wait, Comm: o.comm, Thread: threads[key], CPU: o.cpu, Labels: o.labels}
 }
 
 // Other names the row of the samples whose stacks there was no room for.

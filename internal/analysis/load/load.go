@@ -55,6 +55,7 @@ type Needs struct {
 	// CutStacks is which of the stacks are cut short.
 	CutStacks bool
 	Span      bool // only the times of the first and the last
+	Wall      bool // the state of each sample, and all that [Profile.JoinWall] takes
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
 }
@@ -66,6 +67,9 @@ func (n Needs) has(keys ...aggregate.Key) bool {
 func (n Needs) labels() label.Wanted {
 	wanted := aggregate.Labels(n.Keys)
 	wanted.All = n.Labels
+	if n.Wall {
+		wanted.Names = append(wanted.Names, label.State)
+	}
 	return wanted
 }
 
@@ -138,6 +142,7 @@ func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
 	options.Detail, options.Labels = detail, needs.labels()
 	options.Detail.Symbols = detail.Symbols || needs.Code
 	options.Weight = r.Weight
+	options.Wall = needs.Wall
 	if !needs.Stacks {
 		options.Depth = 1
 	}
@@ -238,7 +243,7 @@ func (s *sums) extend(cell int32, time uint64) {
 }
 
 func (s *sums) context(e *replay.Event) aggregate.Context {
-	c := aggregate.Context{Event: int(e.Index), Unit: e.Unit}
+	c := aggregate.Context{Event: int(e.Index), Unit: e.Unit, Wait: e.Wait}
 	if s.comm {
 		c.Comm = e.Task.Comm
 	}

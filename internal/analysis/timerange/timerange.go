@@ -27,6 +27,27 @@ func (rs Ranges) Contains(time uint64) bool {
 	return len(rs) == 0
 }
 
+// Overlap returns how much of an interval lies in the ranges, and where that part ends.
+func (rs Ranges) Overlap(from, until uint64) (length, end uint64) {
+	if len(rs) == 0 {
+		return until - from, until
+	}
+	for from < until { // The ranges may overlap, and be in any order.
+		next := Range{First: until}
+		for _, r := range rs {
+			if first := max(r.First, from); first < next.First && r.Last > first {
+				next = Range{first, min(r.Last, until)}
+			}
+		}
+		if next.First == until {
+			break
+		}
+		length += next.Last - next.First
+		from, end = next.Last, next.Last
+	}
+	return length, end
+}
+
 // Parse parses "START,STOP" in seconds, either of which may be empty, with spaces
 // between ranges; or "10%/2" (the second tenth) and "0%-10%", with commas between.
 // It calls span for the times of the first and last samples only if it needs them.

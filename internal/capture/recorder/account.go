@@ -75,11 +75,14 @@ func (r *Recorder) Finish() (Account, error) {
 			return r.account, err
 		}
 	}
-	err := r.finishCapture()
+	err := r.locked(r.waits.finish)
+	if err == nil {
+		err = r.finishCapture()
+	}
 	if err == nil {
 		err = r.locked(r.round, r.redescribe, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish)
 	}
-	return r.account, err
+	return r.withWaits(r.account), err
 }
 
 // settleSamples completes each event's account, and writes what each descriptor lost, as
@@ -109,6 +112,7 @@ func (r *Recorder) settleSamples() error {
 		}
 	}
 	loss.ShareThrottling(a.Losses, func(i int) bool { return r.events[i].Spec.Member })
+	a.Losses = r.appendWaitLoss(a.Losses)
 	a.Announced = r.counts.ledger.Announced()
 	a.Overflow = max(r.counts.burst, totalled-min(totalled, a.Announced)) * (r.counts.bytes / max(1, a.Samples))
 	// Where the kernel keeps no totals, perf should still show what the rings reported.

@@ -27,6 +27,6 @@ func (r *Recorder) Cut(use func(Account) error) error {
 			return use(account)
 		}
 		r.unwinding.wait()
-		return r.unwinding.withSink(func() error { return use(account) })
+		return r.unwinding.withSink(func() error { return use(r.withWaits(account)) })
 	})
 }

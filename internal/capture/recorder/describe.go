@@ -18,11 +18,11 @@ import (
 // whatever changes while /proc is read is in one account or in both.
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
-	if slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
-		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes())
+	if r.waits != nil || slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
+		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes(), r.joiner())
 		r.sink = r.unwinding
 	}
-	if err := r.locked(r.describeEvents, r.describeKernel); err != nil {
+	if err := r.locked(r.describeEvents, r.describeKernel, r.startWaits); err != nil {
 		return err
 	}
 	r.trackCode()
@@ -31,8 +31,11 @@ func (r *Recorder) Start(sink Sink) error {
 	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil {
 		return err
 	}
-	if r.options.Held || r.options.Paused {
+	if r.options.Paused {
 		return nil
+	}
+	if r.options.Held {
+		return r.enableWaits()
 	}
 	return r.Enable()
 }
@@ -42,7 +45,10 @@ func (r *Recorder) Probes() machine.Probes { return synth.Probes(r.options.Cgrou
 
 // Enable starts the sampling of a recorder that was opened paused.
 func (r *Recorder) Enable() error {
-	if err := r.samples.Enable(); err != nil || !r.mixed {
+	if err := r.samples.Enable(); err != nil {
+		return err
+	}
+	if err := r.enableWaits(); err != nil || !r.mixed {
 		return err
 	}
 	return r.locked(r.catchUp)

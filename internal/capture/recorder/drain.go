@@ -44,6 +44,7 @@ func (r *Recorder) Run() error {
 	for _, list := range r.lists()[1:] {
 		r.pollers.Go(func() { r.relayWakeUps(list) })
 	}
+	defer r.watchWaits()()
 	next := schedule{settling: r.engines()}
 	next.roundAt(time.Now())
 	for {
@@ -121,6 +122,9 @@ func (r *Recorder) round() error {
 			return err
 		}
 		r.account.RingFilled = r.account.RingFilled || size > capacity/8*7
+	}
+	if err := r.waits.round(); err != nil {
+		return err
 	}
 	if err := r.drainMetadata(); err != nil {
 		return err

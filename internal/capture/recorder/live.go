@@ -73,5 +73,6 @@ func (r *Recorder) LossSoFar() (losses []record.Loss, announced uint64) {
 		}
 	}
 	loss.ShareThrottling(losses, func(i int) bool { return r.events[i].Spec.Member })
+	losses = r.appendWaitLoss(losses)
 	return append(losses, record.Loss{Lost: r.metadataLoss()}), r.counts.ledger.Announced()
 }

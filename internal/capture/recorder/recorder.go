@@ -18,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/capture/offcpu"
 	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perf"
@@ -56,6 +57,8 @@ type Options struct {
 
 	// Unfollowed says why the kernel will take the events off the target, if that is known.
 	Unfollowed string
+	// Waits, if set, adds the event offcpu-time. The events must have a clock that can be read.
+	Waits *offcpu.Options
 
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool
@@ -97,6 +100,7 @@ type Recorder struct {
 	code              *codeTracker // nil if the kernel's new code cannot be followed
 	watcher           *bpf.Watcher // nil if no BPF program is saved
 	unwinding         *unwinding   // nil unless stacks are unwound while recording
+	waits             *waiting     // nil unless waits are recorded
 	pollers           sync.WaitGroup
 	stop              chan struct{}
 	stopOnce          sync.Once
@@ -132,6 +136,9 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 	specs = r.fitDescriptors(specs)
 	// Metadata comes first, so that no task is sampled whose birth went unrecorded.
 	err := r.openMetadata(specs)
+	if err == nil {
+		err = r.openWaits(specs)
+	}
 	if err == nil {
 		err = r.openSamples(specs)
 	}
@@ -274,6 +281,11 @@ func (r *Recorder) listEvents() error {
 		if e.Err() != nil { // its unit is on none of the target's CPUs, as a fallback has said
 			continue
 		}
+		if e == r.metadata.Events()[0] {
+			if err := r.listWaits(); err != nil {
+				return fmt.Errorf("cannot record waits: %w", err)
+			}
+		}
 		event := Event{Spec: e.Spec(), Descriptors: e.Descriptors()}
 		event.Spec.Attr = asStored(event.Spec)
 		err := r.layout.Add(e.Spec().Attr, event.IDs())
@@ -286,7 +298,7 @@ func (r *Recorder) listEvents() error {
 		r.events = append(r.events, event)
 	}
 	r.events[r.metadataEvent()].Spec.Name = "dummy:u"
-	return nil
+	return r.describeWaits()
 }
 
 func (r *Recorder) metadataEvent() int { return len(r.events) - 1 }
@@ -304,7 +316,7 @@ func (r *Recorder) Capacity() int {
 
 // Close releases everything. Without Finish, what the rings hold is dropped.
 func (r *Recorder) Close() error {
-	errs := []error{r.watcher.Close()}
+	errs := []error{r.watcher.Close(), r.waits.close()}
 	for _, list := range r.lists() {
 		errs = append(errs, list.Close())
 	}

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/capture/offcpu"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
@@ -27,6 +28,7 @@ type unwinding struct {
 	sampled, stored *record.Layout
 	tables          *unwindTables
 	loans           loans
+	waits           joined
 
 	reached chan struct{} // a barrier
 	stopped chan struct{} // closed once the engine has
@@ -42,7 +44,7 @@ type unwinding struct {
 	body, samples []byte
 }
 
-func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Probes) *unwinding {
+func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Probes, j *offcpu.Joiner) *unwinding {
 	u := &unwinding{
 		backlog: newBacklog(),
 		sampled: sampled,
@@ -51,6 +53,10 @@ func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Pr
 		reached: make(chan struct{}),
 		stopped: make(chan struct{}),
 		sink:    sink,
+	}
+	if j != nil {
+		u.waits.joiner = j
+		j.Write = u.writeJoined
 	}
 	go u.run(probes)
 	return u
@@ -201,6 +207,9 @@ func (u *unwinding) write(b *replay.Batch) error {
 }
 
 func (u *unwinding) writeEvent(e *replay.Event) error {
+	if u.waits.joiner != nil && u.waits.joiner.Add(e) || u.waits.err != nil {
+		return u.waits.err
+	}
 	if e.Other == nil {
 		return u.addSample(e)
 	}

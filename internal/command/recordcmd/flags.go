@@ -17,6 +17,8 @@ type Flags struct {
 	Cgroups []string // each a list
 	// AllCgroups records each sample's cgroup.
 	AllCgroups bool
+	// OffCPU records waits too.
+	OffCPU bool
 	// DefaultCallGraph, if set, is the stack method when --call-graph is not given.
 	DefaultCallGraph string
 
@@ -35,6 +37,7 @@ type Flags struct {
 	allKernel       bool
 	contextSwitches bool
 	namespaces      bool
+	waitThreshold   string
 
 	noInherit bool
 	delay     string
@@ -130,6 +133,9 @@ func (f *Flags) registerEvents(set *pflag.FlagSet) {
 		set.BoolP(s.name, s.short, false, s.usage)
 	}
 	set.BoolVar(&f.contextSwitches, "switch-events", false, "record context switches")
+	set.BoolVar(&f.OffCPU, "off-cpu", false, "record the time that threads wait, with their stacks, as offcpu-time")
+	set.StringVar(&f.waitThreshold, "off-cpu-thresh", "",
+		"only sum the waits under this `time`, in milliseconds or such as 100us (default 0)")
 	set.BoolVar(&f.namespaces, "namespaces", false, "record the namespaces of tasks")
 	set.BoolVar(&f.AllCgroups, "all-cgroups", false, "record each sample's cgroup")
 }

@@ -53,7 +53,7 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 	if err := f.chooseStacks(&job, config); err != nil {
 		return job, err
 	}
-	for _, step := range []func(*capture.Job) error{f.chooseFields, f.chooseRate, f.chooseDelay, f.chooseRings} {
+	for _, step := range []func(*capture.Job) error{f.chooseFields, f.chooseRate, f.chooseDelay, f.chooseRings, f.chooseWaits} {
 		if err := step(&job); err != nil {
 			return job, err
 		}

@@ -107,7 +107,7 @@ func TestRefusals(t *testing.T) {
 		"-D 10-20":                 "expected milliseconds",
 		"-G x -p 1":                "cannot be combined",
 		"--no-timestamp":           "sideband does not have",
-		"--off-cpu":                "sideband does not have",
+		"--off-cpu-thresh 1":       "is for --off-cpu",
 		"-p 2147483647":            "no such process",
 	} {
 		p, stderr, status := planOf(t, "", line)

@@ -81,6 +81,7 @@ func (o *options) borrow(cmd *cobra.Command) {
 	shared := []string{
 		"pid", "tid", "uid", "descendants", "all-cpus", "cpu", "cgroup",
 		"event", "filter", "freq", "count", "stacks", "call-graph", "mmap-pages", "no-inherit", "no-bpf-event",
+		"off-cpu", "off-cpu-thresh",
 	}
 	o.recording.Register(cmd, func(flag *pflag.Flag) bool { return slices.Contains(shared, flag.Name) })
 }

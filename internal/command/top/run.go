@@ -32,6 +32,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
+	if o.recording.OffCPU && !cmd.Flags().Changed("zero") {
+		o.zero = true // Weights that decay are no times.
+	}
 	r, err := o.open(cmd)
 	if err != nil {
 		return err
@@ -47,6 +50,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	view := browser.Options{Name: o.targetName(), Layout: o.table, Rows: int(o.entries), Notices: o.display.Notices}
 	for i, e := range s.events[:len(s.events)-1] { // the last one brings the metadata
 		view.Tables = append(view.Tables, browser.Table{Title: e.Name, Events: []int{i}})
+	}
+	if o.recording.OffCPU {
+		slices.Reverse(view.Tables) // The waits come last, and are what was asked for.
 	}
 	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children, Trees: s.chains, CallerFirst: o.children}
 	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
@@ -114,6 +120,7 @@ func (o *options) writeTables(w io.Writer, snapshot browser.Snapshot, view brows
 	table := o.table
 	shape := view.Shape
 	table.SharesOnly = true
+	table.Decayed = !o.zero
 	for _, events := range view.Tables {
 		shape.Events = events.Events
 		h := aggregate.NewHistogram(snapshot.Profile, shape)

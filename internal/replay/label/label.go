@@ -12,6 +12,12 @@ const Cgroup = "cgroup"
 // Trace names the label that has a tracepoint's data, as its format prints it.
 const Trace = "trace"
 
+// These name the labels of a wait: why its thread was not running, and what woke it.
+const (
+	State = "state"
+	Waker = "waker"
+)
+
 // Set is some labels. It is one word, never changes, and equals another that was given
 // the same labels in the same order. The zero value is empty.
 type Set struct{ last unique.Handle[link] }

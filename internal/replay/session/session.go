@@ -15,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
+	"github.com/sideband-perf/sideband/internal/replay/waits"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -40,6 +41,7 @@ type Options struct {
 	Labels  label.Wanted             // by the sink
 	Weight  string                   // a field, or [stage.Latency]; if empty, the period
 	Records func(record.Type) bool   // as in [replay.Options]
+	Wall    bool                     // add the stage [waits.Wall]
 	Rounds  bool                     // as in [replay.Options]
 	Live    *machine.Probes          // as in [replay.Options]
 	Bounded bool                     // the sink keeps no ids of locations, and its memory must not grow
@@ -65,6 +67,13 @@ func New(source Source, options Options) *Session {
 	paired := options.Weight == stage.Latency
 	if paired {
 		ordered = append(ordered, s.pairs.Process)
+	}
+	ordered = append(ordered, waits.Read(waits.Reading{
+		Machine: m, Order: source.Layout().ByteOrder(),
+		State: options.Labels.Has(label.State), Waker: options.Labels.Has(label.Waker),
+	}))
+	if options.Wall {
+		ordered = append(ordered, waits.Wall())
 	}
 	if live, ok := source.(*liveSource); ok {
 		ordered = append(ordered, func(*replay.Batch) { s.Names.AddBPF(live.TakeBPF()) })

@@ -17,6 +17,9 @@ func (p *Printer) addSample(b *replay.Batch, s *replay.Event) {
 	entry := p.start(e.Event, s)
 	entry.Comm, entry.PID, entry.TID = s.Task.Comm, s.PID, s.Task.TID
 	entry.Mode, entry.IP, entry.Period = s.Mode, s.IP, s.Weight
+	if s.Wait {
+		entry.Wait = s.Labels
+	}
 	if e.Chained {
 		entry.Chain = p.sites.chain(p.page, e.texts, s)
 		if s.Ending != unwind.Unexamined {

@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
 	"github.com/sideband-perf/sideband/internal/view/lines"
@@ -93,6 +94,7 @@ func New(source load.Source, o Options) (*Printer, error) {
 func (p *Printer) sessionOptions(chained bool) session.Options {
 	o := p.Request.Session()
 	o.OwnPace, o.Bounded = true, true
+	o.Labels.Names = append(o.Labels.Names, label.State, label.Waker)
 	o.Records, o.Rounds = p.Records, p.Stream
 	switch {
 	case !chained:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/record"
@@ -21,6 +22,7 @@ type figure struct {
 	width int
 	value func(row *aggregate.Row, event int) uint64
 	share bool
+	time  bool
 }
 
 func (p *profilePage) figures() []figure {
@@ -33,6 +35,10 @@ func (p *profilePage) figures() []figure {
 			{title: "Children", width: 9, value: children, share: true},
 			{title: "Self", width: 8, value: self, share: true},
 		}
+	}
+	if p.histogram.Waits() && (p.Live == nil || p.Live.Zero) {
+		shown := func(r *aggregate.Row, e int) uint64 { return r.Weights()[e].Period }
+		figures = append(figures, figure{title: "Time", width: 12, value: shown, time: true})
 	}
 	if p.Layout.Samples {
 		figures = append(figures, figure{title: "Samples", width: 10, value: samples})
@@ -211,6 +217,8 @@ func (p *profilePage) drawFigures(c *canvas, row *aggregate.Row, figures []figur
 			if f.share {
 				share := percent(value, total.Period)
 				c.Put(fmt.Sprintf("%*.2f%%", f.width-1, share), c.heat(share))
+			} else if f.time {
+				c.Put(fmt.Sprintf("%*s", f.width, unit.Time(value)), c.plain)
 			} else {
 				c.Put(fmt.Sprintf("%*d", f.width, value), c.plain)
 			}

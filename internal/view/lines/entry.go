@@ -3,6 +3,7 @@ package lines
 import (
 	"sync/atomic"
 
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -76,6 +77,7 @@ type Entry struct {
 	Leaf       *string   // from Style.Leaf
 	Chain      []*string // from Style.Link, innermost first
 	Detail     *Detail
+	Wait       label.Set // the state and the waker, if the sample is a wait
 }
 
 // Detail is the parts of a sample that are seldom printed.

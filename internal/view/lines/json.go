@@ -106,6 +106,7 @@ func (f *Formatter) appendSampleObject(dst []byte, e *Entry) []byte {
 	dst = f.appendContext(dst, e)
 	if fields.Has(Period) {
 		dst = appendCount(key(dst, "period"), e.Period, true)
+		dst = appendWaitKeys(dst, e)
 	}
 	if fields.Has(Misc) {
 		modes := [8]string{"", "kernel", "user", "hypervisor", "guest_kernel", "guest_user"}

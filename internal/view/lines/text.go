@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -123,6 +124,9 @@ func pick(condition bool, yes, no string) string {
 func (f *Formatter) appendSample(dst []byte, e *Entry) []byte {
 	fields := e.Event.Fields
 	dst = f.appendStart(dst, e)
+	if e.Wait != (label.Set{}) && fields.Has(BPFOutput) {
+		dst = appendWait(dst, e)
+	}
 	if fields.Has(Period) {
 		dst = append(appendNumber(dst, e.Period, 10, 10, ' '), ' ')
 	}

@@ -127,6 +127,9 @@ func (e *writer) describe(total aggregate.Weight) {
 	if e.Unit == unit.Nanoseconds {
 		kind = "cpu"
 	}
+	if slices.ContainsFunc(e.Cells, func(c aggregate.Cell) bool { return e.Contexts[c.Context].Wait }) {
+		kind = "off-cpu"
+	}
 	if e.Weight != "" {
 		kind = e.Weight
 	}

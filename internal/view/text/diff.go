@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -36,6 +37,7 @@ type Diff struct {
 
 // Write prints the comparison of the event that title names.
 func (d Diff) Write(w io.Writer, c *aggregate.Comparison, title string) error {
+	d.Periods = d.Periods || c.Waits
 	changes := slices.DeleteFunc(slices.Clone(c.Changes), func(x aggregate.Change) bool { return d.BaselineOnly && x.Weights[0].Samples == 0 })
 	if !d.ByBaseline {
 		slices.SortStableFunc(changes, func(a, b aggregate.Change) int { return cmp.Compare(d.rank(c, &b), d.rank(c, &a)) })
@@ -88,6 +90,9 @@ func (d Diff) rank(c *aggregate.Comparison, change *aggregate.Change) float64 {
 
 func (d Diff) titles(c *aggregate.Comparison) []string {
 	titles := d.figures("Baseline", "Base period", [...]string{"Delta Abs", "Delta", "Ratio"}[d.Compute], "Period", "Noise")
+	if c.Waits {
+		titles[1], titles[3] = "Base time", "Time"
+	}
 	for _, key := range c.Keys {
 		titles = append(titles, key.Title())
 	}
@@ -118,6 +123,9 @@ func (d Diff) cells(c *aggregate.Comparison, change *aggregate.Change) []string 
 		noise = "~"
 	}
 	cells := d.figures(baseline, strconv.FormatUint(was.Period, 10), computed, strconv.FormatUint(is.Period, 10), noise)
+	if c.Waits {
+		cells[1], cells[3] = unit.Time(was.Period), unit.Time(is.Period)
+	}
 	for _, label := range change.Labels {
 		cells = append(cells, safe.Text(label))
 	}

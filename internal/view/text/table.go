@@ -11,6 +11,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -23,6 +24,7 @@ type Table struct {
 	Hidden       []aggregate.Key // columns that a filter has made the same in every row
 	Separator    string          // between fields, in place of alignment
 	SharesOnly   bool            // the weights are no counts, so the heading gives none
+	Decayed      bool            // the weights are in no unit
 	Quiet        bool            // no headings
 }
 
@@ -105,6 +107,11 @@ func (t Table) columns(h *aggregate.Histogram, rows []*aggregate.Row) []column {
 	figures(self, 8, func(dst []byte, r *aggregate.Row, e int) []byte {
 		return appendPercent(dst, r.Self[e].Period, h.Totals[e].Period)
 	})
+	if h.Waits() && !t.Decayed {
+		figures("Time", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
+			return unit.AppendTime(dst, r.Weights()[e].Period)
+		})
+	}
 	if t.Samples {
 		figures("Samples", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
 			return strconv.AppendUint(dst, r.Self[e].Samples, 10)
@@ -148,6 +155,9 @@ func (t Table) heading(h *aggregate.Histogram, title string, columns []column) s
 		noun = "events"
 	}
 	head := fmt.Sprintf("# Samples: %s of %s '%s'\n# Event count (approx.): %d\n#\n# ", abbreviate(total.Samples), noun, safe.Remark(title, t.Separator), total.Period)
+	if h.Waits() {
+		head = strings.TrimSuffix(head, "#\n# ") + "# Time off the CPU, of all threads: " + unit.Time(total.Period) + "\n#\n# "
+	}
 	if t.SharesOnly {
 		head = fmt.Sprintf("# Recent samples of %s '%s'\n#\n# ", noun, safe.Text(title))
 	}

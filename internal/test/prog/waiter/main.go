@@ -1,0 +1,131 @@
+//go:build linux
+
+// Waiter times its own waits, and writes them to a file as JSON. One thread sleeps briefly many times,
+// and now and then waits for long until another writes to a pipe.
+//
+//	waiter ROUNDS FILE
+package main
+
+import (
+	"encoding/json"
+	"log"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// account is of the thread that waits. Times are nanoseconds, and those of waits leave out the CPU's.
+type account struct {
+	TID, Waker  int
+	Short, Long time.Duration
+	Running     time.Duration
+	Life        time.Duration
+}
+
+const (
+	longWait      = 150 * time.Millisecond
+	shortWait     = 500 * time.Microsecond
+	shortPerRound = 100
+)
+
+func cpuTime() time.Duration {
+	var now unix.Timespec
+	check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
+	return time.Duration(now.Nano())
+}
+
+// offCPU returns for how long the thread was not running while it called f.
+func offCPU(f func()) time.Duration {
+	began := time.Now()
+	running := cpuTime()
+	f()
+	running = cpuTime() - running
+	return time.Since(began) - running
+}
+
+func sleep(d time.Duration) {
+	left := unix.NsecToTimespec(int64(d))
+	for unix.Nanosleep(&left, &left) == unix.EINTR {
+	}
+}
+
+//go:noinline
+func shortWaits() {
+	for range shortPerRound {
+		sleep(shortWait)
+	}
+}
+
+//go:noinline
+func awaitByte(fd int) {
+	for {
+		if _, err := unix.Read(fd, make([]byte, 1)); err != unix.EINTR {
+			return
+		}
+	}
+}
+
+//go:noinline
+func spin(d time.Duration) {
+	for until := cpuTime() + d; cpuTime() < until; {
+	}
+}
+
+// answer writes to one pipe a while after each byte from another.
+func answer(requests, replies int, tid chan<- int) {
+	runtime.LockOSThread()
+	tid <- unix.Gettid()
+	for {
+		_, _ = unix.Read(requests, make([]byte, 1))
+		sleep(longWait)
+		_, _ = unix.Write(replies, []byte{0})
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// measure gives its thread a name for as long as it times it, which marks that part of its life.
+func (a *account) measure(rounds, requests, replies int) {
+	a.TID = unix.Gettid()
+	began := time.Now()
+	before := cpuTime()
+	rename("timed")
+	for range rounds {
+		a.Short += offCPU(shortWaits)
+		_, _ = unix.Write(requests, []byte{0})
+		a.Long += offCPU(func() { awaitByte(replies) })
+		spin(20 * time.Millisecond)
+	}
+	rename("waiter")
+	a.Running, a.Life = cpuTime()-before, time.Since(began)
+}
+
+func rename(name string) {
+	text := []byte(name + "\x00")
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&text[0])), 0)
+}
+
+func init() { runtime.LockOSThread() }
+
+func main() {
+	rounds, err := strconv.Atoi(os.Args[1])
+	check(err)
+	var requests, replies [2]int
+	check(unix.Pipe(requests[:]))
+	check(unix.Pipe(replies[:]))
+	waker := make(chan int)
+	go answer(requests[0], replies[1], waker)
+	a := account{Waker: <-waker}
+	a.measure(rounds, requests[1], replies[0])
+	text, err := json.Marshal(a)
+	check(err)
+	check(os.WriteFile(os.Args[2], text, 0o666))
+}
