@@ -28,6 +28,8 @@ import (
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
+const waiterProgram = "internal/test/prog/waiter"
+
 // waiterAccount is what the program waiter prints.
 type waiterAccount struct {
 	TID, Waker                 int32
@@ -81,7 +83,7 @@ func readWaits(t *testing.T, path string) (all recordedWaits) {
 // of returns the time of a thread's waits that have all the words in their stack, state or waker.
 func (all recordedWaits) of(tid int32, words ...string) (sum time.Duration) {
 	for _, w := range all {
-		text := w.stack + " state=" + w.state + " waker=" + w.waker
+		text := w.stack + " state=" + w.state + " waker=" + w.waker + ";"
 		if w.tid == tid && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 			sum += w.length
 		}
@@ -134,7 +136,7 @@ func waitsJob(t *testing.T, options offcpu.Options) capture.Job {
 func runWaiter(t *testing.T, job capture.Job) (waiterAccount, recordedWaits) {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "account")
-	job.Command = workload.Command{Args: []string{testenv.Program(t, "waiter"), "3", out}}
+	job.Command = workload.Command{Args: []string{testenv.Program(t, waiterProgram), "3", out}}
 	if _, err := job.Run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -161,7 +163,8 @@ func TestWaitsAsRoot(t *testing.T) {
 				if woken < a.Long/2 || all.of(a.TID, "main.awaitByte", "state=runnable") == 0 {
 					*m = append(*m, fmt.Sprintf("the waker ended %v of the long waits, or none was on the run queue", woken))
 				}
-				if wrong := all.of(a.Waker, "nanosleep", "state=sleeping", "/"); wrong > all.of(a.Waker, "nanosleep")/2 {
+				slept := func(waker string) time.Duration { return all.of(a.Waker, "nanosleep", "state=sleeping", waker) }
+				if wrong := slept("") - slept("waker=interrupt;") - slept("waker=;"); wrong > slept("")/2 {
 					*m = append(*m, fmt.Sprintf("a thread is said to have ended %v of sleep that a timer ended", wrong))
 				}
 			})
@@ -183,7 +186,8 @@ func TestWaitsUnderAThreshold(t *testing.T) {
 
 func TestWaitsAsAUser(t *testing.T) {
 	inThreeTries(t, func(m *misses) {
-		cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "--", testenv.Program(t, "waiter"), "3", "account")
+		cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-o", "perf.data", "--",
+			testenv.Program(t, waiterProgram), "3", "account")
 		cmd.Dir = t.TempDir()
 		if os.Geteuid() == 0 {
 			cmd.Dir = ""
@@ -243,8 +247,8 @@ func TestLostWaits(t *testing.T) {
 	for name, capabilities := range map[string][]uintptr{"samples": {unix.CAP_PERFMON}, "BPF": {unix.CAP_PERFMON, unix.CAP_BPF}} {
 		inThreeTries(t, func(m *misses) {
 			const script = `kill -STOP $PPID; "$0" 3 account; kill -CONT $PPID`
-			cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-m", "16", "--",
-				"sh", "-c", script, testenv.Program(t, "waiter"))
+			cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-m", "16", "-o", "perf.data", "--",
+				"sh", "-c", script, testenv.Program(t, waiterProgram))
 			if out, err := testenv.AsUser(t, cmd, capabilities...).CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
@@ -255,5 +259,22 @@ func TestLostWaits(t *testing.T) {
 				*m = append(*m, fmt.Sprintf("%s: %v of %v is shown as lost; the program says %+v", name, lost, all.of(a.TID), a))
 			}
 		})
+	}
+}
+
+func TestPerfReadsWaits(t *testing.T) {
+	perf := testenv.Tool(t, "perf")
+	job := waitsJob(t, offcpu.Options{})
+	a, all := runWaiter(t, job)
+	out := testenv.Run(t, perf, "script", "-i", job.Output.Path, "--tid", strconv.Itoa(int(a.TID)), "-G", "-F", "period,event")
+	var sum time.Duration
+	for line := range strings.Lines(out.Stdout) {
+		if period, event, _ := strings.Cut(strings.TrimSpace(line), " "); strings.Contains(event, "offcpu-time") {
+			n, _ := strconv.ParseInt(period, 10, 64)
+			sum += time.Duration(n)
+		}
+	}
+	if sum == 0 || sum != all.of(a.TID) || strings.Contains(out.Stderr, "out of order") {
+		t.Errorf("perf finds %v of waits, and we find %v. It says %q", sum, all.of(a.TID), out.Stderr)
 	}
 }

@@ -1,7 +1,7 @@
 // Bench measures sideband beside the installed perf, in one run, on workloads that
 // it builds itself. It needs gcc, g++ and perf, and root for the BPF figures.
 //
-//	go run ./tools/bench [-only report,flame,script,start,recorder,switch,serve]
+//	go run ./tools/bench [-only report,flame,script,start,recorder,switch,waits,serve]
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "start,report,flame,script,recorder,switch,serve", "the suites to run")
+	only := flag.String("only", "start,report,flame,script,recorder,switch,waits,serve", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -40,6 +40,7 @@ func run(names []string, perf string) (err error) {
 		"flame":    (*bench).flame,
 		"recorder": (*bench).recorder,
 		"switch":   (*bench).switches,
+		"waits":    (*bench).waits,
 		"serve":    (*bench).serve,
 	}
 	b := new(bench)

@@ -104,7 +104,7 @@ func TestJoin(t *testing.T) {
 		"short waits are summed": {
 			newScript(Setup{Options: Options{Threshold: 50}}).out(200, 0xa00).in(210).out(220, 0xa00).in(240).
 				out(300, 0xb00).in(350),
-			[]string{"300-350 blocked 0xb00", "970-1000 blocked 0x20"},
+			[]string{"300-350 blocked 0xb00", "320-350 blocked 0x20"},
 		},
 		"on another CPU": {
 			newScript(Setup{Target: perf.Target{CPUs: perf.NewCPUs(1)}}).out(200, 0xa00).in(300), nil,

@@ -47,6 +47,7 @@ func (j *Joiner) writeWait(t *timeline, until uint64) {
 	t.since = until
 	if until-min(t.left, until) >= uint64(j.options.Threshold) {
 		j.writeParts(t, waited, queued, until)
+		j.writeSums(t)
 		return
 	}
 	t.sums[t.state] += waited

@@ -95,6 +95,7 @@ func check(err error) {
 // measure gives its thread a name for as long as it times it, which marks that part of its life.
 func (a *account) measure(rounds, requests, replies int) {
 	a.TID = unix.Gettid()
+	sleep(longWait) // The sum of earlier short waits is recorded with a long one.
 	began := time.Now()
 	before := cpuTime()
 	rename("timed")
@@ -104,6 +105,7 @@ func (a *account) measure(rounds, requests, replies int) {
 		a.Long += offCPU(func() { awaitByte(replies) })
 		spin(20 * time.Millisecond)
 	}
+	sleep(longWait)
 	rename("waiter")
 	a.Running, a.Life = cpuTime()-before, time.Since(began)
 }
