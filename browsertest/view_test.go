@@ -257,7 +257,9 @@ func TestCutStacks(t *testing.T) {
 	p.is("#cut", "Cut stacks: 2.00% → 79.00%")
 	p.shows("#warnings", "totals cannot be compared")
 	p.shows("#rows", "?-770 ms")
-	p.is("#rows .shrank", "")
+	p.is("#rows .shrank, #rows .grew", "")
+	p.hover(0.3, 2)
+	p.shows("#tooltip", "+770 ms, which cut stacks could explain")
 	for _, width := range []int64{600, 800, 910, 1000, 1230} {
 		p.do(chromedp.EmulateViewport(width, 800))
 		p.settle()

@@ -47,12 +47,12 @@ class Comparison {
     return !bothBeyond(delta, is.samples * usual(this.after) - was.samples * usual(this.before), limit);
   }
 
-  // A weight that includes callees may lack as much as the stacks that are cut short.
+  // A weight that includes callees may be wrong by as much as the stacks that are cut short.
   change(was, is, withCallees) {
     const delta = this.measure(is.period, 1) - this.measure(was.period, 0);
     const noise = this.byShare ? this.shareIsNoise(was, is, delta) : this.countIsNoise(was, is, delta);
-    const lacking = delta > 0 ? this.measure(this.before.cut, 0) : this.measure(this.after.cut, 1);
-    const doubt = !noise && withCallees && this.manyCut && Math.abs(delta) <= lacking * (1 + 1e-9);
+    const cut = Math.max(this.measure(this.before.cut, 0), this.measure(this.after.cut, 1));
+    const doubt = !noise && withCallees && this.manyCut && Math.abs(delta) <= cut * (1 + 1e-9);
     const size = Math.abs(delta) / (this.byShare ? 1 : Math.max(this.before.all.period, this.after.all.period));
     return {delta, size, doubt, verdict: noise || doubt ? 'noise' : delta > 0 ? 'grew' : 'shrank'};
   }

@@ -41,7 +41,11 @@ class Graph {
       if (this.pointer) this.followPointer();
       this.redraw();
     });
-    new ResizeObserver(() => this.size !== `${scroller.clientWidth} ${scroller.clientHeight}` && this.resize()).observe(scroller);
+    new ResizeObserver(() => {
+      if (this.size === `${scroller.clientWidth} ${scroller.clientHeight}`) return;
+      this.resize();
+      this.draw(); // Otherwise the old picture is shown stretched for a moment.
+    }).observe(scroller);
     const inwards = () => this.move(this.cursor.parent);
     const outwards = () => this.move(this.neighbours(this.cursor).reduce((a, b) => a?.width >= b.width ? a : b, undefined));
     onKeys(canvas, {
