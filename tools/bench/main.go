@@ -1,5 +1,5 @@
-// Bench measures sideband beside the installed perf, in one run, on workloads that
-// it builds itself. It needs gcc, g++ and perf, and root for the BPF figures.
+// Bench measures sideband beside the installed perf and samply, in one run, on real programs and on
+// workloads that it builds itself. It needs gcc, g++, node, perf and samply, and root for the BPF figures.
 //
 //	go run ./tools/bench [-only report,flame,script,start,recorder,switch,waits,serve]
 package main
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "start,report,flame,script,recorder,switch,waits,serve", "the suites to run")
+	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,serve", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -34,6 +34,9 @@ type bench struct {
 
 func run(names []string, perf string) (err error) {
 	suites := map[string]func(*bench) error{
+		"real":     (*bench).real,
+		"growth":   (*bench).growth,
+		"storm":    (*bench).storm,
 		"start":    (*bench).start,
 		"script":   (*bench).script,
 		"report":   (*bench).report,

@@ -89,7 +89,7 @@ func (b *bench) race(title string, races ...race) error {
 
 func (b *bench) start() error {
 	return b.race("Start-up",
-		race{name: "stat true", args: "stat true", runs: 51, faster: 1},
-		race{name: "record true", args: "record -o true.data true", runs: 5, faster: 8},
+		race{name: "stat true", args: "stat true", runs: 51, faster: 2},
+		race{name: "record true", args: "record -o true.data true", runs: 5, faster: 25},
 	)
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -53,4 +54,55 @@ func (b *bench) recorder() error {
 	fmt.Printf("  %-40s %21d %21d\n", "samples kept", samples[0], samples[1])
 	fmt.Printf("  %-40s %21d %21d  %s\n", "samples lost", lost[0], lost[1], b.verdict("no more", lost[1] <= lost[0]))
 	return nil
+}
+
+// attached runs a shell command, once a tool has attached to its shell, and returns the
+// tool's own cost and the samples that it took.
+func (b *bench) attached(tool, flags, command string) (c cost, samples uint64, err error) {
+	shell := b.command("sh", "-c", "sleep 1.5; "+command)
+	if err := shell.Start(); err != nil {
+		return c, 0, err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- shell.Wait() }() // Both tools end with their target, once it has been waited for.
+	args := strings.Fields("record -e cpu-clock -o attached.data " + flags + " -p " + strconv.Itoa(shell.Process.Pid))
+	c, err = measure(b.command(tool, args...))
+	if err = errors.Join(err, <-ended); err != nil {
+		return c, 0, err
+	}
+	samples, _, err = b.count("attached.data")
+	return c, samples, errors.Join(err, os.Remove(filepath.Join(b.dir, "attached.data")))
+}
+
+// storm measures the recorder beside many short processes, and what unwinding adds to each sample.
+func (b *bench) storm() error {
+	const storm = "i=0; while [ $i -lt 5000 ]; do /bin/true; i=$((i+1)); done"
+	calls, err := b.workload("calls")
+	if err != nil {
+		return err
+	}
+	var theirs, ours []cost
+	for range 3 {
+		for tool, costs := range map[string]*[]cost{b.perf: &theirs, b.sideband: &ours} {
+			c, _, err := b.attached(tool, "-g", storm)
+			if err != nil {
+				return err
+			}
+			*costs = append(*costs, cost{wall: c.cpu, peak: c.peak})
+		}
+	}
+	cpu := func(c cost) time.Duration { return c.wall }
+	peer, own := median(theirs, cpu), median(ours, cpu)
+	fmt.Printf("\n%-42s %21s %21s\n", "The recorder's CPU time", "perf", "sideband")
+	fmt.Printf("  %-40s %v %v  %s\n", "-g, 5,000 short processes", peer, own, b.verdict("at most 1.5x", 2*own.wall <= 3*peer.wall))
+
+	idle, _, err := b.attached(b.sideband, "--call-graph unwind", "true")
+	if err != nil {
+		return err
+	}
+	busy, samples, err := b.attached(b.sideband, "--call-graph unwind", calls+" 5")
+	if err == nil {
+		fmt.Printf("  %-62s %18.1f us\n", "--call-graph unwind, for each sample", (busy.cpu-idle.cpu).Seconds()*1e6/float64(samples))
+	}
+	return err
 }

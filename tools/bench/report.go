@@ -69,8 +69,8 @@ func (b *bench) report() error {
 		return err
 	}
 	err = b.race(fmt.Sprintf("Report on %d samples", samples),
-		race{name: "report --no-children -g none", args: "report --stdio --no-children -g none -i " + name, runs: 11, faster: 3},
-		race{name: "report with call graphs", args: "report --stdio -i " + name, runs: 3, faster: 20, memory: 0.5},
+		race{name: "report --no-children -g none", args: "report --stdio --no-children -g none -i " + name, runs: 11, faster: 5},
+		race{name: "report with call graphs", args: "report --stdio -i " + name, runs: 3, faster: 30, memory: 0.5},
 	)
 	if err != nil {
 		return err
