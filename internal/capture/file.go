@@ -35,10 +35,29 @@ func (r *Recording) openFile(out *output) (_ *file, err error) {
 	}
 	f.sink = f.writer
 	if !r.job.NoSymbols {
-		f.symbols = carry.New(f.writer, r.recorder.Layout())
+		f.symbols = r.newSymbols(f.writer)
 		f.sink = f.symbols
 	}
 	return f, nil
+}
+
+// readKernel starts on the first file's kernel symbols, before the events are opened.
+func (r *Recording) readKernel(specs []record.Spec) {
+	attrs := make([]record.Attr, len(specs))
+	for i := range specs {
+		attrs[i] = specs[i].Attr
+	}
+	r.kernel = carry.ReadKernel(attrs)
+}
+
+// newSymbols reads the kernel's symbols again for each later file, since modules come and go.
+func (r *Recording) newSymbols(w *perfdata.Writer) *carry.Sink {
+	kernel := r.kernel
+	r.kernel = nil
+	if kernel == nil {
+		return carry.New(w, r.recorder.Layout())
+	}
+	return kernel.New(w, r.recorder.Layout())
 }
 
 // ending is what a file's header learns last.

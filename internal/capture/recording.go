@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/sideband-perf/sideband/internal/capture/carry"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -18,6 +19,7 @@ type Recording struct {
 	series  Series
 	opening perfdata.Header // what every file's header begins with
 	file    *file           // the one being written
+	kernel  *carry.Kernel   // for the first file
 	switching
 }
 
@@ -31,6 +33,9 @@ func (p *Plan) Create() (*Recording, error) {
 	r := &Recording{run: newRun(p), out: out, series: p.job.Output.Series}
 	r.requests = make(chan struct{}, 1)
 	r.options.AfterRound = r.afterRound
+	if !p.job.NoSymbols {
+		r.readKernel(p.specs)
+	}
 	if out.path == Stdout && r.job.Command.Stdout == nil { // The command must not write into the recording.
 		r.job.Command.Stdout = os.Stderr
 	}

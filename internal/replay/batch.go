@@ -89,12 +89,13 @@ type Recording struct {
 
 // A batch is large enough that passing it on costs little, and small enough to stay in a CPU's cache.
 const (
-	batchEvents = 512
-	batchBytes  = 256 << 10
+	batchEvents    = 512
+	batchBytes     = 256 << 10
+	batchDumpBytes = 64 << 10 // Two rounds of dumps are in the cache already, waiting for their turn.
 )
 
 func (b *Batch) full() bool {
-	return len(b.Events) >= batchEvents || len(b.bytes)+b.lentBytes+8*len(b.words) >= batchBytes
+	return len(b.Events) >= batchEvents || len(b.bytes)+8*len(b.words) >= batchBytes || b.lentBytes >= batchDumpBytes
 }
 
 func (b *Batch) reset() {

@@ -60,7 +60,7 @@ type Options struct {
 	Cgroups bool
 	// Rounds ends a batch with each round, for a sink that must not wait for later records.
 	Rounds bool
-	// Borrow saves copying long samples. The source must leave each record as it is until the
+	// Borrow saves copying stack dumps. The source must leave each record as it is until the
 	// sink is done with the batch that ends the round after the record's own. It needs Rounds.
 	Borrow bool
 	// OneCore runs the whole engine in the sink's loop, with no Parallel stages. That takes

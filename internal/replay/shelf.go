@@ -10,20 +10,18 @@ import (
 const (
 	// sampleHead is how much of a sample holds its id and its time, whatever its fields.
 	sampleHead = 48
-	// minBorrowed is the size below which a sample is as cheap to copy as to borrow.
-	minBorrowed = 128
-	// minCopied is the size from which a sample is worth a buffer of its own.
-	minCopied = 2048
+	// minShelved is the size from which a sample is worth a place of its own.
+	minShelved = 2048
 )
 
 // ordered yields the source's records in time order. A long sample comes as a ticket for the shelf.
 func (r *reader) ordered() iter.Seq2[record.Raw, error] {
-	if !r.options.Borrow && !AnyHas(r.layout.Attrs(), record.SampleStackUser) {
+	if !AnyHas(r.layout.Attrs(), record.SampleStackUser) {
 		return record.Order(r.source.Records(), r.layout)
 	}
 	tickets := func(yield func(record.Raw, error) bool) {
 		for raw, err := range r.source.Records() {
-			if raw.Type == record.TypeSample && len(raw.Body) >= r.minShelved() {
+			if raw.Type == record.TypeSample && len(raw.Body) >= minShelved {
 				raw = r.shelve(raw)
 			}
 			if !yield(raw, err) {
@@ -32,13 +30,6 @@ func (r *reader) ordered() iter.Seq2[record.Raw, error] {
 		}
 	}
 	return record.Order(tickets, r.layout)
-}
-
-func (r *reader) minShelved() int {
-	if r.options.Borrow {
-		return minBorrowed
-	}
-	return minCopied
 }
 
 // A shelf holds long samples, decoded, while they wait for their turn. So only the part of

@@ -5,10 +5,12 @@
 package carry
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -48,7 +50,25 @@ type Sink struct {
 
 // New returns a sink for records of the layout, which come in this machine's byte order.
 func New(writer Writer, layout *record.Layout) *Sink {
-	s := &Sink{writer: writer, namer: newNamer(layout), done: make(chan struct{})}
+	return ReadKernel(layout.Attrs()).New(writer, layout)
+}
+
+// Kernel is the running kernel's symbols, which may still be being read.
+type Kernel struct{ store *object.Store }
+
+// ReadKernel starts to read the kernel's symbols, if some of the events sample it. That
+// takes longer than a short command runs, so the sooner it starts the better.
+func ReadKernel(attrs []record.Attr) *Kernel {
+	k := &Kernel{object.NewRunningStore()}
+	if slices.ContainsFunc(attrs, func(a record.Attr) bool { return a.Flags&record.FlagExcludeKernel == 0 }) {
+		go k.store.ReadKallsyms()
+	}
+	return k
+}
+
+// New is [New] for a sink that takes over symbols which are being read already.
+func (k *Kernel) New(writer Writer, layout *record.Layout) *Sink {
+	s := &Sink{writer: writer, namer: newNamer(layout, k.store), done: make(chan struct{})}
 	s.queue = newQueue(layout, &s.namer.holder)
 	s.unnamed = []int{0} // The first round settles no sample.
 	go s.name()

@@ -43,22 +43,15 @@ type table struct {
 	fresh  bool
 }
 
-func newNamer(layout *record.Layout) *namer {
+func newNamer(layout *record.Layout, kernel *object.Store) *namer {
 	n := &namer{
-		kernel:  object.NewRunningStore(),
+		kernel:  kernel,
 		inRound: map[*machine.Object]*table{},
 		builtIn: map[object.Key]*table{},
 		jits:    map[int32]*jit{},
 	}
 	n.holder.Opened = n.checkOverwritten
-	samplesKernel := false
-	for _, attr := range layout.Attrs() {
-		n.unwinding = n.unwinding || attr.SampleType&record.SampleStackUser != 0
-		samplesKernel = samplesKernel || attr.Flags&record.FlagExcludeKernel == 0
-	}
-	if samplesKernel {
-		go n.kernel.ReadKallsyms() // It takes longer than a short command runs, so it cannot wait for a hit.
-	}
+	n.unwinding = replay.AnyHas(layout.Attrs(), record.SampleStackUser)
 	return n
 }
 

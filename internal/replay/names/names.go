@@ -64,7 +64,7 @@ func New(source Source, m *machine.Machine, options object.Options) *Namer {
 	n.options, n.store = options, object.NewStore(options)
 	n.given[machine.Kernel] = options.Kallsyms != "" || options.VMLinux != ""
 	n.given[machine.Module] = options.Kallsyms != ""
-	n.loaders.turns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)) // The reader keeps a CPU.
+	n.loaders.turns = make(chan struct{}, runtime.GOMAXPROCS(0))
 	n.lookAhead = sync.OnceValue(func() bool {
 		all, complete := source.AllSymbols()
 		n.mu.Lock()
