@@ -2,6 +2,7 @@ package script
 
 import (
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
@@ -19,6 +20,9 @@ func (p *Printer) addSample(b *replay.Batch, s *replay.Event) {
 	entry.Mode, entry.IP, entry.Period = s.Mode, s.IP, s.Weight
 	if s.Wait {
 		entry.Wait = s.Labels
+	}
+	if e.Fields.Has(lines.Cgroup) {
+		entry.Cgroup, _ = s.Labels.Get(label.Cgroup)
 	}
 	if e.Chained {
 		entry.Chain = p.sites.chain(p.page, e.texts, s)

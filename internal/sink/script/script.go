@@ -96,6 +96,9 @@ func (p *Printer) sessionOptions(chained bool) session.Options {
 	o.OwnPace, o.Bounded = true, true
 	o.Labels.Names = append(o.Labels.Names, label.State, label.Waker)
 	o.Records, o.Rounds = p.Records, p.Stream
+	if p.View.Choice.Asks(lines.Cgroup) {
+		o.Labels.Names = append(o.Labels.Names, label.Cgroup)
+	}
 	switch {
 	case !chained:
 		o.Depth = 1

@@ -78,6 +78,7 @@ type Entry struct {
 	Chain      []*string // from Style.Link, innermost first
 	Detail     *Detail
 	Wait       label.Set // the state and the waker, if the sample is a wait
+	Cgroup     string    // empty if it is unknown
 }
 
 // Detail is the parts of a sample that are seldom printed.

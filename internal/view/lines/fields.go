@@ -43,6 +43,7 @@ const (
 	PhysAddr
 	DataPageSize
 	CodePageSize
+	Cgroup
 
 	anyBranches = Branches | BranchSymbols | BranchOffsets
 	location    = IP | Symbol | Offset | Object
@@ -53,10 +54,11 @@ const (
 
 // FieldNames are the names that -F takes.
 const FieldNames = "comm pid tid cpu misc tod time period event trace addr data_src weight ins_lat " +
-	"ip sym symoff dso srcline iregs uregs brstack brstacksym brstackoff bpf-output phys_addr data_page_size code_page_size"
+	"ip sym symoff dso srcline iregs uregs brstack brstacksym brstackoff bpf-output phys_addr data_page_size code_page_size " +
+	"cgroup"
 
 const lackedNames = "flags brstackinsn brstackinsnlen brstackdisasm callindent insn insnlen disasm synth metric srccode ipc " +
-	"machine_pid vcpu cgroup retire_lat dsoff brcntr"
+	"machine_pid vcpu retire_lat dsoff brcntr"
 
 // Has reports whether the set has any of some fields.
 func (f Fields) Has(some Fields) bool { return f&some != 0 }
@@ -79,6 +81,11 @@ type Choice struct {
 type change struct {
 	replaced       bool
 	added, removed Fields
+}
+
+// Asks reports whether a field was named for any type of event.
+func (c *Choice) Asks(field Fields) bool {
+	return slices.ContainsFunc(c.byType[:], func(c change) bool { return c.added.Has(field) })
 }
 
 // Add takes one -F: [TYPE:]FIELD,... or [TYPE:]+FIELD,-FIELD,...
@@ -172,6 +179,7 @@ func needs() []need {
 		{PhysAddr, record.SamplePhysAddr, "PHYS_ADDR", ""},
 		{DataPageSize, record.SampleDataPageSize, "DATA_PAGE_SIZE", ""},
 		{CodePageSize, record.SampleCodePageSize, "CODE_PAGE_SIZE", ""},
+		{Cgroup, record.SampleCgroup, "CGROUP", "--all-cgroups"},
 	}
 }
 

@@ -108,6 +108,9 @@ func (f *Formatter) appendSampleObject(dst []byte, e *Entry) []byte {
 		dst = appendCount(key(dst, "period"), e.Period, true)
 		dst = appendWaitKeys(dst, e)
 	}
+	if fields.Has(Cgroup) {
+		dst = appendKnown(key(dst, "cgroup"), e.Cgroup)
+	}
 	if fields.Has(Misc) {
 		modes := [8]string{"", "kernel", "user", "hypervisor", "guest_kernel", "guest_user"}
 		dst = appendKnown(key(dst, "mode"), modes[e.Mode&7])

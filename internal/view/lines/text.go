@@ -136,6 +136,9 @@ func (f *Formatter) appendSample(dst []byte, e *Entry) []byte {
 	if e.Detail != nil {
 		dst = f.appendBeforeCode(dst, e)
 	}
+	if fields.Has(Cgroup) {
+		dst = append(append(dst, ' '), pick(e.Cgroup == "", "unknown", safe.Text(e.Cgroup))...)
+	}
 	switch {
 	case e.Event.Chained:
 		dst = append(dst, '\n')
