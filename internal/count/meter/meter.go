@@ -21,6 +21,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/text/advice"
@@ -101,6 +102,7 @@ func (o object) load() (*ebpf.Collection, error) {
 		}
 	}
 	for _, program := range spec.Programs {
+		claim(program)
 		if o.target != nil {
 			program.AttachTarget, program.AttachTo = o.target, o.function
 		}
@@ -120,6 +122,15 @@ type reason struct {
 
 func (r *reason) Error() string { return r.text }
 func (r *reason) Unwrap() error { return r.cause }
+
+// claim names a program so that whoever lists the machine's programs, or finds it in a
+// profile, can tell whose it is. The kernel keeps 15 bytes of a name.
+func claim(program *ebpf.ProgramSpec) {
+	program.Name = "sideband_" + strings.TrimPrefix(program.Name, "on_")
+	if function := btf.FuncMetadata(&program.Instructions[0]); function != nil {
+		function.Name = program.Name
+	}
+}
 
 func explainLoad(err error) error {
 	var verifier *ebpf.VerifierError
