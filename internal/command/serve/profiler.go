@@ -20,6 +20,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/version"
 	"github.com/sideband-perf/sideband/internal/count/server"
+	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/view/exposition"
 	"github.com/sideband-perf/sideband/record"
@@ -35,7 +36,7 @@ const (
 )
 
 type profileFlags struct {
-	on                         bool
+	on, descendants            bool
 	cgroup, callGraph          string
 	pid, frequency, maxSeconds int
 }
@@ -43,9 +44,10 @@ type profileFlags struct {
 func (f *profileFlags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.on, "profile", false, "serve CPU profiles at "+profilePath+", by default of the whole machine")
 	set.IntVar(&f.pid, "profile-pid", 0, "profile only the process with this `pid`")
+	set.BoolVar(&f.descendants, "profile-descendants", false, "with --profile-pid: profile its descendants too")
 	set.StringVar(&f.cgroup, "profile-cgroup", "", "profile only this `cgroup` and those below it")
 	set.IntVar(&f.frequency, "profile-frequency", 99, "take `n` samples a second on each CPU")
-	set.StringVar(&f.callGraph, "profile-call-graph", recorder.FramePointers,
+	set.StringVar(&f.callGraph, "profile-call-graph", recorder.Unwound,
 		"get stacks by this `method`: fp[,depth], dwarf[,size] or unwind[,size]")
 	set.IntVar(&f.maxSeconds, "profile-max-seconds", 60, "refuse profiles longer than `n` seconds")
 }
@@ -82,6 +84,8 @@ func (f profileFlags) profiler(set *pflag.FlagSet, notice func(string)) (p *prof
 		return nil, cli.Usagef("--profile-pid %d names no process", f.pid)
 	case set.Changed("profile-cgroup") && f.cgroup == "":
 		return nil, cli.Usagef("--profile-cgroup names no cgroup")
+	case f.descendants && f.pid == 0:
+		return nil, cli.Usagef("--profile-descendants needs --profile-pid")
 	case f.frequency < 1 || f.frequency > mostFrequency:
 		return nil, cli.Usagef("--profile-frequency takes 1 to %d", mostFrequency)
 	case f.maxSeconds < 1 || f.maxSeconds > mostSeconds:
@@ -117,6 +121,12 @@ func (f profileFlags) newJob(notice func(string)) (capture.Job, error) {
 	}
 	if f.pid != 0 {
 		job.Target.PIDs = []string{strconv.Itoa(f.pid)}
+		job.Target.Descendants = f.descendants
+	}
+	_, err := target.SystemCgroups()
+	job.SampleCgroups = err == nil
+	if err != nil {
+		notice("profiles will have no cgroup labels: " + err.Error())
 	}
 	if f.cgroup != "" {
 		job.Cgroups = []string{f.cgroup}
@@ -140,6 +150,10 @@ func (p *profiler) checkProcess() error {
 
 func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, err := p.parseQuery(r.URL.RawQuery)
+	if errors.As(err, new(forbiddenError)) {
+		server.RefuseProfile(w, http.StatusForbidden, err.Error())
+		return
+	}
 	if err != nil {
 		server.RefuseProfile(w, http.StatusBadRequest, err.Error())
 		return
@@ -153,7 +167,7 @@ func (p *profiler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	profile, err := func() ([]byte, error) {
 		defer p.busy.Unlock()
 		defer debug.FreeOSMemory()
-		return p.take(r.Context(), length)
+		return p.take(r.Context(), &request)
 	}()
 	switch {
 	case r.Context().Err() != nil:

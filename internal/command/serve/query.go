@@ -12,6 +12,12 @@ import (
 // profileRequest is what a client asks of one profile.
 type profileRequest struct {
 	seconds int
+	kind    profileKind
+
+	// These narrow the target of the server's flags.
+	pid         int
+	descendants bool
+	cgroup      string // its folder
 }
 
 // A parameter checks its value against the server's flags, and enters it in the request.
@@ -20,13 +26,17 @@ type parameter func(f profileFlags, value string, request *profileRequest) error
 // parameters returns all that a profile's query may hold, by name.
 func parameters() map[string]parameter {
 	return map[string]parameter{
-		"seconds": setSeconds,
+		"seconds":     setSeconds,
+		"kind":        setKind,
+		"pid":         setPID,
+		"descendants": setDescendants,
+		"cgroup":      setCgroup,
 	}
 }
 
 // parseQuery refuses whatever it would have to ignore, or the client would take the profile for the one it asked for.
 func (f profileFlags) parseQuery(query string) (profileRequest, error) {
-	request := profileRequest{seconds: min(defaultSeconds, f.maxSeconds)}
+	request := profileRequest{seconds: min(defaultSeconds, f.maxSeconds), kind: kinds()["cpu"]}
 	values, err := url.ParseQuery(query)
 	if err != nil {
 		return request, fmt.Errorf("cannot read the query: %w", err)
@@ -45,7 +55,7 @@ func (f profileFlags) parseQuery(query string) (profileRequest, error) {
 			return request, err
 		}
 	}
-	return request, nil
+	return request, request.checkTarget(f)
 }
 
 func setSeconds(f profileFlags, value string, request *profileRequest) error {

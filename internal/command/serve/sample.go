@@ -17,7 +17,7 @@ import (
 )
 
 // take returns a profile in pprof's format. The samples wait in a file that has no name.
-func (p *profiler) take(ctx context.Context, length time.Duration) ([]byte, error) {
+func (p *profiler) take(ctx context.Context, request *profileRequest) ([]byte, error) {
 	file, err := os.CreateTemp("", "sideband-profile")
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func (p *profiler) take(ctx context.Context, length time.Duration) ([]byte, erro
 		return nil, err
 	}
 	profile := &pprof.Profile{Unit: unit.Nanoseconds}
-	if err := p.record(ctx, length, file, profile); err != nil {
+	if err := p.record(ctx, request, file, profile); err != nil {
 		return nil, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
@@ -42,18 +42,20 @@ func (p *profiler) take(ctx context.Context, length time.Duration) ([]byte, erro
 }
 
 // record samples into file, and tells profile when that was.
-func (p *profiler) record(ctx context.Context, length time.Duration, file *os.File, profile *pprof.Profile) error {
+func (p *profiler) record(ctx context.Context, request *profileRequest, file *os.File, profile *pprof.Profile) error {
 	if err := p.checkProcess(); err != nil {
 		return err
 	}
 	job := p.job
-	job.Duration = length
+	request.apply(&job)
+	job.Notice = commenter(profile, p.notice)
+	job.Duration = time.Duration(request.seconds) * time.Second
 	job.Output.File = file
 	result, err := job.Run(ctx)
 	if err != nil {
 		return err
 	}
-	profile.Event = profileEvent
+	profile.Event = request.kind.event
 	profile.Start = result.Start
 	profile.Duration = result.Duration
 	return ctx.Err()
@@ -61,13 +63,9 @@ func (p *profiler) record(ctx context.Context, length time.Duration, file *os.Fi
 
 // encode names the samples. What report would warn of becomes the profile's comments.
 func (p *profiler) encode(r *perfdata.Reader, profile *pprof.Profile) ([]byte, error) {
-	var mu sync.Mutex // Names are found on all cores.
-	request := load.Request{Name: "the profile", Inline: true, Notice: func(text string) {
-		mu.Lock()
-		defer mu.Unlock()
-		profile.Comments = append(profile.Comments, forServe(text))
-	}}
-	read, err := request.Load(r, load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Lines: true})
+	request := load.Request{Name: "the profile", Inline: true, Notice: commenter(profile, func(string) {})}
+	needs := load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Lines: true, Labels: true}
+	read, err := request.Load(r, needs)
 	if err != nil {
 		return nil, err
 	}
@@ -76,4 +74,16 @@ func (p *profiler) encode(r *perfdata.Reader, profile *pprof.Profile) ([]byte, e
 	var encoded bytes.Buffer
 	err = errors.Join(pprof.Write(&encoded, profile), read.Close())
 	return encoded.Bytes(), err
+}
+
+// commenter returns a function that adds a notice to the profile's comments, and passes it on.
+// Any goroutine may call it.
+func commenter(profile *pprof.Profile, next func(string)) func(string) {
+	var mu sync.Mutex
+	return func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		profile.Comments = append(profile.Comments, forServe(text))
+		next(text)
+	}
 }

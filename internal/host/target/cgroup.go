@@ -35,13 +35,18 @@ func (c Cgroups) absent(format string, args ...any) error {
 	return absentError{fmt.Errorf("%s\nTo list the cgroups: find %s -type d", fmt.Sprintf(format, args...), c)}
 }
 
-// Find returns a cgroup by its name within the hierarchy, or by its full path.
-func (c Cgroups) Find(name string) (Cgroup, error) {
+// Folder returns where a cgroup would be, given its name within the hierarchy or its full path.
+func (c Cgroups) Folder(name string) string {
 	within := name
 	if rest, ok := strings.CutPrefix(name+"/", string(c)+"/"); ok {
 		within = rest
 	}
-	path := filepath.Join(string(c), filepath.Join("/", within))
+	return filepath.Join(string(c), filepath.Join("/", within))
+}
+
+// Find returns a cgroup by its name within the hierarchy, or by its full path.
+func (c Cgroups) Find(name string) (Cgroup, error) {
+	path := c.Folder(name)
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrPermission) {
 		return Cgroup{}, fmt.Errorf("cannot open cgroup %s: %w", name, err)
 	} else if err != nil || !info.IsDir() {
