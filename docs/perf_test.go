@@ -22,12 +22,13 @@ var update = flag.Bool("update", false, "rewrite the tables of perf.md")
 // different lists the flags that take less than perf's do, or act otherwise. The
 // page of each command says how.
 var different = map[string]string{
-	"diff":   "sort compute",
-	"record": "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
-	"report": "sort call-graph dsos symbols max-stack field-separator",
-	"script": "fields max-stack show-round-events",
-	"stat":   "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
-	"top":    "event sort call-graph children",
+	"diff":            "sort compute",
+	"lock contention": "max-stack field",
+	"record":          "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
+	"report":          "sort call-graph dsos symbols max-stack field-separator",
+	"script":          "fields max-stack show-round-events",
+	"stat":            "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
+	"top":             "event sort call-graph children",
 }
 
 func spell(short, long string) string {
@@ -53,7 +54,7 @@ func flagTable(cmd *cobra.Command) string {
 		row := "Same"
 		if f == nil {
 			row = "Absent"
-		} else if slices.Contains(strings.Fields(different[cmd.Name()]), p.Long) {
+		} else if slices.Contains(strings.Fields(different[cli.PerfName(cmd)]), p.Long) {
 			row = "Different"
 		}
 		rows[row], theirs = append(rows[row], spell(p.Short, p.Long)), append(theirs, f)
@@ -63,7 +64,7 @@ func flagTable(cmd *cobra.Command) string {
 			rows["Added"] = append(rows["Added"], spell(f.Shorthand, f.Name))
 		}
 	})
-	table := fmt.Sprintf("\n### %s\n\n| | Flags |\n|---|---|\n", cmd.Name())
+	table := fmt.Sprintf("\n### %s\n\n| | Flags |\n|---|---|\n", cli.PerfName(cmd))
 	for _, row := range []string{"Same", "Different", "Added", "Absent"} {
 		if len(rows[row]) > 0 {
 			table += fmt.Sprintf("| %s | %s |\n", row, strings.Join(rows[row], " "))
@@ -84,6 +85,11 @@ func TestFlagTablesAreCurrent(t *testing.T) {
 	for _, cmd := range command.New("sideband").Commands() {
 		if len(cli.PerfFlags(cmd)) > 0 {
 			want += flagTable(cmd)
+		}
+		for _, sub := range cmd.Commands() {
+			if len(cli.PerfFlags(sub)) > 0 && sub.Name() != "record" { // That one has the flags of record.
+				want += flagTable(sub)
+			}
 		}
 	}
 	if *update {

@@ -68,6 +68,8 @@ type Job struct {
 type EventList struct {
 	Text    string
 	Filters []string // a hit must match them all
+	// Name, if set, names a list of one event in place of its Text, which may have terms.
+	Name string
 }
 
 // Stdout is the path that stands for this process's standard output.

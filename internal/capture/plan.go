@@ -141,6 +141,9 @@ func parseEvents(lists []EventList) ([]record.Spec, error) {
 		if err := applyFilters(specs, list.Filters); err != nil {
 			return nil, err
 		}
+		if list.Name != "" {
+			specs[0].Name = list.Name
+		}
 		all = append(all, specs...)
 	}
 	return all, nil

@@ -14,9 +14,11 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/evlist"
 	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/list"
+	"github.com/sideband-perf/sideband/internal/command/lockcmd"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/repaircmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
+	"github.com/sideband-perf/sideband/internal/command/schedcmd"
 	"github.com/sideband-perf/sideband/internal/command/script"
 	"github.com/sideband-perf/sideband/internal/command/serve"
 	"github.com/sideband-perf/sideband/internal/command/stat"
@@ -46,6 +48,8 @@ func New(name string) *cobra.Command {
 		report.New(),
 		top.New(),
 		script.New(),
+		schedcmd.New(),
+		lockcmd.New(),
 		annotate.New(),
 		flame.New(),
 		diff.New(),

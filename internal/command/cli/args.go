@@ -54,6 +54,11 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 		}
 		cmd = cmd.Commands()[i]
 	}
+	if cmd.HasSubCommands() && cmd != root {
+		if moved, ok := subcommandFirst(cmd, args[path:]); ok {
+			return rewrite(root, slices.Concat(args[:path], moved))
+		}
+	}
 	if cmd == root {
 		return cmd, args, refuseCommand(root, args)
 	}
@@ -82,6 +87,21 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 		}
 	}
 	return cmd, slices.Concat(p.out, []string{"--"}, words), nil
+}
+
+// subcommandFirst turns perf's "sched -i FILE latency" into "sched latency -i FILE".
+func subcommandFirst(cmd *cobra.Command, args []string) ([]string, bool) {
+	for i := 0; i < len(args); i++ {
+		switch {
+		case args[i] == "-i" || args[i] == "--input":
+			i++
+		case slices.ContainsFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == args[i] }):
+			return slices.Concat(args[i:i+1], args[:i], args[i+1:]), true
+		case !strings.HasPrefix(args[i], "-") || args[i] == "--":
+			return nil, false
+		}
+	}
+	return nil, false
 }
 
 type parser struct {
@@ -200,7 +220,7 @@ func (p *parser) refuseShort(letter string) error {
 }
 
 func (p *parser) lacks(flag string) error {
-	return Usagef("%s is a flag of perf %s that sideband does not have", flag, p.cmd.Name())
+	return Usagef("%s is a flag of perf %s that sideband does not have", flag, PerfName(p.cmd))
 }
 
 // refuseCommand explains a first word that names none of root's commands.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,11 +15,8 @@ type PerfFlag struct {
 // PerfFlags returns the flags of perf's command of the same name, whether or not
 // cmd has them. Those that it lacks are refused by name.
 func PerfFlags(cmd *cobra.Command) []PerfFlag {
-	if cmd.Parent() != cmd.Root() {
-		return nil
-	}
 	var flags []PerfFlag
-	for word := range strings.FieldsSeq(perfFlagNames(cmd.Name())) {
+	for word := range strings.FieldsSeq(perfFlagNames(PerfName(cmd))) {
 		if short, long, ok := strings.Cut(word, ":"); ok {
 			flags = append(flags, PerfFlag{short, long})
 		} else {
@@ -26,6 +24,25 @@ func PerfFlags(cmd *cobra.Command) []PerfFlag {
 		}
 	}
 	return flags
+}
+
+// PerfName returns the words that name a command after the program's own, such as "sched latency".
+func PerfName(cmd *cobra.Command) string {
+	return strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")
+}
+
+// Group gives cmd its subcommands, and has it refuse by name those of perf's that it lacks.
+func Group(cmd *cobra.Command, lacked string, commands ...*cobra.Command) {
+	cmd.AddCommand(commands...)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0:
+			return cmd.Help()
+		case slices.Contains(strings.Fields(lacked), args[0]):
+			return Usagef("%s %s is a command of perf that sideband does not have", cmd.Name(), args[0])
+		}
+		return Usagef("unknown command %q", args[0])
+	}
 }
 
 const perfCommands = `annotate archive bench buildid-cache buildid-list c2c check config daemon data diff evlist
@@ -52,7 +69,17 @@ func perfFlagNames(command string) string {
 		return `f:force F:freq g:group i:input trace-fields v:verbose`
 	case "list":
 		return `cputype debug deprecated d:desc details j:json v:long-desc o:output unit`
-	case "record":
+	case "lock contention":
+		return `a:all-cpus G:cgroup-filter S:callstack-filter C:cpu D:dump-raw-trace E:entries F:field x:field-separator
+			f:force i:input kallsyms k:key l:lock-addr lock-cgroup L:lock-filter o:lock-owner M:map-nr-entries
+			max-stack output p:pid q:quiet stack-skip t:threads tid Y:type-filter b:use-bpf v:verbose vmlinux`
+	case "sched latency":
+		return `C:CPU D:dump-raw-trace f:force i:input p:pids s:sort v:verbose`
+	case "sched timehist":
+		return `g:call-graph C:cpu V:cpu-visual D:dump-raw-trace f:force I:idle-hist i:input kallsyms max-stack
+			M:migrations n:next p:pid prio show-prio state s:summary symfs t:tid time v:verbose k:vmlinux w:wakeups
+			S:with-summary`
+	case "record", "lock record", "sched record":
 		return `g: affinity aio all-cgroups a:all-cpus all-kernel all-user aux-sample b:branch-any j:branch-filter
 			buildid-all buildid-mmap call-graph G:cgroup clang-opt clang-path k:clockid code-page-size
 			z:compression-level control c:count C:cpu d:data data-page-size debuginfod D:delay dry-run e:event

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -42,25 +43,47 @@ command only sets how long to record. The previous file is kept as perf.data.old
 			if err != nil {
 				return err
 			}
-			f.showProgress(cmd, &job)
-			piped := job.Output.Path == "" && stdoutIsPipe()
-			if piped {
-				job.Output.Path = capture.Stdout
-			} else if job.Output.Path == "" {
-				job.Output.Path = defaultOutput
-			}
-			plan, err := job.Check()
-			if err != nil || f.dryRun {
-				return err
-			}
-			if piped {
-				f.notice(cmd, "standard output is a pipe, so the recording goes there. For a file, add -o perf.data")
-			}
-			return run(cmd, plan)
+			return f.record(cmd, job, run)
 		},
 	}
 	f.Register(cmd, func(*pflag.Flag) bool { return true })
 	return cmd
+}
+
+// Preset makes cmd a record whose job adjust completes, and which lacks some of record's flags.
+func Preset(cmd *cobra.Command, without []string, adjust func(*capture.Job) error) *cobra.Command {
+	f := new(Flags)
+	cmd.DisableFlagsInUseLine = true
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		job, err := f.Job(cmd, args)
+		if err == nil {
+			err = adjust(&job)
+		}
+		if err != nil {
+			return err
+		}
+		return f.record(cmd, job, runRecord)
+	}
+	f.Register(cmd, func(flag *pflag.Flag) bool { return !slices.Contains(without, flag.Name) })
+	return cmd
+}
+
+func (f *Flags) record(cmd *cobra.Command, job capture.Job, run func(*cobra.Command, *capture.Plan) error) error {
+	f.showProgress(cmd, &job)
+	piped := job.Output.Path == "" && stdoutIsPipe()
+	if piped {
+		job.Output.Path = capture.Stdout
+	} else if job.Output.Path == "" {
+		job.Output.Path = defaultOutput
+	}
+	plan, err := job.Check()
+	if err != nil || f.dryRun {
+		return err
+	}
+	if piped {
+		f.notice(cmd, "standard output is a pipe, so the recording goes there. For a file, add -o perf.data")
+	}
+	return run(cmd, plan)
 }
 
 func stdoutIsPipe() bool {
