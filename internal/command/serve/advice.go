@@ -10,5 +10,6 @@ import (
 func forServe(warning string) string {
 	warning = advice.Without(warning, "--symfs", "--kallsyms", "--vmlinux", "sideband report")
 	return strings.NewReplacer("Record with --call-graph", "Serve with --profile-call-graph",
+		"add --descendants", "add descendants=1, which beside --profile-pid needs --profile-descendants",
 		"--call-graph", "--profile-call-graph").Replace(warning)
 }
