@@ -29,6 +29,7 @@ var different = map[string]string{
 	"script":          "fields max-stack show-round-events",
 	"stat":            "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
 	"top":             "event sort call-graph children",
+	"trace":           "event summary with-summary cgroup",
 }
 
 func spell(short, long string) string {

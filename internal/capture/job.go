@@ -24,6 +24,8 @@ import (
 type Job struct {
 	Events   []EventList       // cycles if empty
 	Sampling recorder.Sampling // the rate, the fields and the stack method
+	// Feed, if set, writes the samples. Events must then be one bpf-output, and Delay 0.
+	Feed recorder.Feed
 	// StrictFrequency refuses a frequency above the kernel's limit, in place of lowering it.
 	StrictFrequency bool
 

@@ -251,6 +251,7 @@ func (p *Plan) chooseOptions() {
 	o.MaxMissedBPF = j.MaxMissedBPF
 	o.Prompt = !j.NoSymbols
 	o.Notice = j.Notice
+	o.Feed = j.Feed
 	if j.Waits != nil {
 		o.Waits = new(*j.Waits)
 		o.Waits.Prompt = o.Waits.Prompt || j.Output.Series.Switches()

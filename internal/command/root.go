@@ -23,6 +23,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/serve"
 	"github.com/sideband-perf/sideband/internal/command/stat"
 	"github.com/sideband-perf/sideband/internal/command/top"
+	"github.com/sideband-perf/sideband/internal/command/trace"
 	"github.com/sideband-perf/sideband/internal/command/version"
 )
 
@@ -48,6 +49,7 @@ func New(name string) *cobra.Command {
 		report.New(),
 		top.New(),
 		script.New(),
+		trace.New(),
 		schedcmd.New(),
 		lockcmd.New(),
 		annotate.New(),

@@ -70,6 +70,9 @@ func (r *Recorder) countOther(raw record.Raw) {
 
 // Finish stops the events, and gives the sink what is left and the totals of loss.
 func (r *Recorder) Finish() (Account, error) {
+	if err := r.stopFeed(); err != nil {
+		return r.account, err
+	}
 	for _, list := range r.lists() {
 		if err := list.Disable(); err != nil {
 			return r.account, err

@@ -31,6 +31,9 @@ func (r *Recorder) Start(sink Sink) error {
 	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil {
 		return err
 	}
+	if r.options.Feed != nil {
+		return r.startFeed()
+	}
 	if r.options.Paused {
 		return nil
 	}

@@ -93,7 +93,11 @@ func (r *Recorder) relayWakeUps(list *perf.List) {
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		since := time.Now()
 		// After a failure, the rounds that time starts still drain the list.
-		if result, err := list.Poll(-1); err != nil || result.HungUp || r.samples.Wake() != nil {
+		result, err := list.Poll(-1)
+		if result.HungUp && list == r.metadata && r.options.Feed != nil {
+			r.Stop() // Only the metadata follows the target's tasks, and so learns of their end.
+		}
+		if err != nil || result.HungUp || r.samples.Wake() != nil {
 			return
 		}
 		if time.Since(since) > maxPause {

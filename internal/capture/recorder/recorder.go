@@ -66,6 +66,9 @@ type Options struct {
 	// AfterRound, if set, is called by Run between rounds, with the number of samples so far.
 	AfterRound func(samples uint64) error
 
+	// Feed, if set, writes the samples. The events are then opened on whole CPUs, and it keeps to the target.
+	Feed Feed
+
 	// Notice is told of each fallback, once.
 	Notice func(string)
 }
@@ -235,7 +238,7 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 
 func (r *Recorder) openSamples(specs []record.Spec) (err error) {
 	options := perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held && !r.options.Paused}
-	if r.samples, err = perf.Open(r.target, specs, options); err != nil {
+	if r.samples, err = perf.Open(r.sampledTarget(), specs, options); err != nil {
 		return err
 	}
 	r.announce(r.samples)

@@ -158,6 +158,8 @@ const (
 
 	// unknownRate stands in for the samples a second of an event that counts its period.
 	unknownRate = 200_000
+	// feedRate does so for a [Feed], which may write at every system call.
+	feedRate = 600_000
 )
 
 // metadataPages returns the size of the rings for metadata, which leaves most of
@@ -188,6 +190,8 @@ func sampleRate(a record.Attr) uint64 {
 		return 0
 	case a.Flags&record.FlagFreq != 0:
 		return min(a.SamplePeriod, unknownRate)
+	case a.Type == record.PMUSoftware && a.Config == record.SoftwareBPFOutput:
+		return feedRate
 	case a.Type == record.PMUSoftware && a.Config <= record.SoftwareTaskClock:
 		return min(1e9/a.SamplePeriod, unknownRate)
 	}

@@ -126,6 +126,12 @@ func perfFlagNames(command string) string {
 			percentage p:pid prefix prefix-strip proc-map-timeout raw-trace r:realtime n:show-nr-samples
 			show-on-off-events show-total-period s:sort source stdio stitch-lbr switch-off switch-on sym-annotate
 			symbols t:tid tui u:uid v:verbose k:vmlinux z:zero`
+	case "trace":
+		return `a:all-cpus call-graph G:cgroup comm C:cpu D:delay duration errno-summary e:event expr failure filter
+			filter-pids f:force force-btf i:input kernel-syscall-graph libtraceevent_print map-dump max-events
+			max-stack min-stack m:mmap-pages no-inherit o:output F:pf p:pid print-sample proc-map-timeout sched
+			show-on-off-events sort-events s:summary switch-off switch-on syscalls t:tid T:time tool_stats u:uid
+			v:verbose S:with-summary`
 	case "version":
 		return `build-options`
 	}

@@ -63,7 +63,7 @@ func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.S
 	interrupts := workload.Interrupts()
 	defer stopSignals(interrupts)
 	defer litter.Pause()()
-	go relayInterrupts(interrupts, recording, &received)
+	go relayInterrupts(interrupts, recording.Interrupt, &received)
 	if job.Output.Series.OnRequest {
 		switches := make(chan os.Signal, 1)
 		signal.Notify(switches, syscall.SIGUSR2)
@@ -79,14 +79,20 @@ func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.S
 		name := job.Command.Args[0]
 		cli.Noticef(cmd, "%s was sent SIGTERM, and is still running as process %d.", name, result.StillRunning)
 	}
+	return result, syscall.Signal(received.Load()), StartStatus(cmd, err)
+}
+
+// StartStatus prints why a command could not start, and returns the status that a shell would.
+// It returns any other error as it is.
+func StartStatus(cmd *cobra.Command, err error) error {
 	if start, ok := errors.AsType[*workload.StartError](err); ok {
 		if start.Signal != 0 { // Nothing was recorded, and nothing is left to do.
 			litter.Exit(start.Signal)
 		}
 		cli.Noticef(cmd, "%v", err)
-		err = cli.Status(start.Status())
+		return cli.Status(start.Status())
 	}
-	return result, syscall.Signal(received.Load()), err
+	return err
 }
 
 func stopSignals(signals chan os.Signal) {
@@ -96,14 +102,14 @@ func stopSignals(signals chan os.Signal) {
 
 // relayInterrupts ends the recording at the first signal. A later one gets the user out
 // if the output has stalled, or the command will not end.
-func relayInterrupts(signals <-chan os.Signal, recording *capture.Recording, received *atomic.Int32) {
+func relayInterrupts(signals <-chan os.Signal, interrupt func(os.Signal), received *atomic.Int32) {
 	first, ok := <-signals
 	if !ok {
 		return
 	}
 	number, _ := first.(syscall.Signal)
 	received.Store(int32(number))
-	recording.Interrupt(first)
+	interrupt(first)
 	since := time.Now()
 	for later := range signals {
 		if time.Since(since) > patience {
