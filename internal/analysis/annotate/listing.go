@@ -70,7 +70,12 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 			}
 		}
 	}
-	l.markTailCalls(p.programAt)
+	l.markTailCalls(p.programAt, func(addr uint64) []string {
+		if f.loaded == nil {
+			return nil
+		}
+		return p.names.JumpTargets(f.loaded, addr)
+	})
 	for addr, hits := range f.hits {
 		// Code that was patched after it was saved can have samples inside an instruction.
 		if i := sort.Search(len(decoded), func(i int) bool { return decoded[i].Addr > addr }) - 1; i >= 0 {

@@ -61,6 +61,7 @@ type Function struct {
 	generated bool         // by the kernel, at run time
 	file      *object.File // nil for generated code that the recording lacks
 	hits      map[uint64]Weights
+	loaded    *machine.Object // where it had samples; nil if it had none
 }
 
 // Is reports whether the function goes by a name. That of a BPF function may lack
@@ -149,6 +150,7 @@ func newFunction(symbol object.Symbol, o *machine.Object, file *object.File) *Fu
 		Symbol: symbol, Object: o.Name, Path: o.Path, BPF: o.IsBPFProgram(),
 		generated: o.Kind == machine.Generated, file: file, hits: map[uint64]Weights{},
 	}
+	f.loaded = o
 	if o.Kind == machine.Kernel {
 		f.Path = o.Name
 	}

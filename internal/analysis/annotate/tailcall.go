@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // On x86-64, a tail call with a constant index ends in five bytes that the kernel patches whenever
@@ -14,8 +15,8 @@ import (
 const patchSize = 5
 
 // markTailCalls explains the direct tail calls of a BPF function. Its code was saved at one moment,
-// often before the loader had filled the slots.
-func (l *Listing) markTailCalls(nameAt func(addr uint64) string) {
+// often before the loader had filled the slots, and patchedAt names the programs that they got later.
+func (l *Listing) markTailCalls(nameAt func(addr uint64) string, patchedAt func(addr uint64) []string) {
 	if !l.BPF || l.Machine != elf.EM_X86_64 {
 		return
 	}
@@ -26,12 +27,19 @@ func (l *Listing) markTailCalls(nameAt func(addr uint64) string) {
 		}
 		site := &body[len(body)-1]
 		after.Note = "reached if the tail call is not made"
+		later := safe.Text(strings.Join(patchedAt(site.Addr), ", then "))
 		if site.Use == disasm.Jump {
 			site.TargetName = cmp.Or(site.TargetName, nameAt(site.Target))
 			site.Note = "tail call"
+			if later != "" {
+				site.Note += ": patched to jump to " + later
+			}
 			continue
 		}
-		site.Note = "tail call: a jump once its slot is filled, which was not so when this code was saved"
+		site.Note = "tail call: patched to jump to " + later
+		if later == "" {
+			site.Note = "tail call: a jump once its slot is filled; the recording knows of no target"
+		}
 		for j := range body {
 			if in := &body[j]; in.Mnemonic == "jmp" && in.Target == after.Addr {
 				in.Note = "a nop once the tail call's slot is filled"

@@ -46,7 +46,7 @@ func TestDirectTailCallIsMarked(t *testing.T) {
 				return target.Name
 			}
 			return ""
-		})
+		}, func(uint64) []string { return nil })
 		i := slices.IndexFunc(l.Instructions, func(in Instruction) bool { return strings.HasPrefix(in.Note, "tail call") })
 		if i < 0 || !strings.Contains(l.Instructions[i+1].Note, "is not made") {
 			t.Fatalf("no tail call is marked in %v", l.Instructions)

@@ -83,7 +83,8 @@ func (r *Recorder) Finish() (Account, error) {
 		err = r.finishCapture()
 	}
 	if err == nil {
-		err = r.locked(r.round, r.redescribe, r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish)
+		err = r.locked(r.round, r.saveLastJumps, r.redescribe,
+			r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish)
 	}
 	return r.withWaits(r.account), err
 }

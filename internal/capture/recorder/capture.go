@@ -28,8 +28,13 @@ func (r *Recorder) startCapture() {
 		}
 	}
 	watcher, err := bpf.Watch(bpf.WatchOptions{
-		Program: func(p record.BPFProgram) { deliver(func() error { return r.sink.AddBPFProgram(p) }) },
-		BTF:     func(b record.BTF) { deliver(func() error { return r.sink.AddBTF(b) }) },
+		Program: func(p record.BPFProgram) {
+			deliver(func() error {
+				r.followTailCalls(p)
+				return r.sink.AddBPFProgram(p)
+			})
+		},
+		BTF: func(b record.BTF) { deliver(func() error { return r.sink.AddBTF(b) }) },
 		Record: func(rec record.Record) {
 			// The kernel's own records come from the code tracker, in step with the rounds.
 			if stamp := stampOf(rec); stamp != nil && stamp.Time == 0 && stamp.PID == -1 {

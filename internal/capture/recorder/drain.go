@@ -136,6 +136,9 @@ func (r *Recorder) round() error {
 	if err := r.drainCode(); err != nil {
 		return err
 	}
+	if err := r.saveJumps(); err != nil {
+		return err
+	}
 	if err := r.redescribeIfDue(); err != nil {
 		return err
 	}

@@ -119,6 +119,7 @@ type Recorder struct {
 	account      Account
 	counts       lossCounts
 	redescribing redescribing
+	tailCalls    tailCalls
 }
 
 // Open opens and maps the events, which [Sampling.Apply] has prepared.

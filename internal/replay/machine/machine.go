@@ -126,6 +126,8 @@ func (m *Machine) Apply(r record.Record) {
 		if r.Kind == record.BPFLoad {
 			m.loads.add(r.ProgramID)
 		}
+	case *record.TextPoke:
+		m.patch(r)
 	case *record.Cgroup:
 		m.cgroups[r.CgroupID] = r.Path
 	}

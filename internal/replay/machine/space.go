@@ -37,6 +37,7 @@ type Object struct {
 	// Generated code lived between these two counts of BPF loads. The machine's loads guard them.
 	born, died int
 	programs   []uint32 // the first of those loads, once the list has dropped them
+	jumps      []jump   // guarded by the lock of loads
 }
 
 // Dump returns the jitdump that the process of an Anonymous object has mapped, or nil.

@@ -111,3 +111,8 @@ func (n *Namer) ProgramsAt(addr uint64) []*record.BPFProgram {
 	}
 	return found
 }
+
+// JumpTargets is [machine.Machine.JumpTargets].
+func (n *Namer) JumpTargets(o *machine.Object, addr uint64) []string {
+	return n.machine.JumpTargets(o, addr)
+}
