@@ -7,6 +7,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/annotate"
 	"github.com/sideband-perf/sideband/internal/command/bpfcmd"
 	"github.com/sideband-perf/sideband/internal/command/buildidlist"
+	"github.com/sideband-perf/sideband/internal/command/compare"
 	"github.com/sideband-perf/sideband/internal/command/configcmd"
 	"github.com/sideband-perf/sideband/internal/command/convert"
 	"github.com/sideband-perf/sideband/internal/command/diff"
@@ -55,6 +56,7 @@ func New(name string) *cobra.Command {
 		annotate.New(),
 		flame.New(),
 		diff.New(),
+		compare.New(),
 		convert.New(),
 		list.New(),
 		evlist.New(),

@@ -1,7 +1,7 @@
 // Bench measures sideband beside the installed perf and samply, in one run, on real programs and on
 // workloads that it builds itself. It needs gcc, g++, node, perf and samply, and root for the BPF figures.
 //
-//	go run ./tools/bench [-only report,flame,script,start,recorder,switch,waits,sched,trace,serve]
+//	go run ./tools/bench [-only report,flame,script,start,recorder,switch,waits,sched,trace,serve,compare]
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve", "the suites to run")
+	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve,compare", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -46,6 +46,7 @@ func run(names []string, perf string) (err error) {
 		"waits":    (*bench).waits,
 		"trace":    (*bench).trace,
 		"serve":    (*bench).serve,
+		"compare":  (*bench).compare,
 		"sched":    (*bench).sched,
 	}
 	b := new(bench)

@@ -2,7 +2,9 @@
 package diff
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
+	"github.com/sideband-perf/sideband/record"
 )
 
 type options struct {
@@ -21,22 +24,26 @@ type options struct {
 	table   text.Diff
 
 	sort, compute, percentage string
-	order                     uint
+	before, after             []string
+	children, json            bool
+	limit                     cli.Limit
 }
 
 // New returns the command.
 func New() *cobra.Command {
 	o := new(options)
 	cmd := &cobra.Command{
-		Use:   "diff [flags] [old [new]]",
+		Use:   "diff [flags] [old [new...]]",
 		Short: "Compare two recordings, function by function",
 		Long: `Diff prints each function's share of the old recording, and how that changed in the
 new one. Functions are matched by name, so the binaries may have been rebuilt.
 A ~ marks a change that sampling noise could explain.
 
-The files are perf.data.old and perf.data unless they are given.`,
+The files are perf.data.old and perf.data unless they are given. With three or more, each
+is compared with the first. With several runs for --old and --new, their spread sets the noise.`,
 		Example: `  sideband diff
   sideband diff before.data after.data --sort dso
+  sideband diff -c ratio --old 'before*.data' --new 'after*.data'
   sideband flame --diff before.data -i after.data`,
 		DisableFlagsInUseLine: true,
 		RunE:                  o.run,
@@ -56,7 +63,12 @@ The files are perf.data.old and perf.data unless they are given.`,
 	f := cmd.Flags()
 	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.StringVarP(&o.compute, "compute", "c", "delta-abs", "compare by this `figure`: delta-abs, delta or ratio")
-	f.UintVarP(&o.order, "order", "o", 1, "order the rows by the baseline (0) or by the figure (1)")
+	f.IntVarP(&o.table.Order, "order", "o", 1, "order the rows by the baseline (0) or by the figure of the `n`th new file")
+	f.StringArrayVar(&o.before, "old", nil, "a run of the old side, or a pattern of such `files`; may be repeated")
+	f.StringArrayVar(&o.after, "new", nil, "a run of the new side, or a pattern of such `files`; may be repeated")
+	f.BoolVar(&o.children, "children", false, "count what a function called as its own too")
+	f.BoolVar(&o.json, "json", false, "print a line of JSON for each event")
+	f.Var(&o.limit, "fail-above", "exit with 1 if the first event's count grew, with confidence, by more than this `percentage`")
 	f.BoolVarP(&o.table.BaselineOnly, "baseline-only", "b", false, "leave out rows that the old recording lacks")
 	f.BoolVarP(&o.table.Periods, "period", "p", false, "add columns of event counts")
 	f.StringVar(&o.percentage, "percentage", "absolute", "shares are of all samples (absolute), or of those that the filters keep (relative)")
@@ -65,24 +77,25 @@ The files are perf.data.old and perf.data unless they are given.`,
 	return cmd
 }
 
-func (o *options) settle(args []string) (shape aggregate.Options, err error) {
+func (o *options) settle(sides int) (shape aggregate.Options, err error) {
 	compute := slices.Index([]string{text.DeltaAbs: "delta-abs", text.Delta: "delta", text.Ratio: "ratio"}, strings.ToLower(o.compute))
 	shape.Relative = strings.EqualFold(o.percentage, "relative")
 	switch {
-	case len(args) > 2:
-		return shape, errors.New("diff compares two recordings at a time")
-	case slices.Contains(args, ""):
-		return shape, errors.New("the name of a recording is empty")
+	case o.json && o.table.Separator != "":
+		return shape, errors.New("--json and --field-separator exclude each other")
+	case o.children && o.limit.Fraction != nil:
+		return shape, errors.New("--fail-above sums the rows, which overlap with --children")
 	case compute < 0:
 		return shape, errors.New("--compute takes delta-abs, delta or ratio")
-	case o.order > 1:
-		return shape, errors.New("--order takes 0 or 1")
+	case o.table.Order < 0 || o.table.Order >= sides:
+		return shape, fmt.Errorf("--order takes 0 to %d", sides-1)
 	case !shape.Relative && !strings.EqualFold(o.percentage, "absolute"):
 		return shape, errors.New("--percentage takes absolute or relative")
 	case o.table.Separator == ".":
 		return shape, errors.New("--field-separator cannot be a dot, which stands for the separator inside names")
 	}
-	o.table.Compute, o.table.ByBaseline = text.Compute(compute), o.order == 0
+	o.table.Compute = text.Compute(compute)
+	shape.Children = o.children
 	if more, ok := strings.CutPrefix(strings.TrimSpace(o.sort), "+"); ok {
 		o.sort = "dso,sym," + more
 	}
@@ -90,34 +103,85 @@ func (o *options) settle(args []string) (shape aggregate.Options, err error) {
 	return shape, nil
 }
 
-func (o *options) run(cmd *cobra.Command, args []string) (err error) {
-	shape, err := o.settle(args)
+func (o *options) run(cmd *cobra.Command, args []string) error {
+	err := o.compare(cmd, args)
+	if o.limit.Fraction != nil {
+		return cli.Trouble(cmd, err)
+	}
+	return err
+}
+
+func (o *options) compare(cmd *cobra.Command, args []string) error {
+	files, err := o.sides(args)
+	if err != nil {
+		return cli.Usagef("%w", err)
+	}
+	shape, err := o.settle(len(files))
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
 	o.reading.Configure(cmd)
-	paths := []string{"perf.data.old", "perf.data"}
-	copy(paths[2-len(args):], args) // as in perf, a single file is the new one
-	var sides [2]*reading.Recording
-	for i, path := range paths {
-		if sides[i], err = o.reading.Open(cmd, path, load.Needs{Keys: shape.Keys}); err != nil {
-			return err
+	sides := make([][]*load.Profile, len(files))
+	for i, paths := range files {
+		for _, path := range paths {
+			profile, err := o.load(cmd, path, shape.Keys)
+			if err != nil {
+				return err
+			}
+			sides[i] = append(sides[i], profile)
 		}
-		defer func() { err = errors.Join(err, sides[i].Close()) }()
 	}
-	pairs, err := load.Align(sides[0].Profile, sides[1].Profile, o.reading.Notice(cmd))
+	events, err := load.Compare(sides, shape, o.reading.Notice(cmd))
 	if err != nil {
 		return err
 	}
-	for _, events := range pairs {
-		var histograms [2]*aggregate.Histogram
-		for i, side := range sides {
-			shape.Events = events[i : i+1]
-			histograms[i] = aggregate.NewHistogram(side.Profile.Profile, side.Filtered(shape))
+	for _, e := range events {
+		if o.json {
+			err = o.table.WriteJSON(cmd.OutOrStdout(), e.Sides, e.Event, e.Unit, files)
+		} else {
+			err = o.table.Write(cmd.OutOrStdout(), e.Sides, e.Event)
 		}
-		if err := o.table.Write(cmd.OutOrStdout(), aggregate.Compare(histograms[0], histograms[1]), sides[1].Event(events[1]).Name); err != nil {
-			return err
+		if err != nil {
+			break
 		}
 	}
-	return nil
+	// A reader that left early must not hide a failure.
+	return cmp.Or(o.applyLimit(cmd, events[0], files[1:]), err)
+}
+
+// load returns a profile whose files have been closed.
+func (o *options) load(cmd *cobra.Command, path string, keys []aggregate.Key) (*load.Profile, error) {
+	r, err := o.reading.Open(cmd, path, load.Needs{Keys: keys, Stacks: o.children})
+	if err != nil {
+		return nil, err
+	}
+	if o.children && !r.Has(record.SampleCallchain) {
+		return nil, errors.Join(fmt.Errorf("--children needs stacks, and %s has none. Record with -g", path), r.Close())
+	}
+	return r.Profile, r.Close()
+}
+
+// applyLimit tests the rows that the filters keep, together, for each new side.
+func (o *options) applyLimit(cmd *cobra.Command, e load.EventComparison, files [][]string) (err error) {
+	if o.limit.Fraction == nil {
+		return nil
+	}
+	for i, c := range e.Sides {
+		ratio, known := c.Kept.Ratio()
+		if !known {
+			return fmt.Errorf("--fail-above has nothing to compare with: the filters keep no old sample of %s", e.Event)
+		}
+		verdict := "not surely"
+		if c.Exceeds(&c.Kept, *o.limit.Fraction) {
+			verdict = "surely"
+			err = cli.Exceeded
+		}
+		caveat := ""
+		if !c.Repeated() {
+			caveat = " That allows for sampling, but not for how much runs differ: give several with --old and --new."
+		}
+		cli.Noticef(cmd, "%s changed by %+.2f%% in %s, which is %s more than %v.%s",
+			e.Event, 100*(ratio-1), strings.Join(files[i], ", "), verdict, &o.limit, caveat)
+	}
+	return err
 }

@@ -39,7 +39,7 @@ func TestTable(t *testing.T) {
     30.00%     +1.00%      ~  [k] bpf_prog_c
                +0.10%      ~  [k] new`,
 		"-q -t , -c ratio -S a,new,gone":       "20.00%,5.000000,,[k] a\n10.00%,0.000000,,[k] gone\n,N/A,~,[k] new",
-		"-q -t , -c delta -b -p -S b,new,gone": "10.00%,100000000,-10.00%,0,,[k] gone\n40.00%,400000000,-21.10%,378000000,,[k] b",
+		"-q -t , -c delta -b -p -S b,new,gone": "10.00%,100000000,-10.00%,0,,[k] gone\n40.00%,400000000,-21.10%,378000000,~,[k] b",
 		"-q -t , -o 0 -S a,b":                  "40.00%,-21.10%,,[k] b\n20.00%,+30.00%,,[k] a",
 		"-q -t , -S b --percentage relative":   "100.00%,+0.00%,~,[k] b",
 	} {

@@ -28,23 +28,19 @@ const (
 // Diff says how to print a comparison, as perf diff does.
 type Diff struct {
 	Compute      Compute
-	ByBaseline   bool // order the rows by their old share, not by the figure
+	Order        int  // 0 orders the rows by their old share, and n by the figure of the nth comparison
 	BaselineOnly bool // leave out the rows that are new
 	Periods      bool
 	Separator    string
 	Quiet        bool
 }
 
-// Write prints the comparison of the event that title names.
-func (d Diff) Write(w io.Writer, c *aggregate.Comparison, title string) error {
-	d.Periods = d.Periods || c.Waits
-	changes := slices.DeleteFunc(slices.Clone(c.Changes), func(x aggregate.Change) bool { return d.BaselineOnly && x.Weights[0].Samples == 0 })
-	if !d.ByBaseline {
-		slices.SortStableFunc(changes, func(a, b aggregate.Change) int { return cmp.Compare(d.rank(c, &b), d.rank(c, &a)) })
-	}
-	rows := [][]string{d.titles(c)}
-	for i := range changes {
-		rows = append(rows, d.cells(c, &changes[i]))
+// Write prints the comparisons of one baseline, for the event that title names. They come from [aggregate.CompareAll].
+func (d Diff) Write(w io.Writer, all []*aggregate.Comparison, title string) error {
+	d.Periods = d.Periods || all[0].Waits
+	rows := [][]string{d.titles(all)}
+	for _, row := range d.order(all) {
+		rows = append(rows, d.cells(all, row))
 	}
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
@@ -53,10 +49,9 @@ func (d Diff) Write(w io.Writer, c *aggregate.Comparison, title string) error {
 		}
 	}
 	var b strings.Builder
-	figures := len(widths) - len(c.Keys)
+	figures := len(widths) - len(all[0].Keys)
 	if !d.Quiet {
-		fmt.Fprintf(&b, "# Event '%s'\n# Samples: %d before, %d after. ~ marks a change of share within sampling noise (%d standard errors)\n#\n",
-			safe.Remark(title, d.Separator), c.Totals[0].Samples, c.Totals[1].Samples, aggregate.NoiseLimit)
+		fmt.Fprintf(&b, "# Event '%s'\n%s#\n", safe.Remark(title, d.Separator), d.heading(all))
 		b.WriteString("# " + d.join(rows[0], widths, figures))
 	}
 	indent := ""
@@ -76,60 +71,130 @@ func (d Diff) Write(w io.Writer, c *aggregate.Comparison, title string) error {
 	return err
 }
 
-func (d Diff) rank(c *aggregate.Comparison, change *aggregate.Change) float64 {
-	switch {
-	case d.Compute == DeltaAbs:
-		return math.Abs(c.Delta(change))
-	case d.Compute == Delta:
-		return c.Delta(change)
-	case change.Weights[0].Period == 0:
-		return -1
+// showsCounts reports whether the table has event counts, which are then what Noise is about.
+func (d Diff) showsCounts() bool { return d.Compute == Ratio || d.Periods }
+
+func (d Diff) heading(all []*aggregate.Comparison) string {
+	first := all[0]
+	var after []string
+	for _, c := range all {
+		after = append(after, strconv.FormatUint(c.Totals[1].Samples, 10))
 	}
-	return float64(change.Weights[1].Period) / float64(change.Weights[0].Period)
+	tested, noise := "share", fmt.Sprintf("sampling noise (%d standard errors)", aggregate.NoiseLimit)
+	if d.showsCounts() {
+		tested = "event count"
+	}
+	if first.Repeated() {
+		noise = "sampling noise or the spread of the recordings"
+	}
+	text := fmt.Sprintf("# Samples: %d before, %s after. ~ marks a change of %s within %s\n",
+		first.Totals[0].Samples, strings.Join(after, " and "), tested, noise)
+	if first.Repeated() {
+		text += fmt.Sprintf("# Recordings: %d before, %d after. Event counts are their means\n",
+			len(first.Runs[0]), len(first.Runs[1]))
+	} else if d.showsCounts() {
+		text += "# One recording a side cannot show how much runs differ. Give several with --old and --new\n"
+	}
+	if first.Children {
+		text += "# Each row includes all that it called\n"
+	}
+	return text
 }
 
-func (d Diff) titles(c *aggregate.Comparison) []string {
-	titles := d.figures("Baseline", "Base period", [...]string{"Delta Abs", "Delta", "Ratio"}[d.Compute], "Period", "Noise")
-	if c.Waits {
-		titles[1], titles[3] = "Base time", "Time"
+// order returns the indexes of the rows to show.
+func (d Diff) order(all []*aggregate.Comparison) (rows []int) {
+	for i, change := range all[0].Changes {
+		if !d.BaselineOnly || change.Weights[0].Samples > 0 {
+			rows = append(rows, i)
+		}
 	}
-	for _, key := range c.Keys {
+	if d.Order > 0 {
+		c := all[d.Order-1]
+		slices.SortStableFunc(rows, func(a, b int) int {
+			return cmp.Compare(d.rank(c, &c.Changes[b]), d.rank(c, &c.Changes[a]))
+		})
+	}
+	return rows
+}
+
+func (d Diff) rank(c *aggregate.Comparison, change *aggregate.Change) float64 {
+	switch d.Compute {
+	case DeltaAbs:
+		return math.Abs(c.Delta(change))
+	case Delta:
+		return c.Delta(change)
+	}
+	if ratio, ok := change.Ratio(); ok {
+		return ratio
+	}
+	return -1
+}
+
+func (d Diff) titles(all []*aggregate.Comparison) []string {
+	period := "Period"
+	if all[0].Waits {
+		period = "Time"
+	}
+	titles := d.withPeriod("Baseline", "Base "+strings.ToLower(period))
+	for i := range all {
+		number := ""
+		if len(all) > 1 {
+			number = " " + strconv.Itoa(i+1)
+		}
+		figure := [...]string{"Delta Abs", "Delta", "Ratio"}[d.Compute]
+		titles = append(titles, d.withPeriod(figure+number, period+number)...)
+		titles = append(titles, "Noise"+number)
+	}
+	for _, key := range all[0].Keys {
 		titles = append(titles, key.Title())
 	}
 	return titles
 }
 
-func (d Diff) figures(baseline, basePeriod, computed, period, noise string) []string {
+func (d Diff) withPeriod(figure, period string) []string {
 	if d.Periods {
-		return []string{baseline, basePeriod, computed, period, noise}
+		return []string{figure, period}
 	}
-	return []string{baseline, computed, noise}
+	return []string{figure}
 }
 
-func (d Diff) cells(c *aggregate.Comparison, change *aggregate.Change) []string {
-	was, is := change.Weights[0], change.Weights[1]
-	var baseline, noise string
-	computed := fmt.Sprintf("%+.2f%%", 100*c.Delta(change))
-	if was.Samples > 0 {
-		baseline = string(appendPercent(nil, was.Period, c.Totals[0].Period))
+func (d Diff) cells(all []*aggregate.Comparison, row int) []string {
+	first := &all[0].Changes[row]
+	baseline := ""
+	if was := first.Weights[0]; was.Samples > 0 {
+		baseline = string(appendPercent(nil, was.Period, all[0].Totals[0].Period))
 	}
-	if d.Compute == Ratio {
-		computed = "N/A"
-		if was.Period > 0 {
-			computed = fmt.Sprintf("%.6f", d.rank(c, change))
+	cells := d.withPeriod(baseline, count(all[0], first, 0))
+	for _, c := range all {
+		change := &c.Changes[row]
+		noise := ""
+		if d.showsCounts() && c.CountNoise(change) || !d.showsCounts() && c.Noise(change) {
+			noise = "~"
 		}
+		cells = append(cells, d.withPeriod(d.figure(c, change), count(c, change, 1))...)
+		cells = append(cells, noise)
 	}
-	if c.Noise(change) {
-		noise = "~"
-	}
-	cells := d.figures(baseline, strconv.FormatUint(was.Period, 10), computed, strconv.FormatUint(is.Period, 10), noise)
-	if c.Waits {
-		cells[1], cells[3] = unit.Time(was.Period), unit.Time(is.Period)
-	}
-	for _, label := range change.Labels {
+	for _, label := range first.Labels {
 		cells = append(cells, safe.Text(label))
 	}
 	return cells
+}
+
+func count(c *aggregate.Comparison, change *aggregate.Change, side int) string {
+	if c.Waits {
+		return unit.Time(change.Count(side))
+	}
+	return strconv.FormatUint(change.Count(side), 10)
+}
+
+func (d Diff) figure(c *aggregate.Comparison, change *aggregate.Change) string {
+	if d.Compute != Ratio {
+		return fmt.Sprintf("%+.2f%%", 100*c.Delta(change))
+	}
+	if ratio, ok := change.Ratio(); ok {
+		return fmt.Sprintf("%.6f", ratio)
+	}
+	return "N/A"
 }
 
 // join aligns the first cells, which are figures, on the right.

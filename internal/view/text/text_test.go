@@ -107,8 +107,9 @@ func TestDiff(t *testing.T) {
 	} {
 		diff.Separator = ","
 		diff.Quiet = true
+		diff.Order = 1
 		var out strings.Builder
-		if err := diff.Write(&out, c, "cpu-clock"); err != nil {
+		if err := diff.Write(&out, []*aggregate.Comparison{c}, "cpu-clock"); err != nil {
 			t.Fatal(err)
 		}
 		same(t, want, out.String())
