@@ -64,8 +64,14 @@ type Files struct {
 
 type descriptors map[int32]file
 
+// place is what a descriptor and its duplicates share.
+type place struct {
+	name   string
+	direct int // how many of the name's last parts are known to be no symbolic links
+}
+
 type file struct {
-	name     string
+	place
 	since    uint64 // A call that began earlier meant another file.
 	survives bool   // an exec, for certain
 }
@@ -97,7 +103,7 @@ func (f *Files) Follow(pid int32, c *Call) {
 	}
 	switch c.State {
 	case Inherited:
-		open[int32(c.Value)] = file{string(c.Copy(0).Data), c.Start, c.Values[1]&unix.O_CLOEXEC == 0}
+		open[int32(c.Value)] = file{place{name: string(c.Copy(0).Data)}, c.Start, c.Values[1]&unix.O_CLOEXEC == 0}
 	case Continued: // Its arguments are unknown.
 		if c.Effect.returnsDescriptor() {
 			delete(open, int32(c.Value))
@@ -131,13 +137,13 @@ func (open descriptors) apply(c *Call) {
 		open.close(fd, c)
 	case c.Value < 0 && c.Errno() != unix.EINPROGRESS:
 	case c.Effect == opens:
-		open.set(int32(c.Value), c.openedPath(), c)
+		open.set(int32(c.Value), open.opened(c), c)
 	case c.Effect == duplicates:
-		open.set(int32(c.Value), c.Files[0], c)
+		open.set(int32(c.Value), open.first(c), c)
 	case c.Effect == accepts:
 		open.set(int32(c.Value), socketName(c.Copy(1)), c)
 	case c.Effect == creates:
-		open.set(int32(c.Value), strings.TrimRight(strings.Split(c.Name, "_")[0], "12"), c)
+		open.set(int32(c.Value), place{name: strings.TrimRight(strings.Split(c.Name, "_")[0], "12")}, c)
 	case c.Effect == createsPair:
 		open.setPair(c)
 	case c.Effect == connects:
@@ -151,8 +157,8 @@ func (open descriptors) apply(c *Call) {
 	}
 }
 
-func (open descriptors) set(fd int32, name string, c *Call) {
-	open[fd] = file{name, c.Start, c.survivesExec()}
+func (open descriptors) set(fd int32, p place, c *Call) {
+	open[fd] = file{p, c.Start, c.survivesExec()}
 }
 
 // close spares a file that another thread has opened meanwhile, whose call returned first.
@@ -167,7 +173,7 @@ func (open descriptors) closeRange(c *Call) {
 		switch {
 		case uint32(fd) < uint32(c.Values[0]) || uint32(fd) > uint32(c.Values[1]):
 		case c.Values[2]&unix.CLOSE_RANGE_CLOEXEC != 0:
-			open[fd] = file{name: f.name, since: f.since}
+			open[fd] = file{place: f.place, since: f.since}
 		default:
 			open.close(fd, c)
 		}
@@ -180,24 +186,24 @@ func (open descriptors) setPair(c *Call) {
 		name, pair = "socket", c.Copy(3)
 	}
 	for data := pair.Data; len(data) >= 4; data = data[4:] {
-		open.set(int32(binary.LittleEndian.Uint32(data)), name, c)
+		open.set(int32(binary.LittleEndian.Uint32(data)), place{name: name}, c)
 	}
 }
 
 func (open descriptors) control(fd int32, c *Call) {
 	switch command := uint32(c.Values[1]); command {
 	case unix.F_DUPFD, unix.F_DUPFD_CLOEXEC:
-		open[int32(c.Value)] = file{c.Files[0], c.Start, command == unix.F_DUPFD}
+		open[int32(c.Value)] = file{open.first(c), c.Start, command == unix.F_DUPFD}
 	case unix.F_SETFD:
-		open[fd] = file{open[fd].name, open[fd].since, c.Values[2]&unix.FD_CLOEXEC == 0}
+		open[fd] = file{open[fd].place, open[fd].since, c.Values[2]&unix.FD_CLOEXEC == 0}
 	}
 }
 
-func socketName(address Copy) string {
+func socketName(address Copy) place {
 	if text := SocketAddress(address.Data); text != "" {
-		return "socket:" + text
+		return place{name: "socket:" + text}
 	}
-	return "socket"
+	return place{name: "socket"}
 }
 
 // survivesExec reports whether the descriptor that a call makes is known to lack FD_CLOEXEC.
@@ -213,18 +219,35 @@ func (c *Call) survivesExec() bool {
 	return false
 }
 
-// openedPath returns the path that a call has opened, or "" if that is not known.
-func (c *Call) openedPath() string {
+// first returns what a call's first argument was, if that is known.
+func (open descriptors) first(c *Call) place {
+	if c.Files[0] == "" {
+		return place{}
+	}
+	return open[int32(c.Values[0])].place
+}
+
+// opened returns what a call has opened, if that is known.
+func (open descriptors) opened(c *Call) place {
 	arg := slices.IndexFunc(c.Args, func(a Arg) bool { return a.Kind == Text })
 	given := c.Copy(arg)
 	path := string(given.Data)
+	folder := open.first(c)
 	switch {
 	case given.Quality != Whole:
-		return ""
+		return place{}
 	case arg == 0 || strings.HasPrefix(path, "/") || int32(c.Values[0]) == unix.AT_FDCWD:
-		return path
-	case c.Files[0] == "" || len(c.Files[0])+len(path) >= unix.PathMax:
-		return ""
+		return place{name: path}
+	case folder.name == "" || len(folder.name)+len(path) >= unix.PathMax:
+		return place{}
+	case path == ".":
+		return folder
+	case path == ".." && folder.direct > 0: // Without this, the names in a walk of a tree only ever grow.
+		return place{folder.name[:max(1, strings.LastIndexByte(folder.name, '/'))], folder.direct - 1}
 	}
-	return strings.TrimSuffix(c.Files[0], "/") + "/" + path
+	child := place{name: strings.TrimSuffix(folder.name, "/") + "/" + path}
+	if c.Name == "openat" && c.Values[2]&c.noFollow != 0 && path != ".." && !strings.Contains(path, "/") {
+		child.direct = folder.direct + 1
+	}
+	return child
 }

@@ -15,8 +15,8 @@ type Filter struct {
 	excludes bool
 }
 
-// Choose keeps only the calls that lists of names and globs match. If a list starts with !,
-// or all of its names do, it says which calls to leave out.
+// Choose keeps only the calls that lists of names and globs match. The names after a ! are
+// those to leave out.
 func (f *Filter) Choose(t *Table, lists []string) error {
 	var kept, dropped []string
 	for _, list := range lists {

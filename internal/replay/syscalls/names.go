@@ -151,19 +151,26 @@ func flagsOf(call string, arm bool) *Names {
 	return nil
 }
 
-func openFlags(arm bool) *Names {
-	// x/sys has only this machine's values of these, and a recording may come from the other kind.
-	var direct, largeFile, directory, noFollow uint64 = 0x4000, 0x8000, 0x10000, 0x20000
+// openBits are the flags of open that differ between architectures. x/sys has only this
+// machine's, and a recording may come from the other kind.
+type openBits struct{ direct, largeFile, directory, noFollow uint64 }
+
+func openBitsOf(arm bool) openBits {
 	if arm {
-		directory, noFollow, direct, largeFile = direct, largeFile, directory, noFollow
+		return openBits{directory: 0x4000, noFollow: 0x8000, direct: 0x10000, largeFile: 0x20000}
 	}
+	return openBits{direct: 0x4000, largeFile: 0x8000, directory: 0x10000, noFollow: 0x20000}
+}
+
+func openFlags(arm bool) *Names {
+	b := openBitsOf(arm)
 	n := counted("RDONLY WRONLY RDWR")
 	n.mask = unix.O_ACCMODE
 	n.flags = []name{
 		{unix.O_CREAT, "CREAT"}, {unix.O_EXCL, "EXCL"}, {unix.O_NOCTTY, "NOCTTY"}, {unix.O_TRUNC, "TRUNC"},
 		{unix.O_APPEND, "APPEND"}, {unix.O_NONBLOCK, "NONBLOCK"}, {unix.O_SYNC, "SYNC"}, {unix.O_DSYNC, "DSYNC"},
-		{direct, "DIRECT"}, {largeFile, "LARGEFILE"}, {tmpFile | directory, "TMPFILE"}, {directory, "DIRECTORY"},
-		{noFollow, "NOFOLLOW"}, {unix.O_NOATIME, "NOATIME"}, {unix.O_CLOEXEC, "CLOEXEC"}, {unix.O_PATH, "PATH"},
+		{b.direct, "DIRECT"}, {b.largeFile, "LARGEFILE"}, {tmpFile | b.directory, "TMPFILE"}, {b.directory, "DIRECTORY"},
+		{b.noFollow, "NOFOLLOW"}, {unix.O_NOATIME, "NOATIME"}, {unix.O_CLOEXEC, "CLOEXEC"}, {unix.O_PATH, "PATH"},
 	}
 	return n
 }

@@ -51,6 +51,8 @@ type Spec struct {
 	Effect  Effect
 	Final   bool // it never returns
 	Unknown bool // the table lacks it
+
+	noFollow uint64 // O_NOFOLLOW on its architecture
 }
 
 // Table is the calls of one architecture. It is for one goroutine.
@@ -124,6 +126,7 @@ func plainArgs() (args []Arg) {
 
 func newSpec(name string, params []string, arm bool) *Spec {
 	s := &Spec{Name: name, Result: Long, Effect: effectOf(name), Final: name == "exit" || name == "exit_group"}
+	s.noFollow = openBitsOf(arm).noFollow
 	switch {
 	case s.Effect.returnsDescriptor():
 		s.Result = Descriptor
