@@ -62,10 +62,10 @@ func ParseCPUs(list string) (CPUs, error) {
 }
 
 // OnlineCPUs returns the CPUs that are online now.
-func OnlineCPUs() (CPUs, error) { return onlineCPUs(sys.Kernel{}) }
+func OnlineCPUs() (CPUs, error) { return onlineCPUs(sys.Machine) }
 
 func onlineCPUs(calls sys.Calls) (CPUs, error) {
-	list, err := calls.ReadFile("/sys/devices/system/cpu/online")
+	list, err := calls.ReadFile(sys.Sysfs() + "/devices/system/cpu/online")
 	if err != nil {
 		return CPUs{}, fmt.Errorf("cannot list the online CPUs: %w", err)
 	}

@@ -100,6 +100,9 @@ func (o *opener) descend(r refusal) error {
 			return errThreadGone
 		}
 	}
+	if o.useUnitsOwnEvent(r) {
+		return errRegroup
+	}
 	if e.spec.MaxPrecise && e.spec.Attr.Precise > 0 {
 		e.spec.Attr.Precise--
 		return errRegroup

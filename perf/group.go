@@ -55,12 +55,22 @@ func (o *opener) openGroup(events []*Event) error {
 var errDissolve = errors.New("the weak group does not fit")
 
 func isWeak(group []*Event) bool {
-	return len(group) > 1 && slices.ContainsFunc(group, func(e *Event) bool { return e.spec.Weak })
+	canSplit := len(group) > max(1, len(topdownPart(group)))
+	return canSplit && slices.ContainsFunc(group, func(e *Event) bool { return e.spec.Weak })
 }
 
 func (o *opener) dissolve(group []*Event) error {
 	for _, e := range group {
 		e.took(FallbackWeakGroup, "the events of a weak group do not fit on the counters together. Counting them separately.")
+	}
+	together := topdownPart(group)
+	if err := o.openGroup(together); err != nil {
+		return err
+	}
+	for _, e := range group {
+		if slices.Contains(together, e) {
+			continue
+		}
 		if err := o.openGroup([]*Event{e}); err != nil {
 			return err
 		}
@@ -134,7 +144,7 @@ func (o *opener) places(group []*Event) ([]place, error) {
 		cpus = NewCPUs(Any)
 	} else if unit.spec.CPUs != nil {
 		own := NewCPUs(unit.spec.CPUs...)
-		if cpus = cpus.Intersect(own); cpus.Len() == 0 {
+		if cpus = o.unitCPUs(unit, cpus, own); cpus.Len() == 0 {
 			return nil, o.skip(unit, own)
 		}
 	}

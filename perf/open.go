@@ -51,7 +51,7 @@ const (
 // A spec's probe is defined now, which needs root, and removed when the list is closed.
 func Open(target Target, specs []record.Spec, options Options) (*List, error) {
 	if options.calls == nil {
-		options.calls = sys.Kernel{}
+		options.calls = sys.Machine
 	}
 	if err := check(target, specs); err != nil {
 		return nil, err

@@ -84,6 +84,11 @@ func (e *Event) mapCounter() error {
 		return nil
 	}
 	l, s := e.list, &e.slots[0]
+	// The register of a top-down event holds all the shares, and only the kernel turns them into counts.
+	if slices.Contains(topdownPart(e.group), e) {
+		l.note(FallbackSystemCall, e.asked, "cannot read top-down events in user space. Reading them with a system call.")
+		return nil
+	}
 	page, err := l.calls.Map(s.fd, os.Getpagesize(), false)
 	if err != nil {
 		l.note(FallbackSystemCall, e.asked, "cannot map the page that counters are read through: "+err.Error()+". Reading them with a system call.")

@@ -23,6 +23,7 @@ import (
 	"os"
 
 	"github.com/sideband-perf/sideband/internal/host/tracefs"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -37,7 +38,7 @@ type Catalog struct {
 // System returns the catalog of this machine. Where tracefs is not mounted, a
 // process with CAP_SYS_ADMIN reads it through a mount that no other process sees.
 func System() *Catalog {
-	return &Catalog{sysfs: os.DirFS("/sys"), findTracefs: true}
+	return &Catalog{sysfs: os.DirFS(sys.Sysfs()), findTracefs: true}
 }
 
 // New returns a catalog of the machine whose /sys and /sys/kernel/tracing are given.

@@ -76,17 +76,19 @@ func (p *parser) list() ([]record.Spec, error) {
 	if len(p.input) > maxInput {
 		return nil, token{offset: maxInput}.errorf("a list of events may be at most %d bytes long", maxInput)
 	}
-	var specs []record.Spec
+	var all []event
 	for {
 		events, err := p.item()
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range events {
-			specs = append(specs, e.Spec)
-		}
+		all = append(all, events...)
 		comma := p.take(",")
 		if p.rest().text == "" {
+			var specs []record.Spec
+			for _, e := range p.groupTopdown(all) {
+				specs = append(specs, e.Spec)
+			}
 			return specs, nil
 		}
 		if !comma {

@@ -5,6 +5,9 @@ import (
 	"math/bits"
 	"os"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -60,7 +63,7 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 		}
 		out[i] = spec
 	}
-	return out, nil
+	return out, s.sampleBesideSlots(specs, out)
 }
 
 // followLeader gives a member the fields of its leader's samples, and none of its own.
@@ -82,6 +85,9 @@ func refuse(spec record.Spec) error {
 	case spec.Shared:
 		return fmt.Errorf("cannot sample %s: the b modifier shares a counter, which takes no samples. "+
 			"Leave it out", spec.Name)
+	case isTraceUnit(spec.PMU):
+		return fmt.Errorf("cannot record %s: its unit writes a hardware trace, which sideband does not read. "+
+			"Record it with perf", spec.Name)
 	case spec.CallGraph == "lbr":
 		return fmt.Errorf("cannot sample %s: sideband does not have perf's call graph mode %s. "+
 			"Use call-graph=fp, dwarf or unwind", spec.Name, spec.CallGraph)
@@ -168,7 +174,24 @@ func metadataPages() int {
 	if os.Geteuid() == 0 {
 		return minRingBytes / os.Getpagesize()
 	}
-	return minRingBytes / 4 / os.Getpagesize()
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only on a bad pointer
+	cpus, _ := perf.OnlineCPUs()                    // opening the events reports this failure
+	return metadataPagesWithin(limit.Cur, cpus.Len())
+}
+
+// metadataPagesWithin fits the rings of all CPUs into a user's own limit on locked memory. The kernel's allowance for
+// each CPU then holds a ring of samples as large as perf's. If no useful ring fits, it returns the usual size.
+func metadataPagesWithin(limit uint64, cpus int) int {
+	const leastBytes = 16 << 10 // room for a few records with the longest paths
+	page := os.Getpagesize()
+	usual := minRingBytes / 4 / page
+	for pages := usual; pages*page >= leastBytes; pages /= 2 {
+		if uint64((pages+1)*page*cpus) <= limit {
+			return pages
+		}
+	}
+	return usual
 }
 
 // ringPages returns the size for rings that wake their reader when half full, and

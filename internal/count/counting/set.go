@@ -158,7 +158,13 @@ func (s *Set) openPlain(r Request) error {
 		for i, event := range list.Events() {
 			// A unit that follows no task counts the same for every target.
 			if l := lines[i]; len(l.counters) == 0 || !l.Spec.CPUOnly {
+				asked := l.Spec.Attr
 				l.Spec = event.Spec()
+				// A generic event may be opened as its unit's own, and still has the same ratios to its peers.
+				if asked.Type == record.PMUHardware {
+					l.Spec.Attr.Type = asked.Type
+					l.Spec.Attr.Config = asked.Config
+				}
 				l.Err = event.Err()
 				l.counters = append(l.counters, event)
 			}

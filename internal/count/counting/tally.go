@@ -93,7 +93,7 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		row := firsts[i]
 		if t.NoMerge && merges[row] > 1 {
 			row = i
-			c.Spec.Name += " [" + c.Spec.PMU + "]"
+			c.Spec.Name = nameOnUnit(c.Spec)
 		}
 		in := func(place int) *sum {
 			at := position{row, place}
@@ -115,6 +115,14 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		}
 	}
 	return sums
+}
+
+// nameOnUnit names one unit's part of an event as perf does: uncore_imc_0/cas_count_read/, or name [uncore_imc_0].
+func nameOnUnit(spec record.Spec) string {
+	if _, terms, found := strings.Cut(spec.Name, "/"); found {
+		return spec.PMU + "/" + terms
+	}
+	return spec.Name + " [" + spec.PMU + "]"
 }
 
 // mergeUnits returns, for each count, the first that was opened for the same event on

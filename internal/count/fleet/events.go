@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -29,7 +30,7 @@ func openEvents(o Options) (_ *events, err error) {
 	}
 	e := &events{clocks: map[string]bool{}}
 	packages := slices.ContainsFunc(o.Specs, func(spec record.Spec) bool { return spec.PerPackage })
-	if e.places, err = counting.SplitCPUs(os.DirFS("/sys"), online.Slice(), result.Whole, packages); err != nil {
+	if e.places, err = counting.SplitCPUs(os.DirFS(sys.Sysfs()), online.Slice(), result.Whole, packages); err != nil {
 		return nil, err
 	}
 	specs := slices.Clone(o.Specs)

@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/host/perfconfig"
 	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -59,7 +60,8 @@ func defaultEvents(wholeCPUs bool) string {
 		names[0] = "cpu-clock"
 	}
 	// As in perf, the stalls are counted only where the CPU's unit lists them.
-	stalls, _ := filepath.Glob("/sys/bus/event_source/devices/cpu/events/stalled-cycles-*end") // the pattern is sound
+	const pattern = "/bus/event_source/devices/cpu/events/stalled-cycles-*end"
+	stalls, _ := filepath.Glob(sys.Sysfs() + pattern) // the pattern is sound
 	for _, path := range slices.Backward(stalls) {
 		names = append(names, filepath.Base(path))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -133,7 +134,7 @@ func (p *Plan) choosePlaces(split result.Split) (err error) {
 		return nil
 	}
 	packages := slices.ContainsFunc(p.request.Specs, func(s record.Spec) bool { return s.PerPackage })
-	p.rules.Places, err = counting.SplitCPUs(os.DirFS("/sys"), p.target.CPUs.Slice(), split, packages)
+	p.rules.Places, err = counting.SplitCPUs(os.DirFS(sys.Sysfs()), p.target.CPUs.Slice(), split, packages)
 	return err
 }
 

@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -23,11 +22,12 @@ type Opener func(record.Attr) error
 func TryOpen(attr record.Attr) error {
 	var err error
 	// Old Arm cores cannot leave the kernel out, and Apple's must leave guests out.
-	for _, bits := range []uint64{unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv | unix.PerfBitExcludeGuest, 0} {
-		probe := unix.PerfEventAttr{Type: uint32(attr.Type), Config: attr.Config, Bits: unix.PerfBitDisabled | bits}
-		fd, openErr := unix.PerfEventOpen(&probe, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	const userOnly = record.FlagExcludeKernel | record.FlagExcludeHypervisor | record.FlagExcludeGuest
+	for _, flags := range []record.Flags{userOnly, 0} {
+		probe := record.Attr{Type: attr.Type, Config: attr.Config, Flags: record.FlagDisabled | flags}
+		fd, openErr := sys.Machine.OpenEvent(probe, 0, -1, -1, 0)
 		if openErr == nil {
-			return unix.Close(fd)
+			return sys.Machine.Close(fd)
 		}
 		err = cmp.Or(err, openErr)
 	}
