@@ -5,6 +5,7 @@
 //
 //	cycles,page-faults:u              names, with modifiers
 //	L1-dcache-load-misses             cache events
+//	mem_load_retired.l3_miss          a vendor's names, from its tables
 //	r1a8                              raw events
 //	cpu/event=0x3c,name=clock/k       a unit's terms and aliases, from sysfs
 //	sched:sched_wak*                  tracepoints
@@ -22,6 +23,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/sideband-perf/sideband/internal/host/eventtable"
 	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/record"
@@ -33,12 +35,17 @@ import (
 type Catalog struct {
 	sysfs, tracefs fs.FS
 	findTracefs    bool
+	tables         *eventtable.Library // nil if vendors' names are not looked up
 }
 
 // System returns the catalog of this machine. Where tracefs is not mounted, a
 // process with CAP_SYS_ADMIN reads it through a mount that no other process sees.
+//
+// A name that the kernel does not know is looked up in the vendor's tables: those in
+// SIDEBAND_EVENT_TABLES, in the data and cache folders, or else of an installed perf,
+// which is run to list them. SYSFS_PATH and PERF_CPUID describe another machine, as in perf.
 func System() *Catalog {
-	return &Catalog{sysfs: os.DirFS(sys.Sysfs()), findTracefs: true}
+	return &Catalog{sysfs: os.DirFS(sys.Sysfs()), findTracefs: true, tables: new(eventtable.Library)}
 }
 
 // New returns a catalog of the machine whose /sys and /sys/kernel/tracing are given.
@@ -53,6 +60,7 @@ func New(sysfs, tracefs fs.FS) *Catalog {
 // One event gives several specs if it has a wildcard, if several units have it,
 // or if it is a hardware event on a machine with several kinds of core. The kernel
 // cannot group events of different units, so such a group becomes one for each unit.
+// Intel's top-down events are put in a group that slots leads, which is added if need be.
 func (c *Catalog) Parse(events string) ([]record.Spec, error) {
 	m := c.open()
 	defer m.close()
@@ -108,6 +116,8 @@ type machine struct {
 	listings map[string][]string // of sysfs directories
 	units    map[string]*unit
 	cores    []*unit // nil until looked for
+	cpuids   map[int]string
+	lookups  map[tableName][]eventtable.Event
 	trace    fs.FS
 	mount    *tracefs.FS
 	points   []tracefs.Tracepoint
@@ -117,7 +127,14 @@ func (c *Catalog) open() *machine {
 	if c == nil {
 		c = &Catalog{}
 	}
-	return &machine{Catalog: c, trace: c.tracefs, listings: map[string][]string{}, units: map[string]*unit{}}
+	return &machine{
+		Catalog:  c,
+		trace:    c.tracefs,
+		listings: map[string][]string{},
+		units:    map[string]*unit{},
+		cpuids:   map[int]string{},
+		lookups:  map[tableName][]eventtable.Event{},
+	}
 }
 
 func (m *machine) close() {

@@ -20,6 +20,7 @@ const (
 	Cache                  // generic cache events, such as LLC-load-misses
 	Sysfs                  // named by a unit in sysfs, such as msr/tsc/
 	Tracepoint             // such as sched:sched_switch
+	Vendor                 // from a vendor's table, such as mem_load_retired.l3_miss
 )
 
 // Entry is an event in a listing. [Catalog.Parse] takes its Name and its Alias.
@@ -28,11 +29,13 @@ type Entry struct {
 	Alias string // another name, if it has one
 	Kind  Kind
 
-	// These are set for kind Sysfs.
+	// These are set for the kinds Sysfs and Vendor.
 	PMU   string
 	Terms string // what the name stands for; a value of ? must be given by the user
 	Scale float64
 	Unit  string
+
+	Description string // of kind Vendor
 }
 
 // List returns the events of one kind, sorted by name. Hardware, Software and Cache
@@ -42,7 +45,7 @@ func (c *Catalog) List(kind Kind) ([]Entry, error) {
 	defer m.close()
 	entries, err := m.entries(kind)
 	if kind != Tool { // perf keeps these in their own order
-		slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+		slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return entries, err
 }
@@ -52,6 +55,8 @@ func (m *machine) entries(kind Kind) ([]Entry, error) {
 	switch kind {
 	case Sysfs:
 		return m.sysfsEntries()
+	case Vendor:
+		return m.vendorEntries()
 	case Tracepoint:
 		return m.tracepointEntries()
 	case Cache:

@@ -275,6 +275,14 @@ func (p *parser) tail(ph *phrase) (err error) {
 func (p *parser) unknown(ph phrase) error {
 	const advice = "\nTo see this machine's events: sideband list"
 	known := p.eventNames()
+	// A table's damage may be why the name was not found in it.
+	entries, tableErr := p.vendorEntries()
+	if tableErr != nil && p.tables != nil {
+		return tableErr
+	}
+	for _, entry := range entries {
+		known = append(known, entry.Name)
+	}
 	if ph.slashes {
 		return ph.head.unknownf(append(p.unitSpellings(), known...), "unknown PMU or event %q"+advice, ph.head.text)
 	}
@@ -284,6 +292,9 @@ func (p *parser) unknown(ph phrase) error {
 	}
 	if err.Suggestion == "" {
 		err.Suggestion = p.tracepointCalled(ph.head.text)
+	}
+	if why := p.vendorAdvice(ph.head.text); why != "" && err.Suggestion == "" {
+		return ph.head.errorf("unknown event %q\n%s"+advice, ph.head.text, why)
 	}
 	return err
 }

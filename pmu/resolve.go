@@ -29,7 +29,11 @@ func (m *machine) resolve(ph phrase) ([]event, error) {
 			return m.unitEvents(units, ph)
 		}
 	}
-	return m.aliasEvents(ph)
+	events, err := m.aliasEvents(ph, m.sysfsName)
+	if events != nil || err != nil {
+		return events, err
+	}
+	return m.aliasEvents(ph, m.vendorName)
 }
 
 func (m *machine) builtinEvents(b builtin, ph phrase) ([]event, error) {
@@ -112,12 +116,21 @@ func (m *machine) unitEvents(units []string, ph phrase) ([]event, error) {
 	return markExpanded(events), nil
 }
 
-// aliasEvents resolves a bare alias on every unit that has it.
-func (m *machine) aliasEvents(ph phrase) ([]event, error) {
+// sysfsName returns the proper spelling of a unit's alias, or "" if it has none of that name.
+func (m *machine) sysfsName(unit, name string) (string, error) {
+	alias, _ := findFold(m.aliases(unit), name)
+	return alias, nil
+}
+
+// aliasEvents resolves a bare name on every unit for which find spells it.
+func (m *machine) aliasEvents(ph phrase, find func(unit, name string) (string, error)) ([]event, error) {
 	var events []event
 	for _, name := range m.names() {
-		alias, ok := findFold(m.aliases(name), ph.head.text)
-		if !ok {
+		alias, err := find(name, ph.head.text)
+		if err != nil {
+			return nil, err
+		}
+		if alias == "" {
 			continue
 		}
 		u, err := m.unit(name)
@@ -200,8 +213,8 @@ func (m *machine) unitEvent(u *unit, terms []term, spell func([]term) string) (e
 	return e, err
 }
 
-// choose takes a term that names an event: one of the unit's aliases, whose terms
-// it returns, a raw event, or on a core a generic event.
+// choose takes a term that names an event: one of the unit's aliases or its
+// vendor's events, whose terms it returns, a raw event, or on a core a generic event.
 func (m *machine) choose(u *unit, t *term, e *event) ([]term, error) {
 	if name, ok := findFold(m.aliases(u.name), t.name.text); ok && !t.hasValue {
 		t.name.text = name
@@ -219,6 +232,10 @@ func (m *machine) choose(u *unit, t *term, e *event) ([]term, error) {
 	}
 	var aliases []string
 	if !t.hasValue {
+		if terms, err := m.vendorTerms(u, t.name.text, e); terms != nil || err != nil {
+			t.name.text = strings.ToLower(t.name.text)
+			return terms, err
+		}
 		aliases = m.aliases(u.name)
 	}
 	return nil, unknownTerm(t.name, "PMU "+u.name, m.names(u.name, "format"), aliases)

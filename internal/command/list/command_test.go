@@ -89,7 +89,7 @@ func TestSelection(t *testing.T) {
 			t.Errorf("%s: got %+v, want %q", args, got, want)
 		}
 	}
-	for args, want := range map[string]string{"sched:switch": "no events for", "metric": "not supported", "[a": "not a pattern", "-j --raw-dump": "not both"} {
+	for args, want := range map[string]string{"sched:switch": "no events for", "pfm": "not supported", "[a": "not a pattern", "-j --raw-dump": "not both"} {
 		if got := list(firstOfEach, strings.Fields(args)...); got.Stdout != "" || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: got %+v, want %q", args, got, want)
 		}

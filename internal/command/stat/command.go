@@ -31,6 +31,7 @@ of the time, and that its count is an estimate. --bpf-counters avoids this where
 tools count the same events, by sharing one set of counters among them.`,
 		Example: `  sideband stat -- make
   sideband stat -r 5 -e cycles,instructions -- ./app
+  sideband stat --topdown -- ./app
   sideband stat -I 1000 -x, -p "$(pidof nginx)"
   sideband stat --bpf-counters --for-each-cgroup 'system.slice/.*' -- sleep 10
   sideband stat -b xdp_filter -e cycles -- sleep 10`,
@@ -72,6 +73,7 @@ func execute(cmd *cobra.Command, f *flags, args []string) error {
 	if out.format, err = f.format(cmd, j.Config); err != nil {
 		return err
 	}
+	out.format.Target = f.recordTarget(args)
 	return run(plan, f.repeat, out)
 }
 

@@ -18,6 +18,9 @@ const (
 	shareRequire = "require"
 )
 
+// lastCache is the value of a --per-cache that names no level.
+const lastCache = "last"
+
 // flags holds the command line. A flag whose value the job takes as it is sets the job directly.
 type flags struct {
 	job job.Job
@@ -26,7 +29,7 @@ type flags struct {
 	repeat                   int
 	interval, delay, timeout int // milliseconds
 
-	splits                [result.PerNode + 1]bool
+	splits                [result.PerCluster + 1]bool
 	separator             string
 	json                  bool
 	file                  string
@@ -34,12 +37,15 @@ type flags struct {
 	logFD                 int
 	summary, noCSVSummary bool
 	table, clear, bigNum  bool
-	quiet, verbose        bool
+	quiet                 bool
+	verbose               int
+	metricOnly, topdown   bool
 }
 
 func (f *flags) define(cmd *cobra.Command) {
 	cmd.Flags().SortFlags = false
 	f.defineEvents(cmd)
+	f.defineMetrics(cmd)
 	f.defineTarget(cmd)
 	f.defineRuns(cmd)
 	f.defineOutput(cmd)
@@ -118,11 +124,15 @@ func (f *flags) defineRuns(cmd *cobra.Command) {
 func (f *flags) defineOutput(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.BoolVarP(&f.splits[result.PerCPU], job.SplitFlag(result.PerCPU), "A", false, "print each CPU's counts")
-	others := []result.Split{result.PerCore, result.PerDie, result.PerSocket, result.PerNode, result.PerThread}
+	others := []result.Split{
+		result.PerCore, result.PerCluster, result.PerDie, result.PerSocket, result.PerNode, result.PerThread,
+	}
 	for _, split := range others {
 		name := job.SplitFlag(split)
 		set.BoolVar(&f.splits[split], name, false, "print each "+strings.TrimPrefix(name, "per-")+"'s counts")
 	}
+	set.Func("per-cache", "print the counts of each cache of this `level`, such as L2", f.setCacheLevel)
+	cli.OptionalValue(cmd, "per-cache", lastCache)
 	set.BoolVar(&f.job.NoScale, "no-scale", false, "print counts as they are, without making up for multiplexing")
 	set.BoolVar(&f.job.NoMerge, "no-merge", false, "print each unit's count of an event that several units have")
 	set.StringVarP(&f.separator, "field-separator", "x", "", "print CSV, with this `separator`")
@@ -137,7 +147,8 @@ func (f *flags) defineOutput(cmd *cobra.Command) {
 	set.BoolVarP(&f.bigNum, "big-num", "B", false,
 		"group digits in thousands, as is the default outside the C locale; --no-big-num does not")
 	set.BoolVar(&f.quiet, "quiet", false, "print nothing on standard error but errors")
-	set.BoolVarP(&f.verbose, "verbose", "v", false, "also print the raw counts, and why an event is not supported")
+	set.CountVarP(&f.verbose, "verbose", "v",
+		"also print the raw counts, and why an event is not supported; -vv adds each attr")
 }
 
 func (f *flags) split() result.Split {
@@ -224,5 +235,5 @@ func (f *flags) check(cmd *cobra.Command) error {
 			return cli.Usagef("%s", rule.message)
 		}
 	}
-	return nil
+	return f.checkMetrics(cmd)
 }

@@ -38,13 +38,14 @@ func newOutput(cmd *cobra.Command, f *flags) *output {
 // observer connects a job to the output.
 func (o *output) observer() job.Observer {
 	observer := job.Observer{Notice: o.notice, Status: o.say, Opened: o.open, Interval: o.interval}
-	if o.flags.verbose {
+	if o.flags.verbose > 0 {
 		observer.Stopped = o.explain
 	}
 	return observer
 }
 
 func (o *output) interval(at time.Duration, rows []result.Row) error {
+	defer o.caveats(rows)
 	return o.printer.Interval(at, rows)
 }
 
@@ -53,6 +54,7 @@ func (o *output) total(total result.Total) error {
 	if o.flags.interval > 0 && !o.flags.summary {
 		return nil
 	}
+	defer o.caveats(total.Rows)
 	return o.printer.Total(total)
 }
 
@@ -130,6 +132,9 @@ func (c commenter) Write(text []byte) (int, error) {
 
 // explain prints what -v adds: each raw count with its times enabled and running, or why there is none.
 func (o *output) explain(snapshot counting.Snapshot) {
+	if o.flags.verbose > 1 {
+		o.showAttrs(snapshot)
+	}
 	for _, c := range snapshot.Counts {
 		if c.Err != nil {
 			o.notice(c.Err.Error())
@@ -150,6 +155,9 @@ func (f *flags) format(cmd *cobra.Command, config *perfconfig.Config) (format co
 		Thousands: f.bigNum,
 		Table:     f.table,
 		Clear:     f.clear,
+
+		MetricOnly: f.metricOnly,
+		Topdown:    f.topdown,
 	}
 	switch {
 	case f.json:

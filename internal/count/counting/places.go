@@ -22,6 +22,11 @@ type Places struct {
 // SplitCPUs groups CPUs by their location in sysfs. Set packages if any event is reported once by
 // each package. It reads sysfs only for that, or for a split into pools.
 func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Places, error) {
+	return SplitCPUsAt(sysfs, cpus, split, 0, packages)
+}
+
+// SplitCPUsAt is SplitCPUs with the level of the caches to split by, or 0 for the last.
+func SplitCPUsAt(sysfs fs.FS, cpus []int, split result.Split, cacheLevel int, packages bool) (*Places, error) {
 	p := &Places{split: split, index: make(map[int]int), packages: make(map[int]topology.Location)}
 	type pool struct {
 		cpu   int
@@ -39,6 +44,23 @@ func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Pla
 			p.packages[cpu] = topology.Location{Socket: at.Socket, Die: at.Die}
 		}
 		order, place := placeOf(split, cpu, at)
+		switch split {
+		case result.PerCache:
+			cache, err := topology.CacheOf(sysfs, cpu, cacheLevel)
+			if err != nil {
+				return nil, err
+			}
+			order = append(order, cache.Level, cache.ID)
+			place.Name += fmt.Sprintf("-L%d-ID%d", cache.Level, cache.ID)
+		case result.PerCluster:
+			cluster, err := topology.ClusterOf(sysfs, cpu)
+			if err != nil {
+				return nil, err
+			}
+			order = append(order, cluster)
+			place.Name += fmt.Sprintf("-CLS%d", cluster)
+		default:
+		}
 		pools = append(pools, pool{cpu, order, place})
 	}
 	slices.SortFunc(pools, func(a, b pool) int { return slices.Compare(a.order, b.order) })
@@ -59,7 +81,7 @@ func placeOf(split result.Split, cpu int, at topology.Location) (order []int, pl
 	case result.PerCore:
 		name := fmt.Sprintf("S%d-D%d-C%d", at.Socket, at.Die, at.Core)
 		return []int{at.Socket, at.Die, at.Core}, result.Place{Name: name}
-	case result.PerDie:
+	case result.PerDie, result.PerCache, result.PerCluster: // the last two are parts of a die
 		return []int{at.Socket, at.Die}, result.Place{Name: fmt.Sprintf("S%d-D%d", at.Socket, at.Die)}
 	case result.PerSocket:
 		return []int{at.Socket}, result.Place{Name: fmt.Sprintf("S%d", at.Socket)}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/derive"
 	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/host/topology"
@@ -23,6 +24,7 @@ type Rules struct {
 	NoScale     bool              // do not make up for multiplexing
 	NoMerge     bool              // keep apart the units that one event name stands for
 	HideIdle    bool              // leave out places that counted nothing
+	Metrics     []derive.Metric   // their inputs are indexes of counts
 }
 
 // Tally averages the snapshots of repeated runs. One snapshot is a tally too.
@@ -30,6 +32,11 @@ type Tally struct {
 	Rules
 	cells map[position]*cell
 	span  metric.Series
+
+	// These are kept only for named metrics.
+	parts  *Tally
+	firsts []int  // as mergeUnits gives them
+	tools  []bool // which counts are a tool's
 }
 
 // position identifies a row: by the first of the counts that it merges, and by its place.
@@ -58,6 +65,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 		t.cells = make(map[position]*cell)
 	}
 	t.span.Add(float64(snapshot.Span))
+	t.addParts(snapshot)
 	for at, s := range t.sums(snapshot) {
 		c := t.cells[at]
 		if c == nil {
@@ -199,6 +207,7 @@ func (t *Tally) Rows() []result.Row {
 			peersOf(at).add(c)
 		}
 	}
+	named := t.namedMetrics()
 	var rows []result.Row
 	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
@@ -216,6 +225,9 @@ func (t *Tally) Rows() []result.Row {
 				told[at.count] = true
 				row.ProbeMissed, row.RecursionMissed = c.missed.means(c.Spec.Probe != nil)
 			}
+		}
+		if figures := named[at]; figures != nil {
+			row.Metrics = figures
 		}
 		rows = append(rows, row)
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/sideband-perf/sideband/internal/count/counting"
+	"github.com/sideband-perf/sideband/internal/count/derive"
 	"github.com/sideband-perf/sideband/internal/host/perfconfig"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/sys"
@@ -21,6 +22,8 @@ type Events struct {
 	Lists     []EventList // with none, perf's default events
 	NoDefault bool        // count nothing in place of the default events
 	Detail    int         // 1 to 3 add more and more cache events
+	Metrics   Metrics     // with any, there are no default events
+	CPUType   string      // the only kind of core to count on, if not empty
 
 	// Either of these puts all events in cgroups. Neither goes with the other, or with a list's own Cgroups.
 	Cgroups    []string // one cgroup for all events, or one for each
@@ -52,6 +55,11 @@ type specBuilder struct {
 	hierarchy   target.Cgroups
 	specs       []record.Spec
 	cgroupNames map[string]string // by path
+
+	core       string // the unit that CPUType names
+	wholeCores bool
+	metrics    []derive.Metric
+	notices    []string
 }
 
 func defaultEvents(wholeCPUs bool) string {
@@ -83,8 +91,11 @@ func (b *specBuilder) choose(events Events, wholeCPUs bool) (err error) {
 			return err
 		}
 	}
+	if err := b.chooseCore(events.CPUType); err != nil {
+		return err
+	}
 	lists := slices.Clone(events.Lists)
-	if len(lists) == 0 && !events.NoDefault {
+	if len(lists) == 0 && !events.NoDefault && !events.Metrics.Any() {
 		lists = append(lists, EventList{Text: defaultEvents(wholeCPUs)})
 	}
 	for _, names := range detailedEvents(events.Detail) {
@@ -102,7 +113,12 @@ func (b *specBuilder) choose(events Events, wholeCPUs bool) (err error) {
 			placed = len(b.specs)
 		}
 	}
+	if err := b.addMetrics(events); err != nil {
+		return err
+	}
 	switch {
+	case events.Metrics.Any() && (placed > 0 || strings.Contains(strings.Join(events.Cgroups, ","), ",")):
+		return usagef("a metric's events must all be in one cgroup: use --for-each-cgroup")
 	case len(events.Cgroups) > 0 && placed > 0:
 		return usagef("each -G must follow the events that it is for")
 	case len(events.Cgroups) > 0:
@@ -117,6 +133,9 @@ func (b *specBuilder) add(list EventList) error {
 	specs, err := b.catalog.Parse(list.Text)
 	if err != nil {
 		return usagef("%w", err)
+	}
+	if specs, err = b.keepChosenCore(specs, list.Text); err != nil {
+		return err
 	}
 	filter := strings.Join(list.Filters, ") && (")
 	if len(list.Filters) > 1 {
@@ -157,6 +176,13 @@ func (b *specBuilder) repeatForEach(patterns string) error {
 	b.specs = slices.Repeat(b.specs, len(cgroups))
 	for i := range b.specs {
 		b.confine(&b.specs[i], cgroups[i/each])
+	}
+	metrics := b.metrics
+	b.metrics = nil
+	for i := range cgroups {
+		for _, m := range metrics {
+			b.metrics = append(b.metrics, m.Shifted(i*each))
+		}
 	}
 	return err
 }

@@ -26,9 +26,10 @@ type Job struct {
 	Events Events
 	Config *perfconfig.Config // may list events to share through BPF; nil for none
 
-	Split   result.Split
-	NoScale bool // do not make up for multiplexing
-	NoMerge bool // keep apart the units that one event name stands for
+	Split      result.Split
+	CacheLevel int  // of a split by cache; 0 for the last
+	NoScale    bool // do not make up for multiplexing
+	NoMerge    bool // keep apart the units that one event name stands for
 
 	Timing    Timing
 	Control   string // a channel of orders: fifo:CONTROL[,ACK] or fd:CONTROL[,ACK]

@@ -57,6 +57,9 @@ func (p *Plan) hasCommand() bool { return len(p.job.Command.Args) > 0 }
 func (p *Plan) chooseEvents() error {
 	b := specBuilder{catalog: pmu.System(), cgroupNames: make(map[string]string)}
 	wholeCPUs := p.target.WholeCPUs() && p.job.Split != result.PerThread
+	// The threads of a core are all in one row only in the totals of the machine, or of its pools.
+	b.wholeCores = wholeCPUs && p.target.Kind == target.System && p.job.Split != result.PerCPU &&
+		!p.job.Events.HasCgroups()
 	if err := b.choose(p.job.Events, wholeCPUs); err != nil {
 		return err
 	}
@@ -64,7 +67,11 @@ func (p *Plan) chooseEvents() error {
 		b.shareConfigured(p.job.Config, p.job.Observer.Notice)
 	}
 	b.applyToAll(p.job.Events, p.job.Observer.Notice)
+	for _, text := range b.notices {
+		p.job.Observer.Notice(text)
+	}
 	p.request.Specs = b.specs
+	p.rules.Metrics = b.metrics
 	p.rules.CgroupNames = b.cgroupNames
 	return nil
 }
@@ -72,13 +79,15 @@ func (p *Plan) chooseEvents() error {
 // SplitFlag returns the name of the flag that asks for a split.
 func SplitFlag(split result.Split) string {
 	return [...]string{
-		result.Whole:     "",
-		result.PerThread: "per-thread",
-		result.PerCPU:    "no-aggr",
-		result.PerCore:   "per-core",
-		result.PerDie:    "per-die",
-		result.PerSocket: "per-socket",
-		result.PerNode:   "per-node",
+		result.Whole:      "",
+		result.PerThread:  "per-thread",
+		result.PerCPU:     "no-aggr",
+		result.PerCore:    "per-core",
+		result.PerDie:     "per-die",
+		result.PerSocket:  "per-socket",
+		result.PerNode:    "per-node",
+		result.PerCache:   "per-cache",
+		result.PerCluster: "per-cluster",
 	}[split]
 }
 
@@ -134,7 +143,8 @@ func (p *Plan) choosePlaces(split result.Split) (err error) {
 		return nil
 	}
 	packages := slices.ContainsFunc(p.request.Specs, func(s record.Spec) bool { return s.PerPackage })
-	p.rules.Places, err = counting.SplitCPUs(os.DirFS(sys.Sysfs()), p.target.CPUs.Slice(), split, packages)
+	sysfs := os.DirFS(sys.Sysfs())
+	p.rules.Places, err = counting.SplitCPUsAt(sysfs, p.target.CPUs.Slice(), split, p.job.CacheLevel, packages)
 	return err
 }
 

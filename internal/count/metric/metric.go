@@ -22,6 +22,14 @@ type Metric struct {
 	Value float64
 	Unit  string
 	Style Style
+
+	// A named metric has these too.
+	Name       string
+	Core       string // the kind of core that it is for, on a hybrid CPU
+	Order      int    // among the metrics that were asked for
+	Unknown    string // why there is no value, if there is none
+	Node       *Node  // nil outside top-down analysis
+	Bottleneck bool
 }
 
 // event identifies an event by what it counts.

@@ -21,21 +21,21 @@ func TestDerive(t *testing.T) {
 		count float64
 		want  []Metric
 	}{
-		{clock, 5e8, []Metric{{0.25, "CPUs utilized", Rate}}},
-		{faults, 0, []Metric{{0, "/sec", Rate}}},
-		{faults, 500, []Metric{{1000, "/sec", Rate}}},
-		{faults, 600, []Metric{{1.2, "K/sec", Rate}}},
-		{hardware(record.HardwareCycles), 1e9, []Metric{{2, "GHz", Rate}}},
-		{hardware(record.HardwareInstructions), 2e9, []Metric{{2, "insn per cycle", Ratio}, {0.05, "stalled cycles per insn", Ratio}}},
-		{hardware(record.HardwareStalledFrontend), 1e8, []Metric{{10, "frontend cycles idle", Percent}}},
-		{hardware(record.HardwareBranches), 1e8, []Metric{{200, "M/sec", Rate}}},
-		{hardware(record.HardwareBranchMisses), 3e6, []Metric{{3, "of all branches", Percent}}},
+		{clock, 5e8, []Metric{{Value: 0.25, Unit: "CPUs utilized", Style: Rate}}},
+		{faults, 0, []Metric{{Value: 0, Unit: "/sec", Style: Rate}}},
+		{faults, 500, []Metric{{Value: 1000, Unit: "/sec", Style: Rate}}},
+		{faults, 600, []Metric{{Value: 1.2, Unit: "K/sec", Style: Rate}}},
+		{hardware(record.HardwareCycles), 1e9, []Metric{{Value: 2, Unit: "GHz", Style: Rate}}},
+		{hardware(record.HardwareInstructions), 2e9, []Metric{{Value: 2, Unit: "insn per cycle", Style: Ratio}, {Value: 0.05, Unit: "stalled cycles per insn", Style: Ratio}}},
+		{hardware(record.HardwareStalledFrontend), 1e8, []Metric{{Value: 10, Unit: "frontend cycles idle", Style: Percent}}},
+		{hardware(record.HardwareBranches), 1e8, []Metric{{Value: 200, Unit: "M/sec", Style: Rate}}},
+		{hardware(record.HardwareBranchMisses), 3e6, []Metric{{Value: 3, Unit: "of all branches", Style: Percent}}},
 		{hardware(record.HardwareCacheMisses), 7, nil},
-		{record.Attr{Type: record.PMUCache, Config: 2}, 4e9, []Metric{{8, "G/sec", Rate}}},
-		{record.Attr{Type: record.PMUCache, Config: 0x10002}, 1e9, []Metric{{25, "of all LL-cache accesses", Percent}}},
+		{record.Attr{Type: record.PMUCache, Config: 2}, 4e9, []Metric{{Value: 8, Unit: "G/sec", Style: Rate}}},
+		{record.Attr{Type: record.PMUCache, Config: 0x10002}, 1e9, []Metric{{Value: 25, Unit: "of all LL-cache accesses", Style: Percent}}},
 		{record.Attr{Config: record.HardwareInstructions, Flags: record.FlagExcludeKernel}, 5, nil},
-		{hardware(atom | record.HardwareCycles), 100, []Metric{{2e-7, "GHz", Rate}}},
-		{hardware(atom | record.HardwareInstructions), 50, []Metric{{0.5, "insn per cycle", Ratio}}},
+		{hardware(atom | record.HardwareCycles), 100, []Metric{{Value: 2e-7, Unit: "GHz", Style: Rate}}},
+		{hardware(atom | record.HardwareInstructions), 50, []Metric{{Value: 0.5, Unit: "insn per cycle", Style: Ratio}}},
 	}
 	peers := Peers{Elapsed: 2 * time.Second}
 	for _, c := range counts {

@@ -21,6 +21,8 @@ const (
 	PerDie
 	PerSocket
 	PerNode
+	PerCache
+	PerCluster
 )
 
 // Pools reports whether a row sums several CPUs.

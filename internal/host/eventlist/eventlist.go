@@ -53,6 +53,7 @@ func KindName(kind pmu.Kind) string {
 		pmu.Cache:      "Hardware cache event",
 		pmu.Sysfs:      "Kernel PMU event",
 		pmu.Tracepoint: "Tracepoint event",
+		pmu.Vendor:     "Vendor event",
 	}[kind]
 }
 
@@ -80,11 +81,11 @@ func parseQuery(arg string) (query, error) {
 	case "cache", "hwcache":
 		return query{[]pmu.Kind{pmu.Cache}, "*"}, nil
 	case "pmu":
-		return query{[]pmu.Kind{pmu.Sysfs}, "*"}, nil
+		return query{[]pmu.Kind{pmu.Sysfs, pmu.Vendor}, "*"}, nil
 	case "tracepoint":
 		return query{[]pmu.Kind{pmu.Tracepoint}, "*"}, nil
-	case "sdt", "metric", "metrics", "metricgroup", "metricgroups", "pfm":
-		err := fmt.Errorf("perf's category %q is not supported: use hw, sw, tool, cache, pmu or tracepoint", arg)
+	case "sdt", "pfm":
+		err := fmt.Errorf("perf's category %q is not supported: use hw, sw, tool, cache, pmu, tracepoint or metric", arg)
 		return query{}, queryError{err}
 	}
 	if _, err := path.Match(arg, ""); err != nil {
@@ -98,7 +99,7 @@ func parseQuery(arg string) (query, error) {
 	if strings.Contains(arg, ":") {
 		return query{[]pmu.Kind{pmu.Tracepoint}, arg}, nil
 	}
-	all := []pmu.Kind{pmu.Hardware, pmu.Software, pmu.Tool, pmu.Cache, pmu.Sysfs, pmu.Tracepoint}
+	all := []pmu.Kind{pmu.Hardware, pmu.Software, pmu.Tool, pmu.Cache, pmu.Sysfs, pmu.Vendor, pmu.Tracepoint}
 	return query{all, "*" + arg + "*"}, nil
 }
 
@@ -117,7 +118,7 @@ func (f *Finder) Find(args []string) ([]pmu.Entry, error) {
 		args = []string{"*"}
 	}
 	var found []pmu.Entry
-	seen := map[string]bool{}
+	seen := map[pmu.Entry]bool{}
 	for _, arg := range args {
 		q, err := parseQuery(arg)
 		if err != nil {
@@ -131,8 +132,8 @@ func (f *Finder) Find(args []string) ([]pmu.Entry, error) {
 			f.noticef("this machine has no events for %q%s", arg, f.whyNone(q))
 		}
 		for _, e := range entries {
-			if !seen[e.Name] {
-				seen[e.Name] = true
+			if !seen[e] {
+				seen[e] = true
 				found = append(found, e)
 			}
 		}
@@ -153,11 +154,11 @@ func (f *Finder) whyNone(q query) string {
 func (f *Finder) answer(q query) ([]pmu.Entry, error) {
 	var found []pmu.Entry
 	for _, kind := range q.kinds {
-		if f.Unit != "" && kind != pmu.Sysfs {
+		if f.Unit != "" && kind != pmu.Sysfs && kind != pmu.Vendor {
 			continue
 		}
 		entries, err := f.Catalog.List(kind)
-		if err != nil && len(q.kinds) == 1 {
+		if err != nil && (len(q.kinds) == 1 || q.kinds[0] == pmu.Sysfs) {
 			return nil, err
 		} else if err != nil {
 			f.noticef("left out every %s: %v", KindName(kind), err)

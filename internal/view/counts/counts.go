@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -71,6 +72,13 @@ func percentRunning(r result.Row) float64 {
 }
 
 func figure(m metric.Metric) string {
+	if m.Unknown != "" {
+		return "unknown"
+	}
+	// Two decimals would show a small figure, such as misses for each instruction, as 0.
+	if m.Name != "" && m.Unit != "%" && m.Value != 0 && math.Abs(m.Value) < 0.1 {
+		return strconv.FormatFloat(m.Value, 'g', 3, 64)
+	}
 	if m.Style == metric.Rate {
 		return strconv.FormatFloat(m.Value, 'f', 3, 64)
 	}
@@ -98,6 +106,10 @@ type Options struct {
 	Table     bool // text lists the time of each run
 	Clear     bool // text clears the screen before each interval
 	Summary   bool // CSV totals start with "summary", in the column of an interval's time
+
+	MetricOnly bool   // a line has the metrics of one place, and no counts
+	Topdown    bool   // as MetricOnly, but the totals of text are trees
+	Target     string // the arguments with which record samples what was counted
 }
 
 // Printer writes counts, each batch in one write so that a reader never sees half a line.
@@ -106,6 +118,7 @@ type Printer struct {
 	w         io.Writer
 	out       bytes.Buffer
 	intervals int
+	columns   []string // the labels of the metrics so far, without counts
 }
 
 // NewPrinter returns a printer that writes to w.
@@ -143,6 +156,10 @@ func (p *Printer) Total(total result.Total) error {
 }
 
 func (p *Printer) rows(stamp string, rows []result.Row) {
+	if p.MetricOnly || p.Topdown {
+		p.metricRows(stamp, rows)
+		return
+	}
 	switch p.Format {
 	case Text:
 		p.textRows(stamp, rows)

@@ -38,8 +38,11 @@ func (p *Printer) csvRow(stamp string, row result.Row) {
 		p.csvLine(stamp, slices.Concat(place, count, []string{"", ""}, program))
 	}
 	for _, m := range row.Metrics {
-		p.csvLine(stamp, slices.Concat(place, count, []string{figure(m), m.Unit}, program))
+		p.csvLine(stamp, slices.Concat(place, count, []string{figure(m), label(m)}, program))
 		clear(count)
+		if p.Cgroups && m.Name != "" {
+			count[3] = row.Cgroup
+		}
 	}
 	// A comment, since scripts find perf's fields by their position.
 	if misses := describeMisses(row); misses != "" {
@@ -78,7 +81,17 @@ func (p *Printer) jsonRow(stamp string, row result.Row) {
 		if i > 0 {
 			p.jsonOpen(stamp, row)
 		}
-		p.printf(`"metric-value" : %f, "metric-unit" : %s, "source" : %s`, m.Value, quote(m.Unit), quote(row.Source))
+		p.printf(`"metric-value" : %s, "metric-unit" : %s, "source" : %s`,
+			jsonValue(m), quote(label(m)), quote(row.Source))
+		if m.Name != "" {
+			p.printf(`, "metric-name" : %s`, quote(m.Name))
+		}
+		if m.Unknown != "" {
+			p.printf(`, "metric-reason" : %s`, quote(m.Unknown))
+		}
+		if i > 0 && p.Cgroups {
+			p.printf(`, "cgroup" : %s`, quote(row.Cgroup))
+		}
 		if row.Program.ID != 0 {
 			p.printf(`, "bpf-prog-id" : %d, "bpf-prog" : %s`, row.Program.ID, quote(row.Program.Name))
 		}
@@ -118,17 +131,24 @@ func (p *Printer) jsonOpen(stamp string, row result.Row) {
 	case result.PerCPU:
 		p.printf(`"cpu" : "%d", `, row.Place.ID)
 	default:
-		key := [...]string{
-			result.PerCore:   "core",
-			result.PerDie:    "die",
-			result.PerSocket: "socket",
-			result.PerNode:   "node",
-		}[p.Split]
-		p.printf(`"%s" : %s, "aggregate-number" : %d, `, key, quote(row.Place.Name), row.CPUs)
+		p.printf(`"%s" : %s, "aggregate-number" : %d, `, splitKey(p.Split), quote(row.Place.Name), row.CPUs)
 	}
 }
 
 func quote(text string) []byte {
 	quoted, _ := json.Marshal(text) // a string always encodes
 	return quoted
+}
+
+func splitKey(split result.Split) string {
+	return [...]string{
+		result.PerThread:  "thread",
+		result.PerCPU:     "cpu",
+		result.PerCore:    "core",
+		result.PerDie:     "die",
+		result.PerSocket:  "socket",
+		result.PerNode:    "node",
+		result.PerCache:   "cache",
+		result.PerCluster: "cluster",
+	}[split]
 }

@@ -22,14 +22,19 @@ func (p *Printer) columnHeadings() {
 	} else if p.intervals%headingIntervals != 0 {
 		return
 	}
+	if p.MetricOnly || p.Topdown {
+		return
+	}
 	place := [...]string{
-		result.Whole:     "",
-		result.PerThread: "             comm-pid     ",
-		result.PerCPU:    " CPU       ",
-		result.PerCore:   " core            cpus",
-		result.PerDie:    " die          cpus",
-		result.PerSocket: " socket cpus",
-		result.PerNode:   " node   cpus",
+		result.Whole:      "",
+		result.PerThread:  "             comm-pid     ",
+		result.PerCPU:     " CPU       ",
+		result.PerCore:    " core            cpus",
+		result.PerDie:     " die          cpus",
+		result.PerSocket:  " socket cpus",
+		result.PerNode:    " node   cpus",
+		result.PerCache:   " cache           cpus",
+		result.PerCluster: " cluster         cpus",
 	}[p.Split]
 	p.printf("#           time%s             counts unit events\n", place)
 }
@@ -40,8 +45,10 @@ func (p *Printer) textTotal(total result.Total) {
 		p.printf(" (%d runs)", len(total.Elapsed))
 	}
 	p.printf(":\n\n")
-	if len(total.Rows) > 0 {
-		p.textRows("", total.Rows)
+	if p.Topdown && !p.MetricOnly {
+		p.textTrees(total.Rows)
+	} else if len(total.Rows) > 0 {
+		p.rows("", total.Rows)
 		p.printf("\n")
 	}
 	if len(total.Elapsed) != 1 {
@@ -123,7 +130,10 @@ func (p *Printer) textRow(stamp string, row result.Row, unitWidth int) {
 			p.printf("\n%*s", indent, "")
 		}
 		suffix := map[metric.Style]string{metric.Ratio: " ", metric.Percent: "%"}[m.Style]
-		p.printf(" # %8s %-*s", figure(m)+suffix, metricWidth-12, safe.Text(m.Unit))
+		p.printf(" # %8s %-*s", figure(m)+suffix, metricWidth-12, safe.Text(label(m)))
+		if m.Unknown != "" {
+			p.printf(" (%s)", safe.Text(m.Unknown))
+		}
 	}
 	if row.Reason != "" {
 		p.printf("        # %s", safe.Text(row.Reason))
@@ -144,7 +154,7 @@ func (p *Printer) textPlace(row result.Row) {
 		p.printf("%16s-%-8d ", safe.Text(row.Place.Name), row.Place.ID)
 	case result.PerCPU:
 		p.printf("CPU%-7d ", row.Place.ID)
-	case result.PerCore:
+	case result.PerCore, result.PerCache, result.PerCluster:
 		p.printf("%-15s %4d ", row.Place.Name, row.CPUs)
 	case result.PerDie:
 		p.printf("%-12s %4d ", row.Place.Name, row.CPUs)

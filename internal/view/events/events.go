@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/host/eventlist"
 	"github.com/sideband-perf/sideband/internal/text/safe"
@@ -44,7 +45,12 @@ func Table(entries []pmu.Entry, layout Layout) []byte {
 			if other != "" {
 				name += " OR " + other
 			}
-			row(name, eventlist.KindName(e.Kind))
+			if e.Kind == pmu.Vendor {
+				row(name, eventlist.KindName(e.Kind)+", "+safe.Text(e.PMU))
+			} else {
+				row(name, eventlist.KindName(e.Kind))
+			}
+			out = appendDescription(out, e.Description)
 			if layout.Details && e.Terms != "" {
 				out = fmt.Appendf(out, "%8s%s\n", "", safe.Text(encoding(e)))
 			}
@@ -67,6 +73,13 @@ func Table(entries []pmu.Entry, layout Layout) []byte {
 	return out
 }
 
+func appendDescription(out []byte, text string) []byte {
+	if text == "" {
+		return out
+	}
+	return fmt.Appendf(out, "%7s[%s]\n", "", safe.Text(strings.Join(strings.Fields(text), " ")))
+}
+
 // Names returns the events' names, on one line.
 func Names(entries []pmu.Entry) []byte {
 	var out []byte
@@ -85,11 +98,14 @@ func JSON(entries []pmu.Entry) ([]byte, error) {
 		ScaleUnit  string `json:",omitempty"`
 		EventType  string
 		Encoding   string `json:",omitempty"`
+
+		BriefDescription string `json:",omitempty"`
 	}
 	events := make([]event, len(entries))
 	for i, e := range entries {
 		events[i] = event{Unit: e.PMU, EventType: eventlist.KindName(e.Kind), Encoding: encoding(e)}
 		events[i].EventName, events[i].EventAlias = names(e)
+		events[i].BriefDescription = e.Description
 		if e.Scale != 0 || e.Unit != "" {
 			events[i].ScaleUnit = fmt.Sprintf("%G%s", cmp.Or(e.Scale, 1), e.Unit)
 		}
