@@ -1,6 +1,6 @@
 package aggregate
 
-import "slices"
+import "github.com/sideband-perf/sideband/internal/grow"
 
 // Hit is the sum of one cell's samples in one slice of time.
 type Hit struct {
@@ -46,18 +46,13 @@ func (t *Timeline) crowded() bool {
 }
 
 func (t *Timeline) add(h Hit) {
-	for int(h.Cell) >= len(t.latest) {
-		t.latest = append(t.latest, 0)
-	}
+	t.latest = grow.To(t.latest, int(h.Cell))
 	if i := int(t.latest[h.Cell]); i < len(t.Hits) && t.Hits[i].Cell == h.Cell && t.Hits[i].Slice == h.Slice {
 		t.Hits[i].add(h.Weight)
 		return
 	}
-	if len(t.Hits) == cap(t.Hits) {
-		t.Hits = slices.Grow(t.Hits, len(t.Hits)) // Append's 25% steps copy too often.
-	}
 	t.latest[h.Cell] = int32(len(t.Hits))
-	t.Hits = append(t.Hits, h)
+	t.Hits = grow.Append(t.Hits, h)
 	t.slices = max(t.slices, h.Slice+1)
 }
 
@@ -89,7 +84,7 @@ func (t *Timeline) Renumber(moved []int32) {
 		}
 	}
 	t.Start += uint64(first) * t.Width
-	t.latest = nil
+	t.latest = t.latest[:0]
 	t.rewrite(func(h *Hit) {
 		h.Cell = moved[h.Cell]
 		h.Slice -= first
