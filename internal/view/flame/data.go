@@ -30,7 +30,7 @@ type data struct {
 	Classes varints          `json:"classes"`
 	Code    map[int]*listing `json:"code"`
 	// Only if frames were merged: for each event, and then again for the baseline, the samples
-	// and the period of the stacks that had the function.
+	// and the period of each part of a total.
 	Totals []varints `json:"totals"`
 
 	// The functions that stand for missing callers and for merged frames, or null.
@@ -68,9 +68,9 @@ func (p *Page) data(most limits) *data {
 	go func() { code <- p.Code() }()
 	t := p.tree(most)
 	if t == nil {
-		s := p.stacks()
-		t, d.Note = s.merged(most)
-		d.addTotals(s)
+		var totals [][]total
+		t, totals, d.Note = p.stacks().merged(most)
+		d.addTotals(totals)
 	}
 	comparing := p.Baseline != nil
 	d.addTimeline(p.Timeline, d.addCells(&p.Profile, t.ends[0], comparing))
@@ -88,11 +88,13 @@ func (p *Page) data(most limits) *data {
 	return d
 }
 
-func (d *data) addTotals(s *stacks) {
-	for _, totals := range s.totals() {
+func (d *data) addTotals(all [][]total) {
+	for _, totals := range all {
 		var v varints
-		for _, w := range totals {
-			v.add(w.Samples, w.Period)
+		for _, t := range totals {
+			for _, w := range []aggregate.Weight{t.anywhere, t.held, t.innermost} {
+				v.add(w.Samples, w.Period)
+			}
 		}
 		d.Totals = append(d.Totals, v)
 	}

@@ -33,30 +33,63 @@ func (l limits) exceededBy(t *tree) bool {
 	return stacks > l.stacks
 }
 
-// merged returns a tree in which a mark replaces the smallest frames of each stack, and a note that
-// says so. The sampled function stays above the mark, so that it keeps its own weight.
-func (s *stacks) merged(most limits) (*tree, string) {
-	const smallest = 1e-4 // a tenth of a pixel
+// A cutoff says which frames to merge.
+type cutoff struct {
+	frame float32 // the least share of a frame that is kept
+	self  float32 // the least Self of a sampled function that is kept above the mark
+}
+
+// cutoffs are tried in turn. None merges a frame that is over a pixel or two wide.
+var cutoffs = [...]cutoff{{1e-4, 0}, {1e-3, 0}, {1e-4, 1e-3}, {1e-3, 1e-3}, {1e-3, 1e-2}}
+
+func (c cutoff) note() string {
+	note := fmt.Sprintf("To keep this page small, frames below %.2g%% of the recording are shown as %s", 100*c.frame, mergedMark.Name)
+	if c.self > 0 {
+		note += fmt.Sprintf(", as are functions with a Self below %.2g%% in the inverted graph", 100*c.self)
+	}
+	return note + ". The table is exact for the whole recording. For a part of it, a figure with ≥ lacks the merged frames, " +
+		"as do the lists of calls."
+}
+
+// merged returns a tree in which a mark replaces the smallest frames of each stack, the totals from
+// before that, and a note. If there is room, the sampled function stays above the mark.
+func (s *stacks) merged(most limits) (*tree, [][]total, string) {
 	mark := s.number(mergedMark)
-	large := s.trunk(smallest)
-	for least := smallest; ; least *= 10 {
-		m := merger{stacks: s, trunk: large, least: float32(least), mark: mark}
-		if least < 1 {
+	large := s.trunk(cutoffs[0].frame)
+	totals := s.totals()
+	selves := selfShares(totals)
+	for i := 0; ; i++ {
+		m := merger{stacks: s, trunk: large, selves: selves, cutoff: cutoffs[i], mark: mark}
+		if i < len(cutoffs)-1 {
 			m.room = most.stacks
 		}
 		if m.run() {
-			return &m.made, fmt.Sprintf("To keep this page small, callers below %.3g%% of the recording are shown as %s. "+
-				"Self and the recording's totals are exact. Within a zoom, a range or a thread, a total with ≥ "+
-				"lacks the merged frames, as do the lists of calls.", 100*least, mergedMark.Name)
+			return &m.made, totals, m.cutoff.note()
 		}
 	}
 }
 
-// A merger makes a tree without the frames below some share.
+// selfShares returns each function's largest Self in any event or side.
+func selfShares(all [][]total) []float32 {
+	shares := make([]float32, len(all[0]))
+	for _, totals := range all {
+		var whole uint64
+		for _, t := range totals {
+			whole += t.held.Period
+		}
+		for f, t := range totals {
+			shares[f] = max(shares[f], float32(t.held.Period)/float32(max(1, whole)))
+		}
+	}
+	return shares
+}
+
+// A merger makes a tree without the frames below a cutoff.
 type merger struct {
 	stacks *stacks
 	trunk  *trunk
-	least  float32
+	selves []float32
+	cutoff cutoff
 	mark   int32
 	room   int // for steps; 0 for any number
 
@@ -71,7 +104,7 @@ func (m *merger) run() bool {
 	m.made = tree{functions: m.stacks.functions, sides: m.stacks.sides}
 	for i, step := range m.trunk.steps {
 		at, depth := m.base(step.Caller)
-		if m.trunk.shares[i] >= m.least || m.trunk.kind(int32(i)) == stack.Command {
+		if m.trunk.shares[i] >= m.cutoff.frame || m.trunk.kind(int32(i)) == stack.Command {
 			at = m.add(at, step.Function)
 			depth++
 		}
@@ -105,9 +138,9 @@ func (m *merger) base(step int32) (at, depth int32) {
 // code, and the one that was inlined there.
 func (m *merger) finish(at int32, small []int32) int32 {
 	last := len(small) - 1
-	holder := last
-	for holder >= 0 && m.stacks.functions[small[holder]].Kind == stack.Inlined {
-		holder--
+	holder := m.stacks.holder(small)
+	if holder >= 0 && m.selves[small[holder]] < m.cutoff.self {
+		return m.add(at, m.mark)
 	}
 	if holder > 0 {
 		at = m.add(at, m.mark)

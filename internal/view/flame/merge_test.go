@@ -3,6 +3,7 @@ package flame
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
@@ -22,7 +23,7 @@ func (t *tree) own() map[string]aggregate.Weight {
 
 func TestMergingKeepsTheTotalsAndTheLargeFrames(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	lines := []string{"app;main;hot;leaf0 1 10000000"}
+	lines := []string{"app;main;hot;leaf0 1 1000000000"}
 	for range 2000 {
 		lines = append(lines, fmt.Sprintf("app;main;f%d;f%d;leaf%d 1", random.IntN(90), random.IntN(90), random.IntN(5)))
 	}
@@ -31,7 +32,7 @@ func TestMergingKeepsTheTotalsAndTheLargeFrames(t *testing.T) {
 	if p.tree(small) != nil {
 		t.Error("a tree beyond the limits was made whole")
 	}
-	merged, _ := p.stacks().merged(small)
+	merged, _, _ := p.stacks().merged(small)
 	same(t, p.tree(pageLimits).own(), merged.own())
 	if len(merged.steps) > small.stacks {
 		t.Errorf("%d steps are left", len(merged.steps))
@@ -65,4 +66,18 @@ func TestATreeThatIsMadeInPartsIsTheSame(t *testing.T) {
 	whole, parts := p.tree(pageLimits), p.tree(limits{steps: 10, stacks: 3})
 	same(t, whole.steps, parts.steps)
 	same(t, whole.ends, parts.ends)
+}
+
+func TestManySampledFunctionsDoNotCostTheVisibleFrames(t *testing.T) {
+	var lines []string
+	for i := range 2000 {
+		lines = append(lines, fmt.Sprintf("app;branch%d;leaf%d 1", i%20, i))
+	}
+	merged, totals, _ := newPage(t, lines...).stacks().merged(limits{stacks: 100})
+	same(t, 1+2*20, len(merged.steps)) // the command, and each branch with its mark
+	one := aggregate.Weight{Samples: 1, Period: 1000}
+	leaf := slices.IndexFunc(merged.functions, func(f aggregate.Function) bool { return f.Name == "leaf7" })
+	if got := totals[0][leaf]; got != (total{one, one, one}) {
+		t.Errorf("a merged function has the total %v", got)
+	}
 }

@@ -98,27 +98,45 @@ func (n *numberedSide) at(cell aggregate.Cell, depth int) int32 {
 	return n.byFrame[frames[len(frames)-1-depth]]
 }
 
-// totals returns, for each event of each side, the weight of the stacks that have each function.
-func (s *stacks) totals() (all [][]aggregate.Weight) {
+// A total is the weight of one function in a whole recording.
+type total struct {
+	anywhere  aggregate.Weight // of the stacks that have it
+	held      aggregate.Weight // in its code, with what was inlined there
+	innermost aggregate.Weight // in its code, without that
+}
+
+// totals returns the total of each function, for each event of each side.
+func (s *stacks) totals() (all [][]total) {
 	var path []int32
 	for _, side := range s.numbered {
 		first := len(all)
 		for range side.Events {
-			all = append(all, make([]aggregate.Weight, len(s.functions)))
+			all = append(all, make([]total, len(s.functions)))
 		}
 		counted := make([]int, len(s.functions)) // for how many cells, so that recursion counts once
 		for i, cell := range side.Cells {
 			totals := all[first+side.event(cell)]
 			path = side.path(path, cell)
+			add(&totals[path[s.holder(path)]].held, cell.Weight)
+			add(&totals[path[len(path)-1]].innermost, cell.Weight)
 			for _, f := range path {
 				if counted[f] <= i {
 					counted[f] = i + 1
-					add(&totals[f], cell.Weight)
+					add(&totals[f].anywhere, cell.Weight)
 				}
 			}
 		}
 	}
 	return all
+}
+
+// holder returns the index of a path's last function that was not inlined, or -1.
+func (s *stacks) holder(path []int32) int {
+	i := len(path) - 1
+	for i >= 0 && s.functions[path[i]].Kind == stack.Inlined {
+		i--
+	}
+	return i
 }
 
 func add(sum *aggregate.Weight, w aggregate.Weight) {

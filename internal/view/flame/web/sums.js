@@ -76,12 +76,17 @@ class Sums {
         inclusive.period[fn] += period;
       }
     }
-    this.byFunction = {self, inclusive, atLeast: Boolean(inclusive.samples[this.profile.merged]) && !this.exact};
+    self.atLeast = Boolean(self.samples[this.profile.merged]) && !this.exact;
+    inclusive.atLeast = Boolean(inclusive.samples[this.profile.merged]) && !this.exact;
     for (let fn = 0; this.exact && fn < count; fn++) {
-      if (this.folded && this.profile.classes[fn] === INLINED) continue;
-      inclusive.samples[fn] = this.exact[2 * fn];
-      inclusive.period[fn] = this.exact[2 * fn + 1];
+      if (fn === this.profile.merged || this.folded && this.profile.classes[fn] === INLINED) continue;
+      const anywhere = 6 * fn, own = anywhere + (this.folded ? 2 : 4);
+      inclusive.samples[fn] = this.exact[anywhere];
+      inclusive.period[fn] = this.exact[anywhere + 1];
+      self.samples[fn] = this.exact[own];
+      self.period[fn] = this.exact[own + 1];
     }
+    this.byFunction = {self, inclusive};
     return this.byFunction;
   }
 

@@ -23,7 +23,7 @@ class Table {
 
   shareColumn(id, title, field, help) {
     const [{functions, all}] = this.sides, period = fn => functions[field].period[fn];
-    const mark = field === 'inclusive' && functions.atLeast ? '≥' : '';
+    const mark = functions[field].atLeast ? '≥' : '';
     const cell = fn => shareCell('td', 'figure', mark + percent(period(fn), all.period), period(fn) / (all.period || 1));
     return {id, title, help, className: 'figure', key: period, cell};
   }
@@ -33,22 +33,24 @@ class Table {
   }
 
   shareColumns(event) {
-    const {self} = this.sides[0].functions, help = 'In the function itself';
+    const {self} = this.sides[0].functions, help = 'In the function itself', mark = self.atLeast ? '≥' : '';
     const title = this.profile.events[event].clock ? 'Time' : 'Events';
     return [
       this.shareColumn('self', 'Self', 'self', help),
       this.shareColumn('total', 'Total', 'inclusive', 'In the function and all that it calls'),
-      this.plainColumn('samples', 'Samples', help, 'figure wide', fn => self.samples[fn], grouped),
-      this.plainColumn('count', title, help, `figure ${title === 'Time' ? 'wide' : 'widest'}`, fn => self.period[fn], period => this.profile.count(event, period)),
+      this.plainColumn('samples', 'Samples', help, 'figure wide', fn => self.samples[fn], n => mark + grouped(n)),
+      this.plainColumn('count', title, help, `figure ${title === 'Time' ? 'wide' : 'widest'}`, fn => self.period[fn], period => mark + this.profile.count(event, period)),
     ];
   }
 
   changeColumns(comparison) {
-    const help = 'The change. ~ marks one within sampling noise, and ? one that cut stacks could explain';
+    const help = 'The change. ~ marks one within sampling noise, and ? one that cut stacks or merged frames could explain';
     const width = comparison.byShare || this.profile.events[comparison.event].clock ? 'wide' : 'widest';
     const changed = (id, title, field) => {
       const of = fn => comparison.change(...this.sides.map(side => weightAt(side.functions[field], fn)), field === 'inclusive');
-      return {id, title, help, className: `figure ${width}`, key: fn => of(fn).delta, cell: fn => comparison.cell('td', of(fn))};
+      const merged = this.sides.some(side => side.functions[field].atLeast);
+      const cell = fn => comparison.cell('td', merged ? {...of(fn), doubt: true, verdict: 'noise'} : of(fn));
+      return {id, title, help, className: `figure ${width}`, key: fn => of(fn).delta, cell};
     };
     const own = (id, title, side) => this.plainColumn(id, title, 'In the function itself', `figure spare ${width}`,
       fn => comparison.measure(this.sides[side].functions.self.period[fn], side), value => comparison.format(value));
