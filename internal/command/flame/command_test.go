@@ -63,6 +63,15 @@ func TestMistakesWriteNothing(t *testing.T) {
 	}
 }
 
+func TestANameThatEndsInSVGGivesAPicture(t *testing.T) {
+	path := testprofile.Write(t, []testprofile.Hit{{Comm: "app", Stack: []string{"main"}, Samples: 1}})
+	cmd := command(t, "-i", path, "-o", "app.SVG")
+	got := testenv.Try(t, cmd)
+	if picture, _ := os.ReadFile(filepath.Join(cmd.Dir, "app.SVG")); !strings.HasPrefix(string(picture), "<svg ") {
+		t.Errorf("the file begins with %.40q: %+v", picture, got)
+	}
+}
+
 func TestFallsBackToFramePointers(t *testing.T) {
 	recording := testprofile.Write(t, []testprofile.Hit{{Comm: "app", Stack: []string{"main"}, Samples: 1}})
 	cmd := newCommand(func(_ *cobra.Command, job capture.Job) (capture.Result, error) {

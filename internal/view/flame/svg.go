@@ -38,6 +38,7 @@ type picture struct {
 	*tree
 	weights [][]aggregate.Weight // by side and step, of the first event
 	wholes  []aggregate.Weight   // by side
+	doubt   uint64               // the largest change of a period that cut stacks could explain
 	boxes   []box
 }
 
@@ -117,6 +118,10 @@ func (p *picture) weigh() {
 		}
 		p.weights = append(p.weights, weights)
 		p.wholes = append(p.wholes, whole)
+		const manyCut = 5 // percent, as on the page
+		if cut := p.cut(s); p.share(s, cut) >= manyCut {
+			p.doubt = max(p.doubt, cut.Period)
+		}
 	}
 }
 
@@ -203,9 +208,9 @@ var (
 		stack.User: {"User", 249, 172, 113}, stack.Kernel: {"Kernel", 145, 194, 237}, stack.JIT: {"JIT", 141, 213, 134},
 		stack.BPF: {"BPF", 204, 169, 239}, stack.Inlined: {"Inlined", 246, 228, 142}, stack.Command: {"", 204, 208, 215},
 	}
-	grewColour   = colour{"Share grew", 248, 140, 132}
-	shrankColour = colour{"Share shrank", 130, 182, 244}
-	noiseColour  = colour{"Within noise", 216, 219, 222}
+	grewColour   = colour{"More than in the old", 248, 140, 132}
+	shrankColour = colour{"Less", 130, 182, 244}
+	noiseColour  = colour{"Noise, or cut stacks", 216, 219, 222}
 )
 
 func (c colour) shade(darker int) string {
@@ -216,12 +221,13 @@ func (p *picture) colour(step int32) colour {
 	if p.Baseline == nil {
 		return kindColours[p.kind(step)]
 	}
+	was, is := p.weights[1][step], p.weights[0][step]
 	c := aggregate.Comparison{Totals: [2]aggregate.Weight{p.wholes[1], p.wholes[0]}}
-	change := aggregate.Change{Weights: [2]aggregate.Weight{p.weights[1][step], p.weights[0][step]}}
+	change := aggregate.Change{Weights: [2]aggregate.Weight{was, is}, Runs: [2][]aggregate.Weight{{was}, {is}}}
 	switch {
-	case c.Noise(&change):
+	case c.CountNoise(&change), max(was.Period, is.Period)-min(was.Period, is.Period) <= p.doubt:
 		return noiseColour
-	case c.Delta(&change) > 0:
+	case is.Period > was.Period:
 		return grewColour
 	}
 	return shrankColour

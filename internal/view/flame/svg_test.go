@@ -56,10 +56,14 @@ func TestAPictureHasTheFramesInTheirPlaces(t *testing.T) {
 func TestAPictureOfAComparison(t *testing.T) {
 	p := newPage(t, "app;a 430", "app;b 200", "app;c 100")
 	before := profiles.Of(t, "app;a 670", "app;b 2000", "app;c 20")
-	p.Baseline = &Side{Profile: before.Profile, Name: "old", Events: []int{0}, Cut: []bool{false, true}}
+	p.Baseline = &Side{Profile: before.Profile, Name: "old", Events: []int{0}}
 	d := draw(t, p)
-	redder := func(fill string) bool { return fill[1:3] > fill[5:7] }
-	same(t, []bool{true, true}, []bool{redder(d.Frames[0].Rect.Fill), redder(d.Frames[2].Rect.Fill)})
+	bluer := func(fill string) bool { return fill[1:3] < "90" }
+	same(t, []bool{true, false}, []bool{bluer(d.Frames[0].Rect.Fill), bluer(d.Frames[2].Rect.Fill)}) // The share of a grew.
+
+	p.Baseline.Cut = []bool{false, true}
+	d = draw(t, p)
+	same(t, false, bluer(d.Frames[1].Rect.Fill)) // All of b is under cut stacks in the old recording.
 	if !slices.ContainsFunc(d.Captions, func(line string) bool { return strings.Contains(line, "Cut stacks: 74.35%") }) {
 		t.Errorf("the captions do not warn of the cut stacks: %q", d.Captions)
 	}
