@@ -112,7 +112,8 @@ func (t *Tracer) Gaps() (gaps []string, err error) {
 	var untraced, unsummed uint32
 	err = errors.Join(t.objects.Variables["untraced"].Get(&untraced), t.objects.Variables["unsummed"].Get(&unsummed))
 	if untraced > 0 {
-		gaps = append(gaps, fmt.Sprintf("some threads were not traced: there is room for %d", t.objects.Maps["tasks"].MaxEntries()))
+		gaps = append(gaps, fmt.Sprintf("some threads were not traced: there is room for %d",
+			t.objects.Maps["tasks"].MaxEntries()))
 	}
 	if unsummed > 0 {
 		gaps = append(gaps, fmt.Sprintf("the summary lacks %d calls: it has room for %d rows. With -S there is no limit",
@@ -125,7 +126,8 @@ func (t *Tracer) Gaps() (gaps []string, err error) {
 		}
 	}
 	if skipped > 0 {
-		gaps = append(gaps, fmt.Sprintf("the kernel skipped the BPF programs %d times, in any task, so calls may be missing", skipped))
+		gaps = append(gaps, fmt.Sprintf("the kernel skipped the BPF programs %d times, in any task, so calls may be missing",
+			skipped))
 	}
 	return gaps, err
 }

@@ -192,7 +192,11 @@ static __always_inline void read_arguments(struct header *call, __u64 registers)
 static __always_inline __u8 *next_copy(struct sample *s)
 {
 	__u64 size = *(volatile __u16 *)&s->call.size;
-	return size < ROOM ? s->copies + size : 0;
+	barrier_var(size);
+	if (size >= ROOM)
+		return 0;
+	barrier_var(size); // Older verifiers lose the bound if the sum is made before the test.
+	return s->copies + size;
 }
 
 static __always_inline void end_copy(struct sample *s, __u8 *copy, int arg, int quality, __u16 length)

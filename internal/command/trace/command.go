@@ -76,9 +76,14 @@ func newRecord() *cobra.Command {
 	return cmd
 }
 
+// recordFlags lists the flags that mean what they do in record.
+func recordFlags() []string {
+	return []string{"pid", "tid", "uid", "descendants", "all-cpus", "cgroup", "no-inherit", "call-graph", "mmap-pages"}
+}
+
 // registerJob adds the flags that say what to trace, and more of record's.
 func (o *options) registerJob(cmd *cobra.Command, more ...string) {
-	shared := append(more, "pid", "tid", "uid", "descendants", "all-cpus", "cgroup", "no-inherit", "call-graph", "mmap-pages")
+	shared := append(recordFlags(), more...)
 	o.recording.Register(cmd, func(flag *pflag.Flag) bool {
 		flag.Usage = strings.Replace(flag.Usage, "sample ", "trace ", 1)
 		switch flag.Name {

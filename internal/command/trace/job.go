@@ -117,7 +117,8 @@ func (t *tracing) finish(err error) error {
 	for _, gap := range gaps {
 		t.job.Notice(gap)
 	}
-	if own := errors.Join(gapsErr, t.tracer.Close()); err == nil {
+	own := errors.Join(gapsErr, t.tracer.Close())
+	if err == nil {
 		return own
 	}
 	return err

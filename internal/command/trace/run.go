@@ -38,7 +38,7 @@ func (o *options) run(cmd *cobra.Command, argv []string) error {
 	if len(argv) > 0 {
 		return cli.Usagef("trace either runs a command or reads the file of -i, not both")
 	}
-	for _, name := range []string{"pid", "tid", "uid", "descendants", "all-cpus", "cgroup", "no-inherit", "call-graph", "mmap-pages", "bpf"} {
+	for _, name := range append(recordFlags(), "bpf") {
 		if cmd.Flags().Changed(name) {
 			return cli.Usagef("--%s says how to record, and has no effect with -i", name)
 		}
@@ -124,7 +124,8 @@ func (o *options) follow(cmd *cobra.Command, t *tracing) error {
 		warnOfLoss(cmd, result.Loss)
 		return ending
 	})
-	if closeErr := errors.Join(live.Close(), s.Close()); err == nil {
+	closeErr := errors.Join(live.Close(), s.Close())
+	if err == nil {
 		return closeErr
 	}
 	return err

@@ -118,7 +118,11 @@ func TestPrintedPlusLostIsTheTrueNumber(t *testing.T) {
 }
 
 func TestSummaries(t *testing.T) {
-	for _, flags := range [][]string{{"-s"}, {"-S"}, {"-s", "--no-bpf"}} {
+	cases := [][]string{{"-s"}, {"-S"}, {"-s", "--no-bpf"}}
+	if testenv.InGuest() { // The kernel has a part only in the first.
+		cases = cases[:1]
+	}
+	for _, flags := range cases {
 		var got []string
 		for _, l := range traceJSON(t, append(flags, "-e", "getppid,ch*ir", caller(t), "known", t.TempDir())...) {
 			if l.Type == "summary" && l.P50 > 0 {
@@ -228,6 +232,7 @@ func TestRunningProcess(t *testing.T) {
 }
 
 func TestOneThreadHasNoNamesOfFiles(t *testing.T) {
+	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	s := serve(t, exec.Command(caller(t), "serve"))
 	expect(t, attach(t, s, interrupt, "-t", strconv.Itoa(s.Process.Pid)), "fchdir(fd: #) = 0")
