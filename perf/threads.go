@@ -52,6 +52,11 @@ func (t Threads) relist(calls sys.Calls) (Threads, error) {
 	if t.choose != nil {
 		t.processes = t.Processes()
 	}
+	if len(t.processes) > 0 {
+		if err := sys.CheckProc(); err != nil {
+			return Threads{}, fmt.Errorf("cannot list the threads of process %d: %w", t.processes[0], err)
+		}
+	}
 	tids := slices.Clone(t.named)
 	for _, pid := range t.processes {
 		names, err := calls.ReadNames("/proc/" + strconv.Itoa(pid) + "/task")

@@ -24,10 +24,10 @@ type Symbols struct {
 	Source  SymbolSource
 	Path    string // as the mapping gives it; for a perf map, as its process knows it
 	BuildID []byte
-	Inode   Inode // of a file that was mapped without a build id
+	Inode   Inode // of a file that was mapped without a build id; for a JIT, Generation is the time of its fork
 	PID     int32 // of a JIT
 
-	Size     uint64 // of the file
+	Size     uint64 // of the file; for a perf map, 0 unless it is older than the recording
 	Modified uint64 // in nanoseconds since 1970; for a perf map, when its process started
 	HasLines bool   // the file had source lines, which are not carried
 

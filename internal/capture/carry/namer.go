@@ -1,10 +1,15 @@
 package carry
 
 import (
+	"errors"
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -17,6 +22,8 @@ import (
 // namer is the sink that turns samples into the symbols that they were the first to hit.
 type namer struct {
 	unwinding bool // the samples have stack dumps
+	monotonic bool // they are timed by CLOCK_MONOTONIC
+	started   time.Time
 	holder    mapped.Holder
 	kernel    *object.Store
 
@@ -24,7 +31,7 @@ type namer struct {
 	inRound map[*machine.Object]*table // spares most lookups in the two below
 	files   mapped.Tables[*table]
 	builtIn map[object.Key]*table // of the kernel, its modules and the vDSO
-	jits    map[int32]*jit
+	jits    map[jitKey]*jit
 
 	fresh []*table // those with symbols that have not been taken
 	notes []perfdata.Symbols
@@ -32,6 +39,7 @@ type namer struct {
 
 	mu          sync.Mutex // guards what follows and each table's info, against the holder's goroutine
 	overwritten []perfdata.Symbols
+	opened      map[mapped.Key]fs.FileInfo // the held files without a build id, as they last were
 }
 
 // A table is the symbols of one object.
@@ -46,12 +54,18 @@ type table struct {
 func newNamer(layout *record.Layout, kernel *object.Store) *namer {
 	n := &namer{
 		kernel:  kernel,
+		started: time.Now(),
+		opened:  map[mapped.Key]fs.FileInfo{},
 		inRound: map[*machine.Object]*table{},
 		builtIn: map[object.Key]*table{},
-		jits:    map[int32]*jit{},
+		jits:    map[jitKey]*jit{},
 	}
 	n.holder.Opened = n.checkOverwritten
+	n.holder.Released = n.forgetOpened
 	n.unwinding = replay.AnyHas(layout.Attrs(), record.SampleStackUser)
+	n.monotonic = slices.ContainsFunc(layout.Attrs(), func(a record.Attr) bool {
+		return a.Flags&record.FlagUseClockID != 0 && a.ClockID == unix.CLOCK_MONOTONIC
+	})
 	return n
 }
 
@@ -60,9 +74,10 @@ func (n *namer) visit(b *replay.Batch) {
 		n.visitSample(&b.Events[i])
 	}
 	for _, process := range b.Gone.Processes {
-		if j := n.jits[process.PID]; j != nil {
+		key := jitKey{process.PID, process.Life()}
+		if j := n.jits[key]; j != nil {
 			n.pickJIT(j, true)
-			delete(n.jits, process.PID)
+			delete(n.jits, key)
 		}
 	}
 	n.holder.Forget(b.Gone)
@@ -159,6 +174,18 @@ func (n *namer) builtInTable(key object.Key) *table {
 }
 
 func (n *namer) read(key object.Key, m mapped.Mapping) (*table, error) {
+	t, err := n.readFile(key, m)
+	if errors.Is(err, mapped.ErrOverwritten) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if ran := n.opened[m.Key]; ran != nil {
+			n.noteContents(m.Key, ran) // Readers then refuse what is at the path now.
+		}
+	}
+	return t, err
+}
+
+func (n *namer) readFile(key object.Key, m mapped.Mapping) (*table, error) {
 	file, err := n.holder.Open(m)
 	if err != nil {
 		return nil, err
@@ -175,22 +202,37 @@ func (n *namer) read(key object.Key, m mapped.Mapping) (*table, error) {
 	return &table{picker: picker, info: file.Info()}, nil
 }
 
-// checkOverwritten makes a note of a file that has changed under its identity since its
-// symbols were read. Readers then know that they cannot tell which of the two ran.
+// checkOverwritten makes notes of a file that has changed under its identity since it was last
+// mapped. Readers then know that they cannot tell which of the two ran.
 func (n *namer) checkOverwritten(key mapped.Key, file *mapped.File) {
-	t, ok := n.files.Peek(key)
-	if !ok || t.picker == nil || key.BuildID != "" {
+	if key.BuildID != "" || machine.IsJITDump(key.Path) {
 		return
 	}
+	t, ok := n.files.Peek(key)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	now := file.Info()
-	if mapped.SameContents(t.info, now) {
-		return
+	before, now := n.opened[key], file.Info()
+	n.opened[key] = now
+	if ok && t.picker != nil {
+		before = t.info
+		t.info = now
 	}
-	t.info = now
+	if before != nil && !mapped.SameContents(before, now) {
+		n.noteContents(key, before)
+		n.noteContents(key, now)
+	}
+}
+
+// noteContents has the recording say what a file without a build id was like. The caller holds the lock.
+func (n *namer) noteContents(key mapped.Key, info fs.FileInfo) {
 	n.overwritten = append(n.overwritten, perfdata.Symbols{
 		Source: perfdata.FromFile, Path: key.Path, Inode: key.Inode,
-		Size: uint64(now.Size()), Modified: uint64(now.ModTime().UnixNano()),
+		Size: uint64(info.Size()), Modified: uint64(info.ModTime().UnixNano()),
 	})
+}
+
+func (n *namer) forgetOpened(key mapped.Key) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.opened, key)
 }

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/internal/text/advice"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
@@ -148,7 +150,9 @@ func (r *Recorder) describeHeld(pid int) error {
 func (r *Recorder) writeTasks(records iter.Seq2[record.Record, error]) error {
 	var hidden []error
 	for rec, err := range records {
-		if err != nil {
+		if errors.Is(err, sys.ErrForeignProc) {
+			r.notice("%v. What already runs will have no names.\n%s", err, sys.ForeignProcFix)
+		} else if err != nil {
 			hidden = append(hidden, err)
 		} else if err := r.write(rec); err != nil {
 			return err

@@ -40,7 +40,7 @@ func (t *unwindTables) table(o *machine.Object) *unwind.Table {
 		if err != nil {
 			return nil, 0
 		}
-		return object.UnwindingOf(file)
+		return object.UnwindingOf(file, key.BuildID)
 	})
 }
 

@@ -182,7 +182,7 @@ func (u *unwinding) hold(raw record.Raw) {
 		return // The engine reports it.
 	}
 	m, ok := rec.(*record.Mmap)
-	if !ok || !machine.IsAnonymous(m.Path) {
+	if !ok || !machine.IsJITMemory(m) {
 		u.tables.holder.Note(rec) // A sink's holder shares the file when its turn comes.
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
@@ -17,12 +18,21 @@ const VDSOName = "[vdso]"
 const anonymous = "//anon"
 
 func (s *System) mappings(pid, tid int, maps string, yield func(record.Record, error) bool) bool {
+	var all []record.Mmap
 	for line := range strings.Lines(maps) {
-		m, ok := parseMapping(strings.TrimSuffix(line, "\n"))
-		if !ok || m.Data && !s.options.Data {
+		if m, ok := parseMapping(strings.TrimSuffix(line, "\n")); ok {
+			m.PID, m.TID = int32(pid), int32(tid)
+			all = append(all, m)
+		}
+	}
+	for i, m := range all {
+		if m.Data && !s.options.Data {
 			continue
 		}
-		m.PID, m.TID = int32(pid), int32(tid)
+		if text, ok := s.movedText(all, i); ok {
+			m = text
+			all[i] = m // It may be the neighbour of another part.
+		}
 		m.BuildID = s.BuildID(&m)
 		m.TID = m.PID
 		if !yield(&m, nil) {
@@ -43,16 +53,34 @@ func (s *System) BuildID(m *record.Mmap) []byte {
 		return nil
 	}
 	key := mapped.MappingOf(m).Key
-	id, known := s.buildIDs[key]
-	if !known {
+	cached, known := s.buildIDs[key]
+	written := s.written(m)
+	if !known || !cached.written.Equal(written) {
 		if len(s.buildIDs) >= maxCachedFiles {
 			clear(s.buildIDs)
 		}
-		id = usable(s.readBuildID(m))
+		cached = cachedID{usable(s.readBuildID(m)), written}
 		key.Path = strings.Clone(key.Path) // It may be a part of all the process's mappings.
-		s.buildIDs[key] = id
+		s.buildIDs[key] = cached
 	}
-	return id
+	return cached.id
+}
+
+// A cachedID is good until its file is overwritten, which leaves the inode as it was.
+type cachedID struct {
+	id      []byte
+	written time.Time
+}
+
+// written returns when the file of a mapping was last written, or the zero time if it is out of reach.
+func (s *System) written(m *record.Mmap) time.Time {
+	for _, path := range [...]string{s.options.Root + m.Path, s.options.Root + mapped.RootOf(m.TID) + m.Path} {
+		var stat syscall.Stat_t
+		if m.Inode != 0 && syscall.Stat(path, &stat) == nil && stat.Ino == m.Inode {
+			return time.Unix(stat.Mtim.Unix())
+		}
+	}
+	return time.Time{}
 }
 
 func (s *System) readBuildID(m *record.Mmap) ([]byte, error) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -18,6 +19,9 @@ import (
 // is left out. One whose mappings may not be read yields an error, and the rest follow.
 func (s *System) AllProcesses() iter.Seq2[record.Record, error] {
 	return func(yield func(record.Record, error) bool) {
+		if !s.checkProc(yield) {
+			return
+		}
 		for _, pid := range numbered(s.path("proc"), "") {
 			if !s.process(pid, numbered(s.procPath(pid, "task"), ""), yield) {
 				return
@@ -29,6 +33,9 @@ func (s *System) AllProcesses() iter.Seq2[record.Record, error] {
 // Threads is AllProcesses for some threads, and the processes that they belong to.
 func (s *System) Threads(tids []int) iter.Seq2[record.Record, error] {
 	return func(yield func(record.Record, error) bool) {
+		if !s.checkProc(yield) {
+			return
+		}
 		var pids []int
 		members := make(map[int][]int)
 		for _, tid := range tids {
@@ -47,6 +54,15 @@ func (s *System) Threads(tids []int) iter.Seq2[record.Record, error] {
 			}
 		}
 	}
+}
+
+// checkProc reports whether /proc describes the processes that samples name, and yields the reason if not.
+func (s *System) checkProc(yield func(record.Record, error) bool) bool {
+	if err := sys.CheckProc(); err != nil && s.options.Root == "" {
+		yield(nil, err)
+		return false
+	}
+	return true
 }
 
 func (s *System) process(pid int, tids []int, yield func(record.Record, error) bool) bool {

@@ -27,12 +27,12 @@ type Options struct {
 // System reads one machine. It is not safe for concurrent use.
 type System struct {
 	options  Options
-	buildIDs map[mapped.Key][]byte
+	buildIDs map[mapped.Key]cachedID
 }
 
 // New returns a System.
 func New(options Options) *System {
-	return &System{options: options, buildIDs: make(map[mapped.Key][]byte)}
+	return &System{options: options, buildIDs: make(map[mapped.Key]cachedID)}
 }
 
 func (s *System) path(parts ...string) string {

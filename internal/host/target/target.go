@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
 )
 
@@ -89,6 +90,9 @@ func (f Flags) tasks(kind Kind, flag string, lists []string) (*Target, error) {
 	ids, err := parseIDs(strings.Join(lists, ","))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if err := sys.CheckProc(); err != nil {
+		return nil, fmt.Errorf("cannot attach with %s: %w.\n%s", flag, err, sys.ForeignProcFix)
 	}
 	t := &Target{Kind: kind, Notices: f.overridden(flag)}
 	noun := map[Kind]string{Processes: "process", Threads: "thread"}[kind]

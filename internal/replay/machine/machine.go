@@ -23,6 +23,8 @@ type Thread struct {
 
 	others int // of a process, its other threads that are not forgotten
 	exited bool
+	born   uint64  // of a process, the time of its fork, or 0
+	text   Mapping // of a process, the code of its program, once that is mapped
 
 	task    *Task  // the latest snapshot
 	checked uint64 // the machine's count of changes when task was last found true
@@ -110,7 +112,11 @@ func (m *Machine) Apply(r record.Record) {
 	}
 	switch r := r.(type) {
 	case *record.Comm:
-		m.Thread(r.PID, r.TID).Comm = r.Name
+		t := m.Thread(r.PID, r.TID)
+		t.Comm = r.Name
+		if r.Exec {
+			t.Process.text = Mapping{}
+		}
 	case *record.Fork:
 		m.fork(r)
 	case *record.Mmap:
@@ -146,6 +152,9 @@ func (m *Machine) fork(r *record.Fork) {
 	child.namespaces = parent.namespaces
 	if child.Process == child {
 		child.Space = parent.Space.fork()
+		child.text = parent.Process.text
+		child.born = r.Time
+		m.retireJIT(r.PID)
 	}
 }
 
@@ -167,19 +176,29 @@ func (m *Machine) place(s *Space, start, length, position uint64, o *Object) {
 }
 
 func (m *Machine) mapUser(r *record.Mmap) {
+	t := m.Thread(r.PID, r.TID)
+	if m.restoreText(t, r) {
+		return
+	}
 	var o *Object
 	position := r.FileOffset
-	if IsAnonymous(r.Path) {
-		o, position = m.anonymous(r.PID), r.Addr
+	if IsJITMemory(r) {
+		o, position = m.anonymous(t.Process), r.Addr
 	} else {
-		o = m.intern(&Object{Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), Inode: InodeOf(r), PID: r.PID})
+		o = m.intern(&Object{
+			Path: r.Path, Name: path.Base(r.Path), BuildID: string(r.BuildID), Inode: InodeOf(r),
+			PID: r.PID, Mapped: r.Time,
+		})
 	}
 	if r.Path == "[vdso]" {
 		position = 0 // older kernels report the address here
 	} else if IsJITDump(r.Path) {
-		m.anonymous(r.PID).dump.Store(o)
+		m.anonymous(t.Process).dump.Store(o)
 	}
-	m.place(m.Thread(r.PID, r.TID).Space, r.Addr, r.Len, position, o)
+	m.place(t.Space, r.Addr, r.Len, position, o)
+	if t.Process.text.Object == nil && !r.Data && o.Kind == File && r.Len > 0 {
+		t.Process.noteText(t.Space.Mapping(r.Addr))
+	}
 }
 
 func (m *Machine) intern(o *Object) *Object {
@@ -190,33 +209,12 @@ func (m *Machine) intern(o *Object) *Object {
 	return m.objects[key]
 }
 
-func perfMap(pid int32) string { return "/tmp/perf-" + strconv.Itoa(int(pid)) + ".map" }
-
-func (m *Machine) anonymous(pid int32) *Object {
-	return m.intern(&Object{Kind: Anonymous, Path: perfMap(pid), Name: "[JIT] tid " + strconv.Itoa(int(pid)), PID: pid})
-}
-
 // InodeOf returns the inode of a mapping, which is zero if it has a build id.
 func InodeOf(r *record.Mmap) Inode {
 	if len(r.BuildID) > 0 {
 		return Inode{}
 	}
 	return Inode{r.Major, r.Minor, r.Inode, r.InodeGeneration}
-}
-
-// IsJITDump reports whether a path is that of a jitdump, which a JIT maps to announce it.
-func IsJITDump(file string) bool {
-	return strings.HasSuffix(file, ".dump") && strings.HasPrefix(path.Base(file), "jit-")
-}
-
-// IsAnonymous reports whether a mapping's name stands for memory with no file behind it.
-func IsAnonymous(path string) bool {
-	for _, prefix := range [...]string{"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon:"} {
-		if strings.HasPrefix(path, prefix) {
-			return true
-		}
-	}
-	return false
 }
 
 func (m *Machine) mapKernel(r *record.Mmap) {

@@ -32,8 +32,13 @@ type Object struct {
 	Size    uint64 // of generated code
 
 	Loaded uint64 // a module's address
+	Mapped uint64 // when a file was first mapped; 0 if before the recording
+	// Life tells the Anonymous objects of processes with one id apart. It is the time of the
+	// process's fork, or 1 if that came before the recording.
+	Life uint64
 
-	dump atomic.Pointer[Object]
+	dump     atomic.Pointer[Object]
+	replaced atomic.Bool
 	// Generated code lived between these two counts of BPF loads. The machine's loads guard them.
 	born, died int
 	programs   []uint32 // the first of those loads, once the list has dropped them
@@ -42,6 +47,9 @@ type Object struct {
 
 // Dump returns the jitdump that the process of an Anonymous object has mapped, or nil.
 func (o *Object) Dump() *Object { return o.dump.Load() }
+
+// Replaced reports whether another process has taken the id of an Anonymous object's.
+func (o *Object) Replaced() bool { return o.replaced.Load() }
 
 // Inode identifies a file that has no build id.
 type Inode struct {

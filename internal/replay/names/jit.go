@@ -12,7 +12,7 @@ func (n *Namer) jit(o *machine.Object) *object.JIT {
 	n.lookAhead()
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	return n.store.JIT(o.PID)
+	return n.store.JITOf(o)
 }
 
 func (n *Namer) nameJIT(f *stack.Frame, l stack.Location) object.Line {

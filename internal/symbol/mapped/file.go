@@ -13,6 +13,8 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+
+	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
 
 // File is an open file that does not always take a descriptor. It is safe for concurrent use.
@@ -158,6 +160,30 @@ func (f *File) restore() error {
 func (f *File) unchanged() bool {
 	now, err := f.Stat()
 	return err == nil && (f.grows || f.matches(now))
+}
+
+// ErrOverwritten reports a file that was written in place after it was mapped.
+var ErrOverwritten = errors.New("it was overwritten after it ran")
+
+// overwritten reports whether the file is known to have been written since it was first opened.
+func (f *File) overwritten() bool {
+	now, err := f.Stat()
+	return err == nil && !f.grows && !f.matches(now)
+}
+
+// Check says why what has been read of the file may not be of the build with an id, which may be empty.
+// Call it after the reading: a program can be overwritten as soon as it has ended.
+func (f *File) Check(id string) error {
+	if id != "" {
+		image, err := elffile.New(f.name, f, f.info.Size())
+		if err != nil || image.CheckID(id) != nil {
+			return ErrOverwritten
+		}
+	}
+	if f.overwritten() {
+		return ErrOverwritten
+	}
+	return nil
 }
 
 // matches reports whether a file is still what f was when it was first opened.

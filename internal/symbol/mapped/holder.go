@@ -36,6 +36,7 @@ type process struct {
 	pid      int32
 	parent   *process
 	children map[*process]bool
+	born     uint64 // the time of the latest fork with its id
 	execTime uint64 // 0 while it runs the program of its parent
 	files    map[*held]bool
 	home     *Home
@@ -90,7 +91,9 @@ func (h *Holder) Note(records ...record.Record) {
 		switch r := r.(type) {
 		case *record.Fork:
 			if r.PID == r.TID && r.ParentPID > 0 && r.ParentPID != r.PID {
-				h.process(r.PID).setParent(h.process(r.ParentPID))
+				p := h.process(r.PID)
+				p.setParent(h.process(r.ParentPID))
+				p.born = max(p.born, r.Time)
 			}
 		case *record.Comm:
 			if r.Exec {
@@ -102,7 +105,7 @@ func (h *Holder) Note(records ...record.Record) {
 		m, ok := r.(*record.Mmap)
 		switch {
 		case !ok || m.Data || m.Mode != record.ModeUser:
-		case machine.IsAnonymous(m.Path):
+		case machine.IsJITMemory(m):
 			h.home(m.PID)
 		case IsFile(m.Path):
 			h.noteFile(m)
@@ -186,11 +189,15 @@ func (f *held) close() {
 func (h *Holder) Open(m Mapping) (*File, error) {
 	h.lock()
 	defer h.mu.Unlock()
-	if f := h.files[m.Key]; f != nil && h.open(f) == nil {
+	f := h.files[m.Key]
+	if f != nil && f.file != nil && m.BuildID == "" && f.file.overwritten() {
+		return nil, ErrOverwritten // Nothing would tell that the new contents are not what ran.
+	}
+	if f != nil && h.open(f) == nil {
 		f.read = false
 		return f.file, nil
 	}
-	f := h.hold(m)
+	f = h.hold(m)
 	f.read = false
 	err := h.open(f)
 	return f.file, err
@@ -211,6 +218,15 @@ func (h *Holder) Home(pid int32) *Home {
 	h.lock()
 	defer h.mu.Unlock()
 	return h.home(pid)
+}
+
+// Reused reports whether another process has taken the id of one with a [machine.Object.Life].
+// Files that are named after the id may then be the newer one's.
+func (h *Holder) Reused(pid int32, life uint64) bool {
+	h.lock()
+	defer h.mu.Unlock()
+	p := h.processes[pid]
+	return p != nil && (p.born > life || p.home != nil && p.home.Vacated())
 }
 
 func (h *Holder) home(pid int32) *Home {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/internal/sys"
 )
 
 // Home is where a process would write its perf map. The folder is held, and not the
@@ -20,6 +22,7 @@ type Home struct {
 
 	tmp   *File // nil if it is out of reach
 	owner int
+	pid   int32 // 0 if the process was gone
 }
 
 // PerfMapPath returns where a process that knows itself as pid describes its code.
@@ -29,21 +32,25 @@ func findHome(p *pool, pid int32) *Home {
 	// These are all that is left to try for a process that has gone.
 	home := &Home{PerfMap: PerfMapPath(pid), owner: os.Geteuid()}
 	tmp := "/tmp"
-	born := int32(os.Getpid())
+	born := "/proc/self"
 
-	status, _ := os.ReadFile(procOf(pid) + "/status")
+	var status []byte
+	if sys.CheckProc() == nil {
+		status, _ = os.ReadFile(procOf(pid) + "/status")
+	}
 	for line := range strings.Lines(string(status)) {
 		words := strings.Fields(line)
 		switch {
 		case len(words) > 2 && words[0] == "Uid:":
 			home.owner, _ = strconv.Atoi(words[2])
 			tmp = RootOf(pid) + "/tmp"
-			born = pid
+			born = procOf(pid)
+			home.pid = pid
 		case len(words) > 1 && words[0] == "NSpid:":
 			home.PerfMap = "/tmp/perf-" + words[len(words)-1] + ".map"
 		}
 	}
-	home.Started = startOf(born)
+	home.Started, _ = startOf(born)
 	open := func() (*os.File, error) {
 		if folder, err := openFolder(tmp); err == nil {
 			return folder, nil
@@ -60,22 +67,32 @@ func openFolder(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 }
 
-// startOf returns a time just before a process started, or now if it has gone.
-func startOf(pid int32) time.Time {
+// Vacated reports whether the process's id now belongs to another.
+func (home *Home) Vacated() bool { return home.pid != 0 && StartedAfter(home.pid, home.Started) }
+
+// StartedAfter reports whether a process runs that is younger than one with a [Home.Started].
+func StartedAfter(pid int32, started time.Time) bool {
+	const drift = 250 * time.Millisecond // between two readings of one start, on a busy machine
+	start, runs := startOf(procOf(pid))
+	return runs && start.Sub(started) > drift && sys.CheckProc() == nil
+}
+
+// startOf returns a time just before the process with a folder in /proc started, or now if it has gone.
+func startOf(folder string) (start time.Time, runs bool) {
 	const (
 		startField = 19
 		tick       = 10 * time.Millisecond
 		slack      = 50 * time.Millisecond // Files' times are coarse too.
 	)
-	stat, _ := os.ReadFile(procOf(pid) + "/stat")
+	stat, _ := os.ReadFile(folder + "/stat")
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	var up unix.Timespec
 	now := time.Now()
 	if len(fields) <= startField || unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) != nil {
-		return now
+		return now, false
 	}
 	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
-	return now.Add(time.Duration(ticks)*tick - time.Duration(up.Nano()) - slack)
+	return now.Add(time.Duration(ticks)*tick - time.Duration(up.Nano()) - slack), true
 }
 
 // OpenPerfMap returns the map, or nil if there is none that this process can have written.

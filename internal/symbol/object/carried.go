@@ -38,7 +38,7 @@ func (s *Store) Carry(note perfdata.Symbols) {
 	case perfdata.FromModule:
 		key.Kind = Module
 	case perfdata.FromPerfMap, perfdata.FromJITDump:
-		s.JIT(note.PID).carry(note)
+		s.jit(jitKey{note.PID, note.Inode.Generation}).carry(note)
 		return
 	default:
 		return

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,7 +10,9 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -20,7 +23,15 @@ type JIT struct {
 	pid   int32
 
 	mu            sync.Mutex
+	code          *machine.Object // nil if unknown
 	dump, perfMap jitSource
+	mixed         bool // the recording carries the maps of several processes as one
+}
+
+// A jitKey is a process id and a [machine.Object.Life], which is 0 where a recording does not give it.
+type jitKey struct {
+	pid  int32
+	life uint64
 }
 
 // A jitSource is what a recording carries of a file, and the file itself for the rest.
@@ -57,14 +68,27 @@ func (s *jitSymbols) history(addr uint64) history {
 	return h
 }
 
-// JIT returns the JIT of a process. It does no I/O.
-func (s *Store) JIT(pid int32) *JIT {
+// JITOf returns the JIT behind anonymous memory. It does no I/O.
+func (s *Store) JITOf(code *machine.Object) *JIT {
+	s.mu.Lock()
+	j := s.jits[jitKey{pid: code.PID}]
+	s.mu.Unlock()
+	if j == nil {
+		j = s.jit(jitKey{code.PID, code.Life})
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.code = cmp.Or(j.code, code)
+	return j
+}
+
+func (s *Store) jit(key jitKey) *JIT {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.jits[pid] == nil {
-		s.jits[pid] = &JIT{store: s, pid: pid}
+	if s.jits[key] == nil {
+		s.jits[key] = &JIT{store: s, pid: key.pid}
 	}
-	return s.jits[pid]
+	return s.jits[key]
 }
 
 func (j *JIT) carry(note perfdata.Symbols) {
@@ -74,6 +98,8 @@ func (j *JIT) carry(note perfdata.Symbols) {
 	if note.Source == perfdata.FromJITDump {
 		source = &j.dump
 	}
+	// Modified is when the process started.
+	j.mixed = j.mixed || note.Inode.Generation == 0 && source.note.Modified != 0 && source.note.Modified != note.Modified
 	source.note = note
 	source.carried.at = nil
 	for _, s := range note.List {
@@ -88,14 +114,22 @@ func (j *JIT) find(
 	if h := source.carried.history(addr); len(h.symbols) > 0 {
 		return h, source.carried.list
 	}
+	h := j.findLocal(source, addr, open, parser)
+	return h, source.local.list
+}
+
+func (j *JIT) findLocal(source *jitSource, addr uint64, open func() (*os.File, error), parser func() jitParser) history {
 	if !source.tried {
 		source.tried = true
 		source.local.ranges, source.err = j.load(open, parser())
 	}
-	return source.local.history(addr), source.local.list
+	return source.local.history(addr)
 }
 
 func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ranges, err error) {
+	if j.code != nil && j.code.Replaced() && j.store.options.SymFS == "" {
+		return symbols, errors.New("a later process had the same id, and so the same names of files")
+	}
 	file, err := open()
 	if err != nil {
 		return symbols, err
@@ -114,7 +148,7 @@ func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ran
 	return symbols, nil
 }
 
-func (j *JIT) inDump(dump Key, addr uint64) (history, []perfdata.Symbol) {
+func (j *JIT) inDump(dump Key, addr, time uint64) (history, []perfdata.Symbol) {
 	open := func() (*os.File, error) {
 		s := j.store
 		if s.options.SymFS != "" {
@@ -125,7 +159,15 @@ func (j *JIT) inDump(dump Key, addr uint64) (history, []perfdata.Symbol) {
 		}
 		return mapped.OpenAt(dump.Path, dump.mapped())
 	}
-	return j.find(&j.dump, addr, open, func() jitParser { return new(jitDump) })
+	return j.find(&j.dump, addr, open, func() jitParser {
+		parser := new(jitDump)
+		if j.code != nil && time != 0 {
+			if file := j.code.Dump(); file != nil && file.Mapped != 0 {
+				parser.begun = Around(file.Mapped)
+			}
+		}
+		return parser
+	})
 }
 
 // openSupplied opens a file at its place under SymFS, or right in that folder.
@@ -164,6 +206,8 @@ func (j *JIT) openPerfMap() (*os.File, error) {
 		err = fmt.Errorf("%s is this machine's, and the recording is from %s", path, recorded)
 	case info.ModTime().UnixNano() < int64(note.Modified):
 		err = fmt.Errorf("%s is older than the process", path)
+	case note.Modified != 0 && mapped.StartedAfter(j.pid, time.Unix(0, int64(note.Modified))):
+		err = fmt.Errorf("%s is that of a later process with the same id", path)
 	case mapped.Owner(info) != 0 && mapped.Owner(info) != os.Geteuid() && !j.store.options.Trusting:
 		err = fmt.Errorf("%s belongs to another user, which needs -f", path)
 	default:
@@ -177,7 +221,7 @@ func (j *JIT) openPerfMap() (*os.File, error) {
 func (j *JIT) Loaded(dump Key, addr, time uint64) (loaded uint64, reused bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	h, list := j.inDump(dump, addr)
+	h, list := j.inDump(dump, addr, time)
 	if len(h.symbols) < 2 {
 		return 0, false
 	}
@@ -204,7 +248,7 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if dump.Path != "" {
-		h, list := j.inDump(dump, addr)
+		h, list := j.inDump(dump, addr, time)
 		if s := h.at(list, time); s != nil {
 			var line Line
 			if time != 0 || len(h.symbols) == 1 {
@@ -217,13 +261,44 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 			return Symbol{}, Line{}, false
 		}
 	}
-	h, list := j.find(&j.perfMap, addr, j.openPerfMap, func() jitParser { return new(perfMap) })
-	if len(h.symbols) == 0 {
-		j.warnOfFile(dump)
+	s := j.inPerfMap(dump, addr)
+	if s == nil {
 		return Symbol{}, Line{}, false
 	}
-	s := &list[h.symbols[len(h.symbols)-1]]
 	return Symbol{Name: j.store.shown(s.Name), Start: s.Start, End: s.End}, Line{}, true
+}
+
+// inPerfMap returns the last entry for an address, or nil.
+func (j *JIT) inPerfMap(dump Key, addr uint64) *perfdata.Symbol {
+	parser := func() jitParser { return new(perfMap) }
+	h, list := j.find(&j.perfMap, addr, j.openPerfMap, parser)
+	if len(h.symbols) == 0 {
+		j.warnOfFile(dump)
+		return nil
+	}
+	if j.mixed && !h.oneName {
+		j.store.warnedOfMap.Do(func() {
+			j.store.warnf("some JIT code of process %d has no names: several processes had that id, "+
+				"and the recording does not say which map is whose", j.pid)
+		})
+		return nil
+	}
+	s := &list[h.symbols[len(h.symbols)-1]]
+	if j.perfMap.note.Size == 0 {
+		return s
+	}
+	// The carried map is older than the recording. If the file still has the entry, it has only grown
+	// since, by code that came too late. If not, it was written anew to describe this recording.
+	now := j.findLocal(&j.perfMap, addr, j.openPerfMap, parser)
+	local := j.perfMap.local.list
+	same := func(i int32) bool { return local[i].Name == s.Name && local[i].Start == s.Start }
+	if len(now.symbols) == 0 || slices.ContainsFunc(now.symbols, same) {
+		return s
+	}
+	j.store.warnedOfMap.Do(func() {
+		j.store.warnf("%s was older than the recording, and has been written anew. Using the new one.", j.perfMap.note.Path)
+	})
+	return &local[now.symbols[len(now.symbols)-1]]
 }
 
 func lineAt(s *perfdata.Symbol, addr uint64) Line {
@@ -237,9 +312,10 @@ func lineAt(s *perfdata.Symbol, addr uint64) Line {
 func (j *JIT) warnOfReuse(sampled, loaded uint64) {
 	fix := "Record with -k mono, the clock of its jitdump"
 	if loaded == 0 {
-		fix = "Unset JITDUMP_USE_ARCH_TIMESTAMP, and record with -k mono"
+		fix = "Its jitdump is not timed by CLOCK_MONOTONIC. Unset JITDUMP_USE_ARCH_TIMESTAMP if that is set, " +
+			"and record with -k mono"
 	} else if sampled != 0 {
-		return
+		fix = "Its jitdump has them all loaded after the sample, so it may be timed by another clock"
 	}
 	j.store.warnedOfReuse.Do(func() {
 		j.store.warnf("some JIT code of process %d has no names: several functions were at its address in turn, "+

@@ -62,7 +62,7 @@ func supplied(t testing.TB, name string, data []byte) (*JIT, *[]string) {
 	if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return NewStore(Options{SymFS: dir, Warn: func(w string) { *warnings = append(*warnings, w) }}).JIT(7), warnings
+	return NewStore(Options{SymFS: dir, Warn: func(w string) { *warnings = append(*warnings, w) }}).jit(jitKey{pid: 7}), warnings
 }
 
 func TestJITDumpNamesByTime(t *testing.T) {
@@ -134,7 +134,7 @@ func TestPerfMapOfAnotherProcessIsNotUsed(t *testing.T) {
 		s := NewStore(Options{Host: c.host, Warn: func(w string) { got += w }})
 		c.note.Source, c.note.PID = perfdata.FromPerfMap, pid
 		s.Carry(c.note)
-		if _, _, ok := s.JIT(pid).Symbol(Key{}, 0x10, 0); ok != (want == "") || !strings.Contains(got, want) {
+		if _, _, ok := s.jit(jitKey{pid: pid}).Symbol(Key{}, 0x10, 0); ok != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("want %q: named is %v, and the warning %q", want, ok, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -26,18 +27,31 @@ const (
 	dumpMove  = 1
 	dumpLines = 2
 
-	// V8 signs its header, and adds to the address of each line the size of the ELF
-	// header that perf inject would put before the code.
-	v8Signature  = 0xdeadbeef
-	v8LineOffset = 0x40
+	// V8 and LLVM add to the address of each line the size of the ELF header that perf inject
+	// would put before the code. V8 signs its header; LLVM shows only in its lines.
+	v8Signature   = 0xdeadbeef
+	elfHeaderSize = 0x40
 )
+
+// Period is a span of CLOCK_MONOTONIC. The zero value stands for any time.
+type Period struct{ From, To uint64 }
+
+// Around returns the period in which a JIT writes the header of a jitdump that it maps at a time.
+func Around(mapped uint64) Period {
+	const slack = uint64(time.Second)
+	return Period{From: mapped - min(mapped, slack), To: mapped + slack}
+}
+
+func (p Period) has(t uint64) bool { return p == Period{} || p.From <= t && t <= p.To }
 
 // jitDump parses the jitdump format. It skips the code itself.
 type jitDump struct {
+	begun      Period // in which the header was written, if the dump has the samples' clock
 	offset     int64
 	big        bool
-	cycles     bool // its times are the CPU's counter, which no recording has
-	lineOffset uint64
+	otherClock bool   // its times cannot be compared with those of samples
+	lineOffset uint32 // how far its lines lie past their code
+	knowsLines bool   // lineOffset is settled
 	memory     int
 
 	byIndex map[uint64]perfdata.Symbol       // for moves
@@ -57,7 +71,7 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	c.U32() // the machine
 	signature := c.U32()
 	c.U32() // the process
-	c.U64() // the time
+	written := c.U64()
 	flags := c.U64()
 	switch {
 	case magic != dumpMagic || size < dumpHeaderSize:
@@ -65,9 +79,11 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	case version > 2:
 		return fmt.Errorf("it is a jitdump of version %d, and sideband reads up to 2", version)
 	case signature == v8Signature:
-		d.lineOffset = v8LineOffset
+		d.lineOffset, d.knowsLines = elfHeaderSize, true
 	}
-	d.offset, d.cycles = int64(size), flags&1 != 0
+	const cycles = 1 // a flag: its times are the CPU's counter
+	d.offset = int64(size)
+	d.otherClock = flags&cycles != 0 || written != 0 && !d.begun.has(written)
 	d.byIndex = map[uint64]perfdata.Symbol{}
 	d.lines = map[uint64][]perfdata.SymbolLine{}
 	d.files = map[string]string{}
@@ -134,7 +150,7 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 	var size, index uint64
 	if kind == dumpLoad {
 		s.Start, size, index = c.U64(), c.U64(), c.U64()
-		s.Name, s.Lines = string(cutName(&c, d.body)), d.lines[s.Start]
+		s.Name, s.Lines = string(cutName(&c, d.body)), d.placeLines(d.lines[s.Start], size)
 		delete(d.lines, s.Start)
 	} else {
 		c.U64() // where it was
@@ -145,13 +161,37 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 		return c.Err()
 	}
 	s.End = s.Start + size
-	if !d.cycles {
+	d.otherClock = d.otherClock || time < d.begun.From
+	if !d.otherClock {
 		s.Time = time
 	}
 	d.byIndex[index] = s
 	d.memory += 2*symbolMemory + len(s.Name)
 	add(s)
 	return nil
+}
+
+// placeLines takes the size of an ELF header off the lines of a JIT that adds it. Such a JIT has
+// no line before that offset, and its first is right there, or its last lies past the code.
+func (d *jitDump) placeLines(lines []perfdata.SymbolLine, size uint64) []perfdata.SymbolLine {
+	if len(lines) == 0 {
+		return nil
+	}
+	first, last := lines[0].Offset, lines[len(lines)-1].Offset
+	switch {
+	case d.knowsLines:
+	case first < elfHeaderSize:
+		d.lineOffset, d.knowsLines = 0, true
+	case uint64(last) > size:
+		d.lineOffset, d.knowsLines = elfHeaderSize, true
+	case first == elfHeaderSize:
+		d.lineOffset = elfHeaderSize
+	}
+	lines = slices.DeleteFunc(lines, func(l perfdata.SymbolLine) bool { return l.Offset < d.lineOffset })
+	for i := range lines {
+		lines[i].Offset -= d.lineOffset
+	}
+	return lines
 }
 
 // cutName reads a NUL-terminated name from a cursor over the end of body.
@@ -173,7 +213,7 @@ func (d *jitDump) parseLines(c *wire.Cursor) {
 	lines := make([]perfdata.SymbolLine, 0, count)
 	var file string
 	for range count {
-		offset, line, _ := c.U64()-code-d.lineOffset, c.U32(), c.U32()
+		offset, line, _ := c.U64()-code, c.U32(), c.U32()
 		if name := cutName(c, d.body); string(name) != "\xff" && string(name) != file { // the former repeats a name
 			if len(name) == 0 || !utf8.Valid(name) || bytes.ContainsFunc(name, unicode.IsControl) {
 				return

@@ -39,6 +39,13 @@ func NewJITPicker(source perfdata.SymbolSource) *JITPicker {
 	return p
 }
 
+// Expect says when a jitdump must have been begun. If it tells of another time, its times are left out.
+func (p *JITPicker) Expect(begun Period) {
+	if dump, ok := p.parser.(*jitDump); ok {
+		dump.begun = begun
+	}
+}
+
 // Hit notes an address.
 func (p *JITPicker) Hit(addr uint64) {
 	if _, known := slices.BinarySearch(p.hits, addr); !known && len(p.fresh) < maxJITHits {

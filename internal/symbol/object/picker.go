@@ -46,7 +46,11 @@ func PickFile(file *mapped.File, key Key, root string, unwinding bool) (*Picker,
 	if err != nil {
 		return nil, err
 	}
-	return pickImage(m, key, root, unwinding)
+	p, err := pickImage(m, key, root, unwinding)
+	if err := file.Check(key.BuildID); err != nil {
+		return nil, err
+	}
+	return p, err
 }
 
 func pickImage(m *elffile.Image, key Key, root string, unwinding bool) (*Picker, error) {

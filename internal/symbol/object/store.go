@@ -77,13 +77,14 @@ type Store struct {
 	binaries sync.Map // by Key: its *elffile.Image
 
 	warning sync.Mutex // held across Options.Warn
+	warned  sync.Map   // the texts that warnOnce has given
 
-	warnedOfJIT, warnedOfReuse sync.Once
+	warnedOfJIT, warnedOfReuse, warnedOfMap sync.Once
 
 	mu      sync.Mutex
 	files   map[Key]*File
 	carried map[Key]*Carried
-	jits    map[int32]*JIT
+	jits    map[jitKey]*JIT
 	opened  []*elffile.Image
 	closed  bool
 }
@@ -91,7 +92,7 @@ type Store struct {
 // NewStore returns an empty store. It does no I/O.
 func NewStore(options Options) *Store {
 	options.Cache = cmp.Or(options.Cache, elffile.DefaultCache(options.SymFS))
-	s := &Store{options: options, files: map[Key]*File{}, carried: map[Key]*Carried{}, jits: map[int32]*JIT{}}
+	s := &Store{options: options, files: map[Key]*File{}, carried: map[Key]*Carried{}, jits: map[jitKey]*JIT{}}
 	s.running = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(procKallsyms) })
 	s.given = sync.OnceValues(func() (*kallsyms, error) { return readKallsyms(options.Kallsyms) })
 	s.kcore = sync.OnceValues(func() (*elffile.Image, error) { return s.open("/proc/kcore", "") })
@@ -169,6 +170,12 @@ func (s *Store) warnf(format string, args ...any) {
 		s.warning.Lock()
 		defer s.warning.Unlock()
 		s.options.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *Store) warnOnce(text string) {
+	if _, given := s.warned.LoadOrStore(text, true); !given {
+		s.warnf("%s", text)
 	}
 }
 

@@ -31,8 +31,9 @@ func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
 }
 
 // UnwindingOf returns the table of a running program's file, which it goes on reading, and
-// roughly the bytes of memory that it takes. The table is nil if the file is of no use.
-func UnwindingOf(file *mapped.File) (table *unwind.Table, size int) {
+// roughly the bytes of memory that it takes. The table is nil if the file is of no use, or no
+// longer has the build id.
+func UnwindingOf(file *mapped.File, id string) (table *unwind.Table, size int) {
 	m, err := imageOf(file)
 	if err != nil {
 		return nil, 0
@@ -47,6 +48,9 @@ func UnwindingOf(file *mapped.File) (table *unwind.Table, size int) {
 		defer s.Close()
 		return s.debugFrames(m, file.Name())
 	})
+	if file.Check(id) != nil {
+		return nil, 0
+	}
 	return table, size
 }
 

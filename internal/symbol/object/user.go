@@ -118,10 +118,30 @@ func (s *Store) first(id string, paths ...[]string) *elffile.Image {
 }
 
 // findDebug returns the separate debug file of a binary that was mapped from path, or else the binary.
+// It says so if that is because the debug file cannot be read.
 func (s *Store) findDebug(binary *elffile.Image, path string) *elffile.Image {
-	found := s.places().FindDebug(binary, path, s.open)
+	var unreadable error
+	open := func(path, id string) (*elffile.Image, error) {
+		m, err := s.open(path, id)
+		if _, another := errors.AsType[*elffile.MismatchError](err); err != nil && !another && exists(path) {
+			unreadable = cmp.Or(unreadable, err)
+		}
+		return m, err
+	}
+	found := s.places().FindDebug(binary, path, open)
 	if found == binary && !binary.HasDWARF() {
-		return cmp.Or(s.download(binary.ID, "debuginfo"), binary)
+		found = cmp.Or(s.download(binary.ID, "debuginfo"), binary)
+	}
+	if found == binary && unreadable != nil {
+		s.warnOnce(fmt.Sprintf("cannot read the debug file of %s: %v. Its source lines, inlined functions and "+
+			"local names may be missing.\nPut a readable copy at that path under a folder DIR, and add --symfs DIR",
+			path, unreadable))
 	}
 	return found
+}
+
+// exists reports whether a file is known to be at a path. A closed folder may or may not have it.
+func exists(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
 }
