@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -246,7 +247,7 @@ func (x *Examiner) role(l stack.Location) role {
 	case l.Object == nil || l.Object.Kind != machine.File:
 		return harmless
 	}
-	framing := x.names.Table(l.Object).Framing(l.Position, l.Return)
+	framing := x.names.Framing(l)
 	name := x.names.Frame(l, names.Detail{Symbols: true}).Symbol
 	starters := []string{
 		"main", "__libc_start_call_main", "__libc_start_main", "start_thread",
@@ -258,7 +259,7 @@ func (x *Examiner) role(l stack.Location) role {
 		return first
 	case framing != unwind.Frameless:
 		return harmless
-	case name == "" && l.Return:
+	case (name == "" || object.IsPlaceholder(name)) && l.Return:
 		return doubtful
 	}
 	return frameless

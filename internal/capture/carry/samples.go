@@ -6,6 +6,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -25,7 +26,8 @@ func (n *namer) visitSample(e *replay.Event) {
 			}
 		}
 	}
-	if len(e.Fields.UserStack) > 0 {
+	// Even without a dump, arm64's link register may hold a caller.
+	if len(e.Fields.UserStack) > 0 || len(e.Fields.UserRegs.Values) > 0 {
 		n.visitDump(task, e.Fields)
 	}
 }
@@ -39,6 +41,12 @@ func (n *namer) visitDump(task *machine.Task, s *record.Sample) {
 		if addr := word & addressBits; addr-first < end-first {
 			n.guess(task, addr)
 		}
+	}
+	if s.UserRegs.ABI == unwind.ABI32 {
+		for words := s.UserStack; len(words) >= 4; words = words[4:] {
+			n.guess(task, uint64(binary.NativeEndian.Uint32(words)))
+		}
+		return
 	}
 	for words := s.UserStack; len(words) >= 8; words = words[8:] {
 		if addr := binary.NativeEndian.Uint64(words) & addressBits; addr-first < end-first {

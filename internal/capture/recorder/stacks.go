@@ -38,6 +38,12 @@ func (s Sampling) chooseStacks(spec *record.Spec) {
 	if spec.CallGraph == FramePointers || a.Flags&record.FlagExcludeCallchainUser != 0 {
 		spec.CallGraph = FramePointers
 		a.SampleStackUser = 0
+		// Frame pointers pass over the caller of a function that has made no frame.
+		link := unwind.LinkRegister(object.MachineOf(runtime.GOARCH))
+		if link != 0 && a.Flags&record.FlagExcludeCallchainUser == 0 {
+			a.SampleType |= record.SampleRegsUser
+			a.SampleRegsUser |= link
+		}
 		return
 	}
 	a.SampleType |= dumpFields

@@ -101,18 +101,20 @@ func (n *Namer) nameInFile(f *stack.Frame, l stack.Location, debugInfo bool) (*o
 			f.Symbol, f.Start, f.Address = symbol.Name, symbol.Start, addr
 		}
 		// Where the recorder found no symbol, a debug file may have been installed since.
-		if looked && (symbol.Name != "" && !debugInfo || c.Original(n.keyOf(l.Object), debugInfo) == nil) {
+		if looked && (isNamed(f) && !debugInfo || c.Original(n.keyOf(l.Object), debugInfo) == nil) {
 			return nil, 0
 		}
 	}
 	file, addr := n.Place(l)
-	if f.Symbol == "" {
+	if !isNamed(f) {
 		if symbol, ok := file.Symbol(addr); ok {
 			f.Symbol, f.Start, f.Address = symbol.Name, symbol.Start, addr+inCall(l)
 		}
 	}
 	return file, addr
 }
+
+func isNamed(f *stack.Frame) bool { return f.Symbol != "" && !object.IsPlaceholder(f.Symbol) }
 
 // Place returns the file that holds a location, or nil, and the address to look up in it.
 // Call it late: a pipe may describe a file after its samples.

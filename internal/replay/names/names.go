@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -33,6 +34,7 @@ type Namer struct {
 	lookAhead func() bool
 	warnings  warnings
 	loaders   loaders
+	linked    atomic.Bool // chains have the callers that the link register gives
 
 	mu       sync.RWMutex
 	store    *object.Store
@@ -93,6 +95,7 @@ func (n *Namer) Follow(b *replay.Batch) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.kernel = b.Kernel
+	n.linked.Store(samplesLink(b))
 	n.notes.addFiles(n.store, header.Symbols)
 	n.buildIDs.follow(header.BuildIDs)
 	n.bpf.follow(header)

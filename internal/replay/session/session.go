@@ -114,6 +114,7 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 	}
 	if options.Detail.Symbols {
 		locating.CodeTime = s.Names.CodeTime
+		locating.Functions = s.Names
 	}
 	if options.Detail.Symbols && !options.OwnPace {
 		locating.Found = func(l stack.Location) { s.Names.Prepare(l, options.Detail) }

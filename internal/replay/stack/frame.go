@@ -69,3 +69,9 @@ func (f *Frame) Name() string {
 
 // Level returns perf's one-letter mark for the privilege level.
 func (f *Frame) Level() byte { return "Hk.Hgu??"[f.Mode&7] }
+
+// Near reports whether two locations are so close that, for want of symbols, they count as one function.
+func (l Location) Near(other Location) bool {
+	const reach = 256
+	return l.Object == other.Object && l.Position-other.Position+reach <= 2*reach
+}

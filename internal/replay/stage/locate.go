@@ -19,6 +19,8 @@ type Locating struct {
 	// CodeTime, if set, is [stack.Locator.CodeTime], given the sample's time by
 	// CLOCK_MONOTONIC. It is not called for samples by another clock.
 	CodeTime func(l stack.Location, monotonic uint64) uint64
+	// Functions, if set, helps to fit the address of a precise sample to its chain.
+	Functions Functions
 	// Found, if set, is told of each location that is new.
 	Found func(stack.Location)
 }
@@ -62,6 +64,7 @@ type locating struct {
 	batch     *replay.Batch
 	event     *replay.Event // the one that is being located
 	scratch   []stack.LocationID
+	skids     skids
 }
 
 func (l *locating) process(b *replay.Batch) {
@@ -80,11 +83,11 @@ func (l *locating) locate(e *replay.Event) {
 	l.event = e
 	sampled := l.locator.Locate(e.Task, record.Link{Addr: e.IP, Mode: e.Mode})
 	ids := append(l.scratch[:0], sampled)
-	interrupted := false // whether the chain starts where the sample was taken
+	interrupted := record.ModeUnknown // the mode in which the chain starts
 	if l.Depth > 1 {
 		for link := range record.Chain(e.Mode, e.Callchain) {
 			if len(ids) == 1 {
-				interrupted = link.Mode == e.Mode
+				interrupted = link.Mode
 			}
 			ids = append(ids, l.locator.Locate(e.Task, link))
 			if len(ids) > l.Depth {
@@ -96,13 +99,14 @@ func (l *locating) locate(e *replay.Event) {
 	ids = l.batch.KeepFrames(ids)
 	e.Chain = ids[1:]
 	switch {
-	case !interrupted:
-		e.Frames = ids[:min(len(ids), l.Depth)]
-	case e.Chain[0] == sampled:
+	case len(e.Chain) > 0 && e.Chain[0] == sampled:
 		e.Frames = e.Chain
-	default: // A precise event's own address comes before the interrupt, and replaces that one's.
-		e.Frames = l.batch.KeepFrames(e.Chain)
-		e.Frames[0] = sampled
+	case len(e.Chain) > 0 && interrupted == e.Mode:
+		e.Frames = l.skidded(e, sampled)
+	case interrupted == record.ModeKernel && e.Mode == record.ModeUser:
+		e.Frames = l.enteredKernel(e, sampled)
+	default:
+		e.Frames = ids[:min(len(ids), l.Depth)]
 	}
 }
 

@@ -28,7 +28,7 @@ type Unwinding struct {
 const maxStored = 4096
 
 // Unwind is a parallel stage that fills in the user part of a sample's call chain from its
-// registers and its stack dump.
+// registers and its stack dump, or completes it from the link register.
 func Unwind(options Unwinding) func() replay.Stage {
 	return func() replay.Stage { return (&unwinding{Unwinding: options}).process }
 }
@@ -44,7 +44,10 @@ func (u *unwinding) process(b *replay.Batch) {
 	for i := range b.Events {
 		e := &b.Events[i]
 		switch {
-		case !u.wanted(b, e):
+		case len(e.Fields.UserRegs.Values) == 0 || e.Ending != unwind.Unexamined:
+		case b.Attrs[e.Fields.Event].SampleType&record.SampleStackUser == 0:
+			u.addCaller(b, e)
+		case !u.Recording && unwind.UserPart(e.Callchain) < len(e.Callchain):
 		case last != nil && last.Fields == e.Fields: // The members of a group share one sample.
 			e.Callchain, e.Ending, e.Unwound = last.Callchain, last.Ending, last.Unwound
 		default:
@@ -54,20 +57,27 @@ func (u *unwinding) process(b *replay.Batch) {
 	}
 }
 
-func (u *unwinding) wanted(b *replay.Batch, e *replay.Event) bool {
-	if len(e.Fields.UserRegs.Values) == 0 || e.Ending != unwind.Unexamined {
-		return false
+// addCaller takes the caller of a function without a frame from the link register, if that was sampled.
+func (u *unwinding) addCaller(b *replay.Batch, e *replay.Event) {
+	mask := b.Attrs[e.Fields.Event].SampleRegsUser
+	if u.Recording || mask&unwind.LinkRegister(u.Machine(b)) == 0 {
+		return
 	}
-	if b.Attrs[e.Fields.Event].SampleType&record.SampleStackUser == 0 {
-		return false
+	u.prepare(b)
+	u.scratch = u.unwinder.AddCaller(append(u.scratch[:0], e.Callchain...), &e.Task.User, e.Fields, mask)
+	if len(u.scratch) > len(e.Callchain) {
+		e.Callchain = b.KeepChain(u.scratch)
 	}
-	return u.Recording || unwind.UserPart(e.Callchain) == len(e.Callchain)
 }
 
-func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
+func (u *unwinding) prepare(b *replay.Batch) {
 	if u.unwinder == nil {
 		u.unwinder = unwind.New(u.Machine(b), u.Table)
 	}
+}
+
+func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
+	u.prepare(b)
 	if u.unwinder == nil {
 		e.Ending = unwind.NoInformation
 		return

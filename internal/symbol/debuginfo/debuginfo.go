@@ -34,6 +34,9 @@ type Info struct {
 	bigEndian  bool
 	supplement func() *Info
 
+	// Split, if set, finds the files of units that were compiled with -gsplit-dwarf.
+	Split Split
+
 	listed, scanned spans // of units, by .debug_aranges and by their own entries
 	hasListed       bool
 	hasScanned      bool
@@ -66,8 +69,10 @@ func (d *Info) Frames(addr uint64, lines bool) ([]Frame, error) {
 	if !u.hasScopes {
 		u.hasScopes = true
 		scopesErr := u.readScopes()
-		err = cmp.Or(err, scopesErr)
+		splitErr := u.readSplit()
+		err = cmp.Or(err, scopesErr, splitErr)
 	}
+	scoped := cmp.Or(u.split, u)
 	frames := make([]Frame, 1, 4)
 	if lines {
 		if !u.hasLines {
@@ -77,8 +82,8 @@ func (d *Info) Frames(addr uint64, lines bool) ([]Frame, error) {
 		}
 		frames[0].File, frames[0].Line = u.lineAt(addr)
 	}
-	for _, s := range slices.Backward(u.scopesAt(addr)) {
-		frames[len(frames)-1].Function = d.name(s.offset)
+	for _, s := range slices.Backward(scoped.scopesAt(addr)) {
+		frames[len(frames)-1].Function = scoped.name(s.offset)
 		if !s.inlined {
 			break
 		}

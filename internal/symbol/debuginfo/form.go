@@ -148,6 +148,9 @@ const (
 	strOffsetsBase
 	addrBase
 	rangeListsBase
+	splitName
+	splitID
+	splitRangesBase
 	fields
 )
 
@@ -179,6 +182,12 @@ func fieldOf(attribute uint64) field {
 		return addrBase
 	case 0x74:
 		return rangeListsBase
+	case 0x76, 0x2130:
+		return splitName
+	case 0x2131:
+		return splitID
+	case 0x2132:
+		return splitRangesBase
 	}
 	return ignored
 }

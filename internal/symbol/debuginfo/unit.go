@@ -14,6 +14,9 @@ type unit struct {
 	entries       int // where they start, from offset
 	abbreviations *abbreviations
 	root          entry
+	id            uint64 // that a skeleton shares with its split unit
+
+	split *unit // of a skeleton, the unit that has its scopes
 
 	hasScopes bool
 	scopes    []scope
@@ -60,7 +63,7 @@ func (u *unit) readHeader(c *wire.Cursor) {
 		table = c.Uint(u.offsetSize)
 		switch kind {
 		case skeleton, splitUnit:
-			c.U64()
+			u.id = c.U64()
 		case typeUnit, splitType:
 			c.Bytes(8 + uint64(u.offsetSize))
 		}
@@ -77,6 +80,9 @@ func (u *unit) readHeader(c *wire.Cursor) {
 	}
 	u.entries = c.Pos()
 	u.readEntry(c, &u.root)
+	if u.version < 5 {
+		u.id = u.root[splitID].number
+	}
 }
 
 func (u *unit) readEntry(c *wire.Cursor, e *entry) {
@@ -101,7 +107,7 @@ func (u *unit) text(v value) string {
 		return u.Info.text(u.str, v.number)
 	case formLineStrp:
 		return u.Info.text(u.lineStr, v.number)
-	case formStrx, formStrx1, formStrx2, formStrx3, formStrx4:
+	case formStrx, formStrx1, formStrx2, formStrx3, formStrx4, formGNUStrx:
 		return u.Info.text(u.str, u.indexed(u.strOffsets, strOffsetsBase, v.number, u.offsetSize))
 	case formStrpSup, formGNUStrpAlt:
 		if shared := u.shared(); shared != nil {

@@ -29,6 +29,8 @@ func CodeOf(symbol Symbol, read func(addr, size uint64) ([]byte, error)) ([]byte
 // Symbols is what a program or library says of its names.
 type Symbols struct {
 	Table Table
+	// Stripped says that no full table was found, so that some functions have no symbol.
+	Stripped bool
 	// Import returns the symbol of another file whose address the dynamic linker stores at addr.
 	Import func(addr uint64) (string, bool)
 	// GoTable returns a Go program's own table, or nil. It is read at most once.
@@ -62,5 +64,5 @@ func ReadSymbols(binary *Image, debug func() *Image) (Symbols, error) {
 		name, ok := slots()[addr]
 		return name, ok
 	}
-	return Symbols{Table: t, Import: imported, GoTable: goTable}, err
+	return Symbols{Table: t, Stripped: !symtab.hasSymtab(), Import: imported, GoTable: goTable}, err
 }

@@ -21,6 +21,9 @@ func (m *Image) symtab(kind elf.SectionType) (symtab, error) {
 		t.size = elf.Sym32Size
 	}
 	s := m.SectionByType(kind)
+	if s == nil && kind == elf.SHT_DYNSYM && len(m.Sections) == 0 {
+		t.data, t.names = m.loadedSymbols(t.size)
+	}
 	if s == nil {
 		return t, nil
 	}
@@ -54,6 +57,9 @@ func (t *symtab) at(i int) elf.Sym64 {
 // section returns the section of a symbol that can name a sample, or nil.
 func (t *symtab) section(sym elf.Sym64) *elf.Section {
 	sections := t.image.Sections
+	if len(sections) == 0 && sym.Shndx != 0 && sym.Size > 0 && sym.Name != 0 && elf.ST_TYPE(sym.Info) != elf.STT_TLS {
+		return &anySection
+	}
 	if int(sym.Shndx) >= min(len(sections), int(elf.SHN_LORESERVE)) ||
 		sym.Name == 0 || uint64(sym.Name) >= uint64(len(t.names)) {
 		return nil

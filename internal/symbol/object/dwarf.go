@@ -15,7 +15,7 @@ func debugInfo(m *elffile.Image, fail func(error), supplement func() *debuginfo.
 	return debuginfo.New(section, wire.IsBig(m.ByteOrder), supplement)
 }
 
-func (s *Store) dwarfLines(m *elffile.Image) (lineSource, error) {
+func (s *Store) dwarfLines(m *elffile.Image, path string) (lineSource, error) {
 	var unread error
 	fail := func(err error) { unread = cmp.Or(unread, err) }
 	info := debugInfo(m, fail, sync.OnceValue(func() *debuginfo.Info {
@@ -24,6 +24,7 @@ func (s *Store) dwarfLines(m *elffile.Image) (lineSource, error) {
 		}
 		return nil
 	}))
+	info.Split = s.splitFiles(m, path, fail)
 	return oneAtATime(func(addr uint64, places bool) ([]Line, error) {
 		frames, err := info.Frames(addr, places)
 		lines := make([]Line, len(frames))

@@ -28,6 +28,7 @@ type Line struct {
 // contents is what was found for a file. Every part may be missing.
 type contents struct {
 	symbols  elffile.Table
+	unnamed  *unnamed // nil unless the file is stripped
 	machine  elf.Machine
 	modified time.Time
 	base     uint64            // added to a position, where there are no segments
@@ -99,14 +100,24 @@ func (f *File) ask() {
 	}
 }
 
-// Symbol returns the symbol that covers addr.
+// Symbol returns the symbol that covers addr. In a stripped file its name may be a placeholder.
 func (f *File) Symbol(addr uint64) (Symbol, bool) {
 	f.ask()
-	i, ok := f.symbols.Find(addr)
-	if !ok {
-		return Symbol{}, false
+	return f.Find(addr)
+}
+
+// Find is like Symbol, but does not warn if the file has no symbols.
+func (f *File) Find(addr uint64) (Symbol, bool) {
+	f.Load()
+	if i, ok := f.symbols.Find(addr); ok {
+		return f.symbol(i), true
 	}
-	return f.symbol(i), true
+	if f.unnamed != nil {
+		if s := f.unnamed.find(addr, gapAt(&f.symbols, addr)); s.Name != "" {
+			return s, true
+		}
+	}
+	return Symbol{}, false
 }
 
 // Symbols returns every symbol, in the order of their addresses.

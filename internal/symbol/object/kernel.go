@@ -115,7 +115,7 @@ func (s *Store) vmlinuxContents(m *elffile.Image, reference string) (contents, e
 	}
 	c.symbols.Finish()
 	if m.HasDWARF() {
-		c.lines = func() (lineSource, error) { return s.dwarfLines(m) }
+		c.lines = func() (lineSource, error) { return s.dwarfLines(m, m.Path) }
 	}
 	return c, nil
 }

@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"math"
 	"slices"
-	"sort"
 	"strings"
 	"sync"
 
@@ -19,16 +18,16 @@ import (
 type Picker struct {
 	note    perfdata.Symbols // with what has not been taken yet
 	symbols elffile.Table
-	picked  []uint8 // by entry, and one for before the first
+	unnamed *unnamed
+	picked  []bool          // by entry
+	gaps    map[uint64]bool // the starts of the ranges between entries that were picked
 }
 
-const (
-	pickedSymbol = 1 << iota
-	pickedGap    // the addresses without a symbol that follow it
-)
-
 func newPicker(source perfdata.SymbolSource, key Key, c contents) *Picker {
-	p := &Picker{symbols: c.symbols, picked: make([]uint8, len(c.symbols.Entries)+1)}
+	p := &Picker{symbols: c.symbols, unnamed: c.unnamed, picked: make([]bool, len(c.symbols.Entries)), gaps: map[uint64]bool{}}
+	if p.unnamed != nil {
+		p.unnamed.extents() // The file is about to be closed.
+	}
 	p.note = perfdata.Symbols{Source: source, Path: key.Path, BuildID: []byte(key.BuildID), Inode: key.Inode}
 	for _, s := range c.segments {
 		p.note.Segments = append(p.note.Segments, perfdata.Segment{Position: s.Offset, Addr: s.Addr, Size: s.Size})
@@ -58,7 +57,7 @@ func pickImage(m *elffile.Image, key Key, root string, unwinding bool) (*Picker,
 		s := NewStore(Options{SymFS: root})
 		defer s.Close()
 		debug := sync.OnceValue(func() *elffile.Image { return s.findDebug(m, key.Path) })
-		c, err := s.userContents(m, debug)
+		c, err := s.userContents(m, key.Path, debug)
 		if err != nil && len(c.symbols.Entries) == 0 {
 			return nil, err
 		}
@@ -103,7 +102,12 @@ func (s *Store) ReadKallsyms() { _, _ = s.running() } // the first use gets the 
 
 // Size returns roughly how many bytes of memory the picker holds.
 func (p *Picker) Size() int {
-	return 1<<10 + p.symbols.Size() + len(p.picked)
+	const extentSize = 16
+	size := 1<<10 + p.symbols.Size() + len(p.picked)
+	if p.unnamed != nil {
+		size += extentSize * cap(p.unnamed.extents())
+	}
+	return size
 }
 
 // Hit picks the symbol at a position, and reports whether that was new.
@@ -113,27 +117,20 @@ func (p *Picker) Hit(pos uint64, isReturn bool) bool {
 		addr--
 	}
 	if i, ok := p.symbols.Find(addr); ok {
-		if p.picked[i+1]&pickedSymbol != 0 {
+		if p.picked[i] {
 			return false
 		}
-		p.picked[i+1] |= pickedSymbol
+		p.picked[i] = true
 		e := entries[i]
 		p.note.List = append(p.note.List, perfdata.Symbol{Name: p.symbols.BestName(e), Start: e.Start, End: e.End})
 		return true
 	}
-	next := sort.Search(len(entries), func(i int) bool { return entries[i].Start > addr })
-	if p.picked[next]&pickedGap != 0 {
+	gap := p.unnamed.find(addr, gapAt(&p.symbols, addr))
+	if p.gaps[gap.Start] {
 		return false
 	}
-	p.picked[next] |= pickedGap
-	gap := perfdata.Symbol{End: math.MaxUint64}
-	if next < len(entries) {
-		gap.End = entries[next].Start
-	}
-	for i := next - 1; i >= 0; i = int(entries[i].Outer) {
-		gap.Start = max(gap.Start, entries[i].End)
-	}
-	p.note.List = append(p.note.List, gap)
+	p.gaps[gap.Start] = true
+	p.note.List = append(p.note.List, perfdata.Symbol{Name: gap.Name, Start: gap.Start, End: gap.End})
 	return true
 }
 
@@ -150,7 +147,7 @@ const maxUnwinding = 128 << 20
 // unwindingParts returns the headers of a file, and the sections that unwinding reads.
 func unwindingParts(m *elffile.Image) []perfdata.FilePart {
 	header, err := m.Read(0, 64)
-	if err != nil || m.Class != elf.ELFCLASS64 {
+	if err != nil || !canUnwind(m) {
 		return nil
 	}
 	order := m.ByteOrder
@@ -158,6 +155,13 @@ func unwindingParts(m *elffile.Image) []perfdata.FilePart {
 		{0, 64},
 		{order.Uint64(header[32:]), uint64(order.Uint16(header[54:])) * uint64(len(m.Progs))},
 		{order.Uint64(header[40:]), uint64(order.Uint16(header[58:])) * uint64(len(m.Sections))},
+	}
+	if m.Class == elf.ELFCLASS32 {
+		wanted = [][2]uint64{
+			{0, 52},
+			{uint64(order.Uint32(header[28:])), uint64(order.Uint16(header[42:])) * uint64(len(m.Progs))},
+			{uint64(order.Uint32(header[32:])), uint64(order.Uint16(header[46:])) * uint64(len(m.Sections))},
+		}
 	}
 	needed := []string{
 		".shstrtab", ".eh_frame", ".eh_frame_hdr", ".debug_frame", ".zdebug_frame", ".iplt", ".go.module",

@@ -66,9 +66,13 @@ func (s *Store) debugFrames(m *elffile.Image, path string) []byte {
 // MachineOf returns the machine that uname -m or GOARCH names.
 func MachineOf(arch string) elf.Machine { return machineOf(arch) }
 
+func canUnwind(m *elffile.Image) bool {
+	return (m.Class == elf.ELFCLASS64 || m.Machine == elf.EM_386) && m.Data == elf.ELFDATA2LSB
+}
+
 func unwindingTable(m *elffile.Image, debugFrames func() []byte) (*unwind.Table, error) {
-	if m.Class != elf.ELFCLASS64 || m.Data != elf.ELFDATA2LSB {
-		return nil, fmt.Errorf("%s is not for amd64 or arm64", m.Path)
+	if !canUnwind(m) {
+		return nil, fmt.Errorf("%s is not for amd64, 386 or arm64", m.Path)
 	}
 	if m.DebugOnly() {
 		return nil, fmt.Errorf("only its debug file was found, %s", m.Path)
@@ -98,7 +102,9 @@ func unwindingTable(m *elffile.Image, debugFrames func() []byte) (*unwind.Table,
 	return elffile.Guarded(func() (*unwind.Table, error) {
 		var framesErr, goErr error
 		b.Frames, b.FramesHeader, framesErr = ehFrames(m)
-		b.Go, goErr = m.GoFunctions()
+		if m.Class == elf.ELFCLASS64 {
+			b.Go, goErr = m.GoFunctions()
+		}
 		return unwind.NewTable(b), errors.Join(framesErr, goErr)
 	})
 }

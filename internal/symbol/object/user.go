@@ -26,7 +26,7 @@ func (s *Store) loadUser(key Key) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return s.userContents(binary, sync.OnceValue(func() *elffile.Image { return s.findDebug(binary, key.Path) }))
+	return s.userContents(binary, key.Path, sync.OnceValue(func() *elffile.Image { return s.findDebug(binary, key.Path) }))
 }
 
 // anonymous reports whether a mapping's name is the kernel's word for memory, and no path.
@@ -36,8 +36,8 @@ func anonymous(path string) bool {
 		func(prefix string) bool { return strings.HasPrefix(path, prefix) })
 }
 
-// userContents reads a binary. The function debug returns the best file for DWARF.
-func (s *Store) userContents(binary *elffile.Image, debug func() *elffile.Image) (contents, error) {
+// userContents reads a binary that was mapped from path. The function debug returns the best file for DWARF.
+func (s *Store) userContents(binary *elffile.Image, path string, debug func() *elffile.Image) (contents, error) {
 	symbols, err := elffile.ReadSymbols(binary, debug)
 	c := contents{
 		symbols:  symbols.Table,
@@ -47,9 +47,12 @@ func (s *Store) userContents(binary *elffile.Image, debug func() *elffile.Image)
 		code:     binary.Instructions,
 		imports:  symbols.Import,
 	}
+	if symbols.Stripped {
+		c.unnamed = newUnnamed(binary, path)
+	}
 	otherLines := func() (lineSource, error) {
 		if m := debug(); m.HasDWARF() {
-			return s.dwarfLines(m)
+			return s.dwarfLines(m, path)
 		}
 		functions, err := symbols.GoTable()
 		return goLines(functions), err

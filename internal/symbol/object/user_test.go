@@ -284,7 +284,7 @@ func readAll(t *testing.T, data []byte) {
 		return
 	}
 	s := NewStore(Options{})
-	f := s.newFile("damaged", func() (contents, error) { return s.userContents(m, func() *elffile.Image { return m }) })
+	f := s.newFile("damaged", func() (contents, error) { return s.userContents(m, "damaged", func() *elffile.Image { return m }) })
 	for _, symbol := range f.Symbols() {
 		if got, ok := f.Symbol(symbol.Start); !ok || got != symbol {
 			t.Errorf("at the start of %v is %v", symbol, got)

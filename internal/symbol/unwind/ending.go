@@ -67,6 +67,7 @@ const (
 	Framed              // it points at this function's frame
 	Frameless           // it does not, so a walk of frame pointers misses the caller
 	Outermost           // there is no caller
+	Linked              // like Frameless, but the link register has the caller
 )
 
 // Framing tells of the code at a file offset, which may be that of a return address.
@@ -80,6 +81,8 @@ func (t *Table) Framing(offset uint64, isReturn bool) Framing {
 	switch r := t.ruleOnce(place{offset, isReturn}); {
 	case r.kind == outermost:
 		return Outermost
+	case r.inLink() && !isReturn:
+		return Linked
 	case r.frameless:
 		return Frameless
 	case r.framed:

@@ -2,8 +2,10 @@ package unwind
 
 import (
 	"cmp"
+	"debug/elf"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"slices"
 	"sort"
 
@@ -21,7 +23,8 @@ type Section struct {
 // frames is call frame information: .eh_frame or .debug_frame.
 type frames struct {
 	Section
-	debug bool // .debug_frame, which spells a few fields differently
+	narrow bool // addresses have 32 bits
+	debug  bool // .debug_frame, which spells a few fields differently
 
 	search     []byte // the sorted table of .eh_frame_hdr, if there is one
 	searchBase uint64
@@ -55,6 +58,8 @@ type description struct {
 // How pointers are encoded: a format, plus what they count from.
 const (
 	formatMask     = 0x0f
+	formatWord     = 0x00
+	format32       = 0x03
 	formatSigned32 = 0x0b
 	fromItself     = 0x10
 	fromHeader     = 0x30
@@ -64,13 +69,13 @@ const (
 func pointer(c *wire.Cursor, encoding uint8, base uint64) (value uint64) {
 	at := base + uint64(c.Pos())
 	switch encoding & formatMask {
-	case 0x00, 0x04, 0x08, 0x0c:
+	case formatWord, 0x04, 0x08, 0x0c:
 		value = c.U64()
 	case 0x01:
 		value = c.ULEB()
 	case 0x02:
 		value = uint64(c.U16())
-	case 0x03:
+	case format32:
 		value = uint64(c.U32())
 	case 0x09:
 		value = uint64(c.SLEB())
@@ -160,7 +165,7 @@ func (f *frames) readCommon(offset uint64) *common {
 		return nil
 	}
 	augmentation := c.Terminated()
-	if version >= 4 && (c.U8() != 8 || c.U8() != 0) { // the sizes of an address and a segment
+	if version >= 4 && (c.U8()%4 != 0 || c.U8() != 0) { // the sizes of an address and a segment
 		return nil
 	}
 	entry := &common{codeAlign: c.ULEB(), dataAlign: c.SLEB()}
@@ -180,7 +185,7 @@ func (f *frames) readCommon(offset uint64) *common {
 		case letter == 'L':
 			data.U8()
 		case letter == 'P':
-			pointer(&data, data.U8()&formatMask, 0)
+			pointer(&data, f.sized(data.U8()&formatMask), 0)
 		case letter == 'S':
 			entry.trampoline = true
 		case letter == 'B' || letter == 'G': // arm64's second key; tagged memory
@@ -188,11 +193,20 @@ func (f *frames) readCommon(offset uint64) *common {
 			return nil
 		}
 	}
+	entry.encoding = f.sized(entry.encoding)
 	entry.program = c.Rest()
 	if c.Err() != nil || data.Err() != nil || entry.returnIn >= registerCount {
 		return nil
 	}
 	return entry
+}
+
+// sized returns an encoding that does not depend on the size of an address.
+func (f *frames) sized(encoding uint8) uint8 {
+	if f.narrow && encoding&formatMask == formatWord {
+		return encoding | format32
+	}
+	return encoding
 }
 
 func (f *frames) description(offset uint64) (d description, ok bool) {
@@ -212,18 +226,27 @@ func (f *frames) description(offset uint64) (d description, ok bool) {
 	return d, c.Err() == nil
 }
 
+// descriptions yields those of the code that the binary has, with their offsets.
+func (f *frames) descriptions() iter.Seq2[uint64, description] {
+	return func(yield func(uint64, description) bool) {
+		for offset := uint64(0); offset < uint64(len(f.Data)); {
+			c, _, _ := f.entry(offset)
+			if c.Err() != nil {
+				return
+			}
+			// Linkers move the descriptions of code that they discard to 0.
+			if d, ok := f.description(offset); ok && d.start != 0 && d.size != 0 && !yield(offset, d) {
+				return
+			}
+			offset = uint64(c.Pos() + c.Len())
+		}
+	}
+}
+
 func (f *frames) buildIndex() {
 	f.indexed = true
-	for offset := uint64(0); offset < uint64(len(f.Data)); {
-		c, _, _ := f.entry(offset)
-		if c.Err() != nil {
-			break
-		}
-		// Linkers move the descriptions of code that they discard to 0.
-		if d, ok := f.description(offset); ok && d.start != 0 && d.size != 0 {
-			f.index = append(f.index, indexed{d.start, offset})
-		}
-		offset = uint64(c.Pos() + c.Len())
+	for offset, d := range f.descriptions() {
+		f.index = append(f.index, indexed{d.start, offset})
 	}
 	slices.SortFunc(f.index, func(a, b indexed) int { return cmp.Compare(a.start, b.start) })
 }
@@ -248,4 +271,18 @@ func (f *frames) find(addr uint64) (description, bool) {
 	}
 	d, ok := f.description(at(i - 1).offset)
 	return d, ok && addr-d.start < d.size
+}
+
+// Extent is the addresses of a function, from Start up to End.
+type Extent struct{ Start, End uint64 }
+
+// Functions returns the extents of the functions that a machine's .eh_frame describes, in order.
+func Functions(machine elf.Machine, ehFrame Section) []Extent {
+	f := frames{Section: ehFrame, narrow: machine == elf.EM_386}
+	var all []Extent
+	for _, d := range f.descriptions() {
+		all = append(all, Extent{d.start, d.start + d.size})
+	}
+	slices.SortFunc(all, func(a, b Extent) int { return cmp.Compare(a.Start, b.Start) })
+	return all
 }

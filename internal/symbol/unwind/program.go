@@ -97,7 +97,7 @@ func (r *rule) noteFramePointer(arch *architecture) {
 		return
 	}
 	offset, ok := r.slot(arch.fp)
-	paired := ok && r.pc.method == atCFA && offset+8 == r.pc.offset
+	paired := ok && r.pc.method == atCFA && offset+int64(arch.word) == r.pc.offset
 	r.framed = paired && r.cfa.from == arch.fp
 	// On arm64, the CFA may count from the stack pointer even where there is a frame pointer.
 	r.frameless = !paired || !r.framed && !arch.link

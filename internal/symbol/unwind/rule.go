@@ -10,6 +10,10 @@ const (
 	amd64SP register = 7
 	amd64PC register = 16
 
+	i386SP register = 4
+	i386FP register = 5
+	i386PC register = 8
+
 	arm64FP register = 29
 	arm64LR register = 30
 	arm64SP register = 31
@@ -21,6 +25,7 @@ const (
 // An architecture names the registers that unwinding relies on.
 type architecture struct {
 	fp, sp, pc register
+	word       uint64     // the bytes of an address
 	link       bool       // calls leave the return address in a register
 	sampled    []register // by perf's number; registerCount for those that DWARF lacks
 }
@@ -29,11 +34,14 @@ func architectureOf(machine elf.Machine) (architecture, bool) {
 	const no = registerCount
 	switch machine {
 	case elf.EM_X86_64:
-		return architecture{fp: amd64FP, sp: amd64SP, pc: amd64PC, sampled: []register{
+		return architecture{fp: amd64FP, sp: amd64SP, pc: amd64PC, word: 8, sampled: []register{
 			0, 3, 2, 1, 4, 5, amd64FP, amd64SP, amd64PC, no, no, no, no, no, no, no, 8, 9, 10, 11, 12, 13, 14, 15,
 		}}, true
+	case elf.EM_386:
+		sampled := []register{0, 3, 1, 2, 6, 7, i386FP, i386SP, i386PC}
+		return architecture{fp: i386FP, sp: i386SP, pc: i386PC, word: 4, sampled: sampled}, true
 	case elf.EM_AARCH64:
-		a := architecture{fp: arm64FP, sp: arm64SP, pc: arm64PC, link: true}
+		a := architecture{fp: arm64FP, sp: arm64SP, pc: arm64PC, word: 8, link: true}
 		for r := range register(registerCount) {
 			a.sampled = append(a.sampled, r)
 		}

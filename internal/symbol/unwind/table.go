@@ -40,7 +40,7 @@ type place struct {
 	called bool // it is the last byte of a call, and not the start of an instruction
 }
 
-// NewTable returns the table of a binary, or nil if its machine is not amd64 or arm64.
+// NewTable returns the table of a binary, or nil if its machine is not amd64, 386 or arm64.
 func NewTable(b Binary) *Table {
 	arch, ok := architectureOf(b.Machine)
 	if !ok {
@@ -50,8 +50,8 @@ func NewTable(b Binary) *Table {
 		binary: b,
 		arch:   arch,
 		golang: b.Go,
-		eh:     frames{Section: b.Frames},
-		debug:  frames{debug: true},
+		eh:     frames{Section: b.Frames, narrow: arch.word == 4},
+		debug:  frames{debug: true, narrow: arch.word == 4},
 		rules:  map[place]*rule{},
 	}
 	if addr, table, ok := readHeader(b.FramesHeader); ok && addr == b.Frames.Addr {
@@ -155,6 +155,8 @@ func (t *Table) recognise(addr uint64, called bool) *rule {
 	case called && t.binary.Entry != 0 && addr-t.binary.Entry < entrySize:
 		return &rule{kind: outermost}
 	case called:
+		return nil
+	case t.arch.word == 4:
 		return nil
 	case t.arch.link:
 		return arm64Leaf(code, stub >= 0)

@@ -21,7 +21,9 @@ const maxFrames = 1<<16/8 + 1
 
 // Unwinder unwinds the samples of one machine. It is not safe for concurrent use.
 type Unwinder struct {
-	arch   architecture
+	arch   *architecture // of the sample at hand
+	native architecture
+	compat *architecture // of 32-bit programs; nil if they cannot be unwound
 	tables func(*machine.Object) *Table
 	frame  frame
 
@@ -50,10 +52,16 @@ func New(m elf.Machine, tables func(*machine.Object) *Table) *Unwinder {
 	if !ok {
 		return nil
 	}
-	return &Unwinder{
-		arch: arch, tables: tables,
+	u := &Unwinder{
+		native: arch, tables: tables,
 		undescribed: rule{kind: undescribed}, unreadable: rule{kind: unreadable}, unmapped: rule{kind: unmapped},
 	}
+	u.arch = &u.native
+	if m == elf.EM_X86_64 {
+		compat, _ := architectureOf(elf.EM_386)
+		u.compat = &compat
+	}
+	return u
 }
 
 // A frame is the registers of one function, and the dump that they point into.
@@ -61,9 +69,10 @@ type frame struct {
 	values [registerCount + 1]uint64
 	known  uint64 // a bit for each register
 
-	stack []byte
-	base  uint64 // the address of the dump
-	miss  uint64 // the last address that was wanted and is not in the dump
+	narrow bool // words have 32 bits
+	stack  []byte
+	base   uint64 // the address of the dump
+	miss   uint64 // the last address that was wanted and is not in the dump
 
 	// An arm64 frame record does not say where its frame ends, so the stack pointer
 	// of the caller is only known to be no less than this one.
@@ -78,8 +87,12 @@ func (f *frame) set(r register, value uint64) {
 }
 
 func (f *frame) load(addr uint64) (uint64, bool) {
-	if at := addr - f.base; at < uint64(len(f.stack)) && len(f.stack[at:]) >= 8 {
+	switch at := addr - f.base; {
+	case at >= uint64(len(f.stack)):
+	case !f.narrow && len(f.stack[at:]) >= 8:
 		return binary.LittleEndian.Uint64(f.stack[at:]), true
+	case f.narrow && len(f.stack[at:]) >= 4:
+		return uint64(binary.LittleEndian.Uint32(f.stack[at:])), true
 	}
 	f.miss = addr
 	return 0, false
@@ -130,9 +143,17 @@ func (u *Unwinder) rule(space *machine.Space, pc uint64, called bool) *rule {
 	return r
 }
 
+// ABI32 marks the registers of a 32-bit program.
+const ABI32 = 1
+
 // start loads the sample's registers, which are those of mask, and its dump.
 func (u *Unwinder) start(s *record.Sample, mask uint64) {
+	u.arch = &u.native
+	if s.UserRegs.ABI == ABI32 && u.compat != nil {
+		u.arch = u.compat
+	}
 	f := &u.frame
+	f.narrow = u.arch.word == 4
 	f.known = 0
 	f.roughSP = false
 	for _, value := range s.UserRegs.Values {
@@ -154,7 +175,6 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 func (u *Unwinder) Unwind(
 	chain []uint64, space *machine.Space, s *record.Sample, mask uint64, limit int,
 ) ([]uint64, Ending) {
-	const abi64 = 2
 	u.start(s, mask)
 	f := &u.frame
 	pc, ok := f.get(u.arch.pc)
@@ -162,7 +182,7 @@ func (u *Unwinder) Unwind(
 		return chain, Unexamined // a kernel thread
 	}
 	chain = append(chain, record.ContextUser, pc)
-	if _, ok := f.get(u.arch.sp); !ok || s.UserRegs.ABI != abi64 {
+	if _, ok := f.get(u.arch.sp); !ok || s.UserRegs.ABI == ABI32 && !f.narrow {
 		return chain, NoInformation
 	}
 	r := u.rule(space, pc, false)
@@ -240,11 +260,11 @@ func (u *Unwinder) step(space *machine.Space, r *rule, called bool) Ending {
 		return Unexamined
 	}
 	fp, ok := f.get(u.arch.fp)
-	if !ok || fp%8 != 0 || fp < f.values[u.arch.sp] {
+	if !ok || fp%u.arch.word != 0 || fp < f.values[u.arch.sp] {
 		return Unclear
 	}
 	callerFP, hasFP := f.load(fp)
-	pc, hasPC := f.load(fp + 8)
+	pc, hasPC := f.load(fp + u.arch.word)
 	if !hasFP || !hasPC {
 		return Unclear
 	}
@@ -252,7 +272,7 @@ func (u *Unwinder) step(space *machine.Space, r *rule, called bool) Ending {
 	f.known = 0
 	f.roughSP = u.arch.link
 	f.set(u.arch.fp, callerFP)
-	f.set(u.arch.sp, fp+16)
+	f.set(u.arch.sp, fp+2*u.arch.word)
 	f.set(u.arch.pc, u.stripped(pc))
 	return Unexamined
 }
