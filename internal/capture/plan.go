@@ -241,6 +241,8 @@ func (o Output) check() error {
 func (p *Plan) chooseOptions() {
 	j, o := &p.job, &p.options
 	o.RingPages = j.RingPages
+	asksForSize := func(list EventList) bool { return strings.Contains(list.Text, "stack-size") }
+	o.FitDumps = j.Sampling.DumpSize == 0 && !slices.ContainsFunc(j.Events, asksForSize)
 	o.NoInherit = j.NoInherit || p.target.Kind == target.Threads && !j.InheritFromThreads
 	o.Held = p.target.Kind == target.Command
 	o.Paused = j.Delay > 0

@@ -40,6 +40,7 @@ type Sink interface {
 // Options says how to record.
 type Options struct {
 	RingPages int  // of each ring of samples; 0 lets the recorder choose
+	FitDumps  bool // dumps of [DefaultUnwoundSize] were not asked for, and may shrink to suit the rings
 	NoInherit bool // leave out the target's new threads and children
 
 	// Held says that the target is a command from [perf.Hold]. There is nothing to
@@ -144,7 +145,7 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 		err = r.openWaits(specs)
 	}
 	if err == nil {
-		err = r.openSamples(specs)
+		err = r.openFitted(withWakeUps(specs))
 	}
 	if err == nil {
 		err = r.listEvents()
@@ -235,6 +236,25 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 		return err
 	}
 	return r.metadata.Enable()
+}
+
+// openFitted opens the events again with smaller dumps if the rings turn out to be small.
+func (r *Recorder) openFitted(specs []record.Spec) error {
+	if err := r.openSamples(specs); err != nil || !r.options.FitDumps {
+		return err
+	}
+	ringBytes := r.account.RingPages * os.Getpagesize()
+	fitted, size := fitDumps(specs, ringBytes)
+	if size == 0 {
+		return nil
+	}
+	r.notice("rings of %d KiB are too small for stack dumps of %d KiB. Using dumps of %d KiB.\n"+
+		"For deeper stacks: allow larger rings (ulimit -l, -m), or sample less often (-F)",
+		ringBytes>>10, DefaultUnwoundSize>>10, size>>10)
+	if err := r.samples.Close(); err != nil {
+		return err
+	}
+	return r.openSamples(fitted)
 }
 
 func (r *Recorder) openSamples(specs []record.Spec) (err error) {

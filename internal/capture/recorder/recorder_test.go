@@ -64,3 +64,16 @@ func TestRingSize(t *testing.T) {
 		}
 	}
 }
+
+func TestDefaultDumpsFitTheRings(t *testing.T) {
+	sampling := Sampling{CallGraph: true, StackMethod: Unwound}
+	specs, err := sampling.Apply([]record.Spec{{Attr: record.Attr{Type: record.PMUSoftware}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for ring, want := range map[int]uint32{4 << 20: 32768, 1 << 20: 16384, 512 << 10: 8192} {
+		if fitted, _ := fitDumps(specs, ring); fitted[0].Attr.SampleStackUser != want {
+			t.Errorf("rings of %d bytes get dumps of %d, want %d", ring, fitted[0].Attr.SampleStackUser, want)
+		}
+	}
+}

@@ -27,7 +27,7 @@ type Sampling struct {
 	Branches  record.BranchSampleType
 
 	StackMethod string // with CallGraph: FramePointers if empty, Dumps or Unwound
-	DumpSize    uint32 // bytes, a multiple of 8; 0 for DefaultDumpSize
+	DumpSize    uint32 // bytes, a multiple of 8; 0 for the default
 
 	AllUser, AllKernel bool
 
@@ -52,6 +52,7 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 		}
 		s.describe(&spec)
 		s.pace(&spec.Attr)
+		chooseDumpSize(&spec)
 		// With :S the leader's samples carry the counts of its whole group.
 		if specs[leader].Attr.SampleType&record.SampleRead != 0 {
 			if spec.Member {

@@ -3,6 +3,8 @@ package recorder
 import (
 	"cmp"
 	"runtime"
+	"slices"
+	"time"
 
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
@@ -19,7 +21,9 @@ const (
 // The sizes of a stack dump. A record's size must fit in 16 bits.
 const (
 	DefaultDumpSize = 8192
-	MaxDumpSize     = 65528
+	// DefaultUnwoundSize is for dumps that are not stored, of an event that is sampled at a modest rate.
+	DefaultUnwoundSize = 32768
+	MaxDumpSize        = 65528
 )
 
 const dumpFields = record.SampleRegsUser | record.SampleStackUser
@@ -48,10 +52,69 @@ func (s Sampling) chooseStacks(spec *record.Spec) {
 	}
 	a.SampleType |= dumpFields
 	a.SampleRegsUser |= unwind.SampledRegisters(object.MachineOf(runtime.GOARCH))
-	a.SampleStackUser = cmp.Or(a.SampleStackUser, s.DumpSize, DefaultDumpSize)
+	a.SampleStackUser = cmp.Or(a.SampleStackUser, s.DumpSize)
 	if spec.CallGraph == Dumps {
 		a.Flags |= record.FlagExcludeCallchainUser
 	}
+}
+
+// modestRate is the most samples a second for which the larger dump is the default.
+const modestRate = 10_000
+
+// chooseDumpSize completes chooseStacks once the event's rate is known.
+func chooseDumpSize(spec *record.Spec) {
+	a := &spec.Attr
+	if a.SampleType&record.SampleStackUser == 0 || a.SampleStackUser != 0 {
+		return
+	}
+	a.SampleStackUser = DefaultDumpSize
+	if spec.CallGraph == Unwound && sampleRate(*a) <= modestRate {
+		a.SampleStackUser = DefaultUnwoundSize
+	}
+}
+
+// withWakeUps returns specs whose unwound events wake the recorder a hundred times a second
+// while they are busy. It then soon learns of a stack that needs [stackPages].
+func withWakeUps(specs []record.Spec) []record.Spec {
+	specs = slices.Clone(specs)
+	for i := range specs {
+		if a := &specs[i].Attr; specs[i].CallGraph == Unwound && a.Wakeup == 0 && sampleRate(*a) <= modestRate {
+			a.Wakeup = uint32(sampleRate(*a) / 100)
+		}
+	}
+	return specs
+}
+
+// fitDumps returns specs whose default dumps leave rings of a size enough time, and the size of
+// those dumps. It returns 0 if they can stay as they are.
+func fitDumps(specs []record.Spec, ringBytes int) (fitted []record.Spec, size uint32) {
+	hasDefault := func(s record.Spec) bool {
+		return s.CallGraph == Unwound && s.Attr.SampleStackUser == DefaultUnwoundSize
+	}
+	var rate uint64
+	for _, spec := range specs {
+		if hasDefault(spec) {
+			rate += sampleRate(spec.Attr)
+		}
+	}
+	holds := func(size uint64, d time.Duration) bool {
+		return rate*size*uint64(d.Milliseconds())/1000 <= uint64(ringBytes)
+	}
+	switch {
+	case holds(DefaultUnwoundSize, 30*time.Millisecond):
+		return specs, 0
+	case holds(DefaultUnwoundSize/2, 15*time.Millisecond):
+		size = DefaultUnwoundSize / 2
+	default:
+		size = DefaultDumpSize
+	}
+	fitted = slices.Clone(specs)
+	for i := range fitted {
+		if hasDefault(fitted[i]) {
+			fitted[i].Attr.SampleStackUser = size
+		}
+	}
+	return fitted, size
 }
 
 // asStored returns an event's attr as the sink sees it.

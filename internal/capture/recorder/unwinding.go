@@ -29,6 +29,7 @@ type unwinding struct {
 	tables          *unwindTables
 	loans           loans
 	waits           joined
+	pages           *stackPages
 
 	reached chan struct{} // a barrier
 	stopped chan struct{} // closed once the engine has
@@ -50,6 +51,7 @@ func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Pr
 		sampled: sampled,
 		stored:  stored,
 		tables:  newUnwindTables(),
+		pages:   newStackPages(sampled.Attrs()),
 		reached: make(chan struct{}),
 		stopped: make(chan struct{}),
 		sink:    sink,
@@ -148,6 +150,7 @@ func (u *unwinding) run(probes machine.Probes) {
 			u.reached <- struct{}{}
 		}
 	}
+	u.pages.close()
 	close(u.stopped)
 	u.discard()
 }
@@ -207,6 +210,9 @@ func (u *unwinding) write(b *replay.Batch) error {
 }
 
 func (u *unwinding) writeEvent(e *replay.Event) error {
+	if e.Ending == unwind.NoDump {
+		u.pages.request(e.Fields, &u.sampled.Attrs()[e.Fields.Event])
+	}
 	if u.waits.joiner != nil && u.waits.joiner.Add(e) || u.waits.err != nil {
 		return u.waits.err
 	}

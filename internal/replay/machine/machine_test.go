@@ -47,6 +47,7 @@ func nameAt(s *Space, addr uint64) string {
 func TestThreadsShareASpaceAndProcessesCopyIt(t *testing.T) {
 	m := New()
 	m.Apply(&record.Comm{PID: 1, TID: 1, Name: "parent"})
+	m.Apply(&record.Mmap{Mode: record.ModeUser, PID: 1, TID: 1, Addr: 50, Len: 10, Path: "/bin/program"})
 	m.Apply(&record.Mmap{Mode: record.ModeUser, PID: 1, TID: 1, Addr: 100, Len: 10, Path: "/bin/a"})
 	m.Apply(&record.Fork{PID: 1, TID: 2, ParentPID: 1, ParentTID: 1})
 	m.Apply(&record.Fork{PID: 3, TID: 3, ParentPID: 1, ParentTID: 2})

@@ -73,7 +73,7 @@ func TestJITDumpNamesByTime(t *testing.T) {
 			want       string
 		}{
 			{0x1000, 15, "first a.js:3"}, {0x1010, 15, "first a.js:4"}, {0x1010, 30, "second :0"}, {0x2011, 25, "first a.js:4"},
-			{0x1010, 5, " :0"}, {0x1048, 35, " :0"}, {0x1040, 0, "second :0"}, {0x1010, 0, " :0"},
+			{0x1048, 35, " :0"}, {0x1040, 0, "second :0"}, {0x1010, 0, " :0"}, {0x1010, 5, " :0"},
 		} {
 			symbol, line, _ := jit.Symbol(Key{Path: "/app/jit-7.dump"}, c.addr, c.time)
 			if got := fmt.Sprintf("%s %s:%d", symbol.Name, line.File, line.Line); got != c.want {

@@ -46,9 +46,10 @@ func offsetOf(t *testing.T, path string, addr uint64) uint64 {
 	return addr - text.Addr + text.Offset
 }
 
+// wantName takes a placeholder for no name.
 func wantName(t *testing.T, f *File, pos uint64, want string) {
 	t.Helper()
-	if got, _ := f.Symbol(f.Address(pos)); got.Name != want {
+	if got, _ := f.Symbol(f.Address(pos)); got.Name != want && (want != "" || !IsPlaceholder(got.Name)) {
 		t.Errorf("position %#x is in %q, want %q", pos, got.Name, want)
 	}
 }
