@@ -228,8 +228,6 @@ func (u *Unwinder) explain(ending Ending, r *rule, s *record.Sample) Ending {
 	f := &u.frame
 	beyond := f.miss != 0 && f.miss-f.base < nearby
 	switch {
-	case r.kind == unmapped: // as during an exec, when the registers are still the old program's
-		return Unclear
 	case r.kind == unreadable:
 		return NoFile
 	case r.kind == switching:
