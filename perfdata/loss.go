@@ -33,7 +33,7 @@ func moveLosses(c *codec, losses *[]record.Loss) {
 	hasReason := func(l record.Loss) bool { return l.Uncounted != "" }
 	if c.Encoding && slices.ContainsFunc(*losses, hasReason) || !c.Encoding && c.In.Len() > 0 {
 		for i := range *losses {
-			c.text(&(*losses)[i].Uncounted)
+			c.name(&(*losses)[i].Uncounted)
 		}
 	}
 }
