@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
@@ -92,28 +93,55 @@ type Paths struct {
 // Add adds a profile's stacks, and returns the step at which each cell's ends. With
 // commands, each path starts at its context's command.
 func (t *Paths) Add(p *Profile, commands bool) []int32 {
+	adder := t.Adder(p, commands)
+	ends := make([]int32, len(p.Cells))
+	for i, cell := range p.Cells {
+		ends[i] = adder.Add(cell, nil)
+	}
+	return ends
+}
+
+// A PathAdder adds the stacks of one profile to Paths, one at a time.
+type PathAdder struct {
+	paths     *Paths
+	profile   *Profile
+	commands  bool
+	own       []Function // by class
+	classes   []int32    // by frame
+	functions []int32    // by class, plus one
+	roots     []int32    // by context, plus one
+}
+
+// Adder is for a caller of Add that may stop early, or has marks to put in.
+func (t *Paths) Adder(p *Profile, commands bool) *PathAdder {
 	if t.byFunction == nil {
 		t.byFunction = map[Function]int32{}
 	}
-	own, classes := p.Functions()
-	functions := make([]int32, len(own))    // by class, plus one
-	roots := make([]int32, len(p.Contexts)) // plus one
-	ends := make([]int32, len(p.Cells))
-	for i, cell := range p.Cells {
-		if commands && roots[cell.Context] == 0 {
-			roots[cell.Context] = 1 + t.step(Step{-1, t.function(Function{Name: p.Contexts[cell.Context].Comm, Kind: stack.Command})})
-		}
-		at, locations := roots[cell.Context]-1, p.Stacks(cell.Stack)
-		for j := len(locations) - 1; j >= 0; j-- {
-			class := classes[locations[j]]
-			if functions[class] == 0 {
-				functions[class] = 1 + t.function(own[class])
-			}
-			at = t.step(Step{at, functions[class] - 1})
-		}
-		ends[i] = at
+	a := &PathAdder{paths: t, profile: p, commands: commands, roots: make([]int32, len(p.Contexts))}
+	a.own, a.classes = p.Functions()
+	a.functions = make([]int32, len(a.own))
+	return a
+}
+
+// Add returns the step at which a cell's stack ends. A mark, unless nil, stands as the caller of its outermost frame.
+func (a *PathAdder) Add(cell Cell, mark *Function) int32 {
+	t := a.paths
+	if a.commands && a.roots[cell.Context] == 0 {
+		command := Function{Name: a.profile.Contexts[cell.Context].Comm, Kind: stack.Command}
+		a.roots[cell.Context] = 1 + t.step(Step{-1, t.function(command)})
 	}
-	return ends
+	at := a.roots[cell.Context] - 1
+	if mark != nil {
+		at = t.step(Step{at, t.function(*mark)})
+	}
+	for _, location := range slices.Backward(a.profile.Stacks(cell.Stack)) {
+		class := a.classes[location]
+		if a.functions[class] == 0 {
+			a.functions[class] = 1 + t.function(a.own[class])
+		}
+		at = t.step(Step{at, a.functions[class] - 1})
+	}
+	return at
 }
 
 func (t *Paths) function(f Function) int32 {

@@ -95,6 +95,8 @@ func (s *Sources) read(path string) (text string, modified time.Time, err error)
 		return "", modified, fmt.Errorf("%s is over the limit of %d MiB", path, maxSourceSize>>20)
 	}
 	// Files in /proc claim to be empty, and reading some of them blocks.
-	data, err := io.ReadAll(io.LimitReader(file, info.Size()))
-	return string(data), info.ModTime(), err
+	var content strings.Builder
+	content.Grow(int(info.Size()))
+	_, err = io.Copy(&content, io.LimitReader(file, info.Size()))
+	return content.String(), info.ModTime(), err
 }

@@ -2,6 +2,7 @@ package gotable
 
 import (
 	"encoding/binary"
+	"slices"
 	"sort"
 )
 
@@ -23,14 +24,24 @@ type runReader struct {
 }
 
 func (r *runReader) next() bool {
+	// Most runs are told in two bytes.
+	if d := r.data; len(d) >= 2 && d[0] != 0 && (d[0]|d[1]) < 0x80 {
+		r.add(uint64(d[0]), uint64(d[1]))
+		r.data = d[2:]
+		return true
+	}
 	change, ok := r.number()
 	if !ok || change == 0 && r.end != 0 {
 		return false
 	}
 	length, ok := r.number()
+	r.add(change, length)
+	return ok
+}
+
+func (r *runReader) add(change, length uint64) {
 	r.value += int32(change>>1) ^ -int32(change&1)
 	r.end += uint32(length * r.quantum)
-	return ok
 }
 
 func (r *runReader) number() (uint64, bool) {
@@ -71,10 +82,11 @@ func (t *Table) laterRuns(offset uint32, r runReader) []run {
 	if known, ok := t.decoded.Load(offset); ok {
 		return known.([]run)
 	}
-	var rest []run
+	buffer := make([]run, 0, 512)
 	for r.next() {
-		rest = append(rest, r.run)
+		buffer = append(buffer, r.run)
 	}
+	rest := slices.Clone(buffer)
 	// The tables of a damaged file may overlap, and must not fill memory.
 	if t.decodedRuns.Add(int64(len(rest))) <= int64(len(t.values)) {
 		t.decoded.Store(offset, rest)

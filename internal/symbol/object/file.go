@@ -36,6 +36,7 @@ type contents struct {
 	code     func(addr, size uint64) ([]byte, error)
 	lines    func() (lineSource, error)
 	imports  func(addr uint64) (string, bool)
+	isGo     func(addr uint64) bool
 }
 
 // A lineSource returns the frames at an address, innermost first, with mangled names.
@@ -56,6 +57,7 @@ type File struct {
 
 	names []atomic.Pointer[string] // by index in symbols
 
+	prepared     atomic.Bool
 	opened       sync.Once
 	source       lineSource
 	linesErr     atomic.Pointer[error] // the first
@@ -185,6 +187,10 @@ func (f *File) Frames(addr uint64, places bool) []Line {
 // Prepare reads now what Frames will need for addr, and keeps any warning for then.
 func (f *File) Prepare(addr uint64) {
 	f.Load()
+	// Once Go's table is open, there is nothing in it to read ahead.
+	if f.prepared.Swap(true) && f.isGo != nil && f.isGo(addr) {
+		return
+	}
 	_, _ = f.frames(addr, false)
 }
 

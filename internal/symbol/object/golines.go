@@ -25,7 +25,7 @@ func withGoLines(m *elffile.Image, open func() (lineSource, error), hasDWARF fun
 	open = sync.OnceValues(open)
 	return func(addr uint64, places bool) ([]Line, error) {
 		if f, ok := table.Find(addr); ok {
-			if lines := goFrames(f, addr, funcData); lines != nil {
+			if lines := goFrames(f, addr, funcData, places); lines != nil {
 				return lines, nil
 			}
 		}
@@ -47,21 +47,38 @@ func withoutGoInlining(m *elffile.Image, open func() (lineSource, error), hasDWA
 	return source, err
 }
 
-func goFrames(f gotable.Function, addr uint64, funcData []byte) (lines []Line) {
+func goFrames(f gotable.Function, addr uint64, funcData []byte, places bool) (lines []Line) {
 	const maxInlined = 256 // ends a damaged tree's circle
 	for len(lines) < maxInlined {
-		file, line, ok := f.Line(addr)
-		if !ok {
-			return nil
+		var line Line
+		if places {
+			var ok bool
+			if line.File, line.Line, ok = f.Line(addr); !ok {
+				return nil
+			}
 		}
 		call, inlined := f.Inlined(addr, funcData)
 		if !inlined {
-			return append(lines, Line{Function: f.Name(), File: file, Line: line, FirstLine: f.FirstLine()})
+			line.Function = f.Name()
+			line.FirstLine = f.FirstLine()
+			return append(lines, line)
 		}
-		lines = append(lines, Line{Function: call.Name, File: file, Line: line, FirstLine: call.FirstLine})
+		line.Function = call.Name
+		line.FirstLine = call.FirstLine
+		lines = append(lines, line)
 		addr = call.Address
 	}
 	return nil
+}
+
+// inGoTable returns a test for the addresses that the table of a Go program describes.
+func inGoTable(m *elffile.Image) func(addr uint64) bool {
+	open := sync.OnceValues(m.GoFunctions)
+	return func(addr uint64) bool {
+		table, _ := open() // The source of lines reports the error.
+		_, found := table.Find(addr)
+		return found
+	}
 }
 
 func goLines(functions *gosym.Table) lineSource {

@@ -46,6 +46,7 @@ func (s *Store) userContents(binary *elffile.Image, path string, debug func() *e
 		segments: binary.Segments(),
 		code:     binary.Instructions,
 		imports:  symbols.Import,
+		isGo:     inGoTable(binary),
 	}
 	if symbols.Stripped {
 		c.unnamed = newUnnamed(binary, path)

@@ -38,10 +38,12 @@ func (p *Page) tree(most limits) *tree {
 	t.ends = make([][]int32, len(t.sides))
 	var paths aggregate.Paths
 	for s, side := range t.sides {
-		part := *side.withCutMarks()
+		adder := paths.Adder(side.Profile, p.Baseline == nil)
+		t.ends[s] = make([]int32, 0, len(side.Cells))
 		for done := 0; done < len(side.Cells); done = len(t.ends[s]) {
-			part.Cells = side.Cells[done:min(len(side.Cells), 2*done+most.stacks/2)]
-			t.ends[s] = append(t.ends[s], paths.Add(&part, p.Baseline == nil)...)
+			for _, cell := range side.Cells[done:min(len(side.Cells), 2*done+most.stacks/2)] {
+				t.ends[s] = append(t.ends[s], adder.Add(cell, side.mark(cell.Stack)))
+			}
 			t.functions = paths.Functions
 			t.steps = paths.Steps
 			if most.exceededBy(t) {
@@ -54,22 +56,12 @@ func (p *Page) tree(most limits) *tree {
 
 func (s *Side) isCut(id stack.ID) bool { return int(id) < len(s.Cut) && s.Cut[id] }
 
-// withCutMarks returns the profile with one more frame at the root of each stack that is cut short.
-func (s *Side) withCutMarks() *aggregate.Profile {
-	if !slices.Contains(s.Cut, true) {
-		return s.Profile
+// mark returns the frame that stands for the missing callers of a stack, or nil if it is whole.
+func (s *Side) mark(id stack.ID) *aggregate.Function {
+	if s.isCut(id) {
+		return &cutMark
 	}
-	marked := *s.Profile
-	mark := stack.LocationID(len(s.Frames))
-	frame := stack.Frame{Symbol: cutMark.Name, Object: cutMark.Object, Kind: cutMark.Kind}
-	marked.Frames = append(slices.Clip(s.Frames), frame)
-	marked.Stacks = func(id stack.ID) []stack.LocationID {
-		if s.isCut(id) {
-			return append(slices.Clip(s.Stacks(id)), mark)
-		}
-		return s.Stacks(id)
-	}
-	return &marked
+	return nil
 }
 
 // Samples returns the number of samples.
