@@ -128,12 +128,12 @@ func (s *Sample) reset() {
 	s.Cgroup, s.DataPageSize, s.CodePageSize = 0, 0, 0
 }
 
-// decodeCommon decodes an intact little-endian sample that ends with its call chain
-// or before, which is most samples, faster than fields does. It reports whether it could.
+// decodeCommon decodes an intact little-endian sample that ends with its call chain, its
+// raw data or before, which is most samples, faster than fields does. It reports whether it could.
 func (s *Sample) decodeCommon(body []byte, misc Misc, attr *Attr) bool {
-	const common = trailerFields | SampleIP | SampleAddr | SamplePeriod | SampleCallchain
+	const common = trailerFields | SampleIP | SampleAddr | SamplePeriod | SampleCallchain | SampleRaw
 	t := attr.SampleType
-	if t&^common != 0 || len(body) < fieldBytes(t) {
+	if t&^common != 0 || len(body) < fieldBytes(t&^SampleRaw) {
 		return false
 	}
 	next := func(field SampleType, absent uint64) uint64 {
@@ -158,6 +158,18 @@ func (s *Sample) decodeCommon(body []byte, misc Misc, attr *Attr) bool {
 		return false
 	}
 	s.Callchain = wire.LittleWords(s.Callchain, body[:8*depth])
+	return t&SampleRaw == 0 || s.decodeRaw(body[8*depth:])
+}
+
+func (s *Sample) decodeRaw(rest []byte) bool {
+	if len(rest) < 4 {
+		return false
+	}
+	size, rest := uint64(binary.LittleEndian.Uint32(rest)), rest[4:]
+	if size == 0 || size > uint64(len(rest)) {
+		return false
+	}
+	s.Raw = rest[:size:size]
 	return true
 }
 

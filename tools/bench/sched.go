@@ -6,10 +6,10 @@ import "fmt"
 // of one workload alone, so that the benchmark traces nothing else on the machine.
 func (b *bench) sched() error {
 	const events = "sched:sched_switch,sched:sched_wakeup,sched:sched_wakeup_new,sched:sched_stat_runtime"
-	workload := []string{"--", b.perf, "bench", "sched", "messaging", "-t", "-g", "4", "-l", "1500"}
+	workload := []string{"--", b.perf, "bench", "sched", "messaging", "-t", "-g", "4", "-l", "2000"}
 	samples := map[string]uint64{}
 	for name, args := range map[string][]string{
-		"sched.data": {"record", "-e", events, "-m", "4096", "-o", "sched.data"},
+		"sched.data": {"record", "-e", events, "-o", "sched.data"},
 		"lock.data":  {"lock", "record", "-o", "lock.data"},
 	} {
 		_, err := output(b.command(b.perf, append(args, workload...)...))

@@ -2,6 +2,7 @@ package tracefmt
 
 import (
 	"bytes"
+	endian "encoding/binary"
 	"fmt"
 	"iter"
 	"strconv"
@@ -140,6 +141,13 @@ func (f *field) bytes(data []byte, t *target) ([]byte, bool) {
 
 // load reads an integer from the start of b, which is long enough.
 func (t *target) load(b []byte, kind integer) uint64 {
+	switch {
+	case t.big:
+	case kind.size == 4:
+		return kind.wrap(uint64(endian.LittleEndian.Uint32(b)))
+	case kind.size == 8:
+		return kind.wrap(endian.LittleEndian.Uint64(b))
+	}
 	var n uint64
 	for i, c := range b[:kind.size] {
 		if t.big {
