@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/parallel"
+	labels "github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // The Firefox Profiler upgrades every older version of the Gecko format as it loads.
@@ -90,6 +93,21 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 type track struct {
 	thread  *machine.Thread
 	moments []int32
+	cgroups []string // that its samples were taken in
+}
+
+// name returns the thread's name, followed by its cgroups if they are known.
+func (t *track) name() string {
+	if len(t.cgroups) == 0 {
+		return safe.Text(t.thread.Comm)
+	}
+	return safe.Text(t.thread.Comm + " (" + strings.Join(t.cgroups, ", ") + ")")
+}
+
+func (t *track) addCgroup(c *aggregate.Context) {
+	if path, ok := c.Labels.Get(labels.Cgroup); ok && !slices.Contains(t.cgroups, path) {
+		t.cgroups = append(t.cgroups, path)
+	}
 }
 
 // tracks returns the threads in the order of their first samples.
@@ -105,6 +123,7 @@ func tracks(p *aggregate.Profile, moments []aggregate.Moment) (all []track) {
 				all = append(all, track{thread: thread})
 			}
 			byContext[context] = places[thread]
+			all[places[thread]].addCgroup(&p.Contexts[context])
 		}
 		t := &all[byContext[context]]
 		t.moments = append(t.moments, int32(i))

@@ -93,7 +93,7 @@ func (g *gecko) table(name, columns string, rows int, appendCells func(row []byt
 
 func (g *gecko) thread(t track) {
 	head := encode(g, geckoThread{
-		Name: safe.Text(t.thread.Comm), ProcessName: safe.Text(t.thread.Process.Comm), ProcessType: "default",
+		Name: t.name(), ProcessName: safe.Text(t.thread.Process.Comm), ProcessType: "default",
 		PID: t.thread.PID, TID: t.thread.TID,
 	})
 	g.text(strings.TrimSuffix(string(head), "}"))
