@@ -23,8 +23,8 @@ func (t *Target) Exited(ctx context.Context) <-chan struct{} {
 		return nil
 	}
 	ids := t.IDs
-	if t.Kind == Processes {
-		ids = t.Threads.Processes()
+	if chosen := t.Threads.Processes(); len(chosen) > 0 {
+		ids = chosen
 	}
 	// Identify each task now, before its number can pass to another.
 	started := make([]string, len(ids))
