@@ -43,12 +43,13 @@ type cutoff struct {
 var cutoffs = [...]cutoff{{1e-4, 0}, {1e-3, 0}, {1e-4, 1e-3}, {1e-3, 1e-3}, {1e-3, 1e-2}}
 
 func (c cutoff) note() string {
-	note := fmt.Sprintf("To keep this page small, frames below %.2g%% of the recording are shown as %s", 100*c.frame, mergedMark.Name)
+	note := fmt.Sprintf("To keep this page small, frames below %.2g%% of the recording are shown as %s",
+		100*c.frame, mergedMark.Name)
 	if c.self > 0 {
 		note += fmt.Sprintf(", as are functions with a Self below %.2g%% in the inverted graph", 100*c.self)
 	}
-	return note + ". The table is exact for the whole recording. For a part of it, a figure with ≥ lacks the merged frames, " +
-		"as do the lists of calls."
+	return note + ". The table is exact for the whole recording. " +
+		"For a part of it, a figure with ≥ lacks the merged frames, as do the lists of calls."
 }
 
 // merged returns a tree in which a mark replaces the smallest frames of each stack, the totals from

@@ -61,7 +61,8 @@ func (p *Page) WriteSVG(w io.Writer) error {
 	printf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
 		`font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="11" fill="#1b1f26">`+"\n", pictureWidth, height)
 	printf(`<rect width="100%%" height="100%%" fill="#fff"/>` + "\n")
-	printf(`<text x="%d" y="%d" font-size="15" font-weight="bold">%s</text>`+"\n", margin, margin+13, escape(p.Title))
+	printf(`<text x="%d" y="%d" font-size="15" font-weight="bold">%s</text>`+"\n",
+		margin, margin+13, escape(p.Title))
 	for i, caption := range captions {
 		printf(`<text x="%d" y="%d">%s</text>`+"\n", margin, margin+13+rowHeight*(i+1), escape(caption))
 	}

@@ -13,7 +13,7 @@ class Calls {
       const others = [...new Set(found.flatMap(side => [...side[id].keys()]))].map(other => [other, size(other)]);
       others.sort((a, b) => b[1] - a[1] || a[0] - b[0]);
       const rows = others.map(([other]) => () => this.row(other, weightsOf(other), sides[0].all, event, comparison));
-      byId(id).replaceChildren(element('h3', '', title), rows.length ? '' : element('p', '', 'None'));
+      byId(id).replaceChildren(element('h3', '', title), rows.length ? '' : element('p', '', this.profile.note ? 'None, or only in merged frames' : 'None'));
       this.fill(byId(id), rows, ROWS_AT_ONCE);
     }
   }
