@@ -41,6 +41,38 @@ func (t *Timeline) Add(cell int32, time uint64, w Weight) {
 	t.add(Hit{cell, int32(elapsed / t.Width), w})
 }
 
+// AddSpan spreads the time between two moments over the slices that it covers. It counts as a sample in each.
+func (t *Timeline) AddSpan(cell int32, from, until uint64) {
+	if t.Width == 0 {
+		t.Start = from
+		t.Width = narrowestSlice
+	}
+	t.Timed = true
+	t.reachBack(from)
+	for (max(until, t.Start)-t.Start)/t.Width >= mostSlices || t.crowded() {
+		t.widen()
+	}
+	for from < until {
+		slice := (max(from, t.Start) - t.Start) / t.Width
+		end := from + min(until-from, t.Width-(max(from, t.Start)-t.Start)%t.Width)
+		t.add(Hit{cell, int32(slice), Weight{Samples: 1, Period: end - from}})
+		from = end
+	}
+}
+
+// reachBack moves the start back by whole slices, to a time or as near as they allow.
+func (t *Timeline) reachBack(time uint64) {
+	if time >= t.Start {
+		return
+	}
+	for (t.Start-time)/t.Width+uint64(t.slices) >= mostSlices {
+		t.widen()
+	}
+	added := min((t.Start-time-1)/t.Width+1, t.Start/t.Width)
+	t.Start -= added * t.Width
+	t.rewrite(func(h *Hit) { h.Slice += int32(added) })
+}
+
 func (t *Timeline) crowded() bool {
 	return len(t.Hits) > spareHits+len(t.latest) && t.slices >= 2*fewestSlices
 }

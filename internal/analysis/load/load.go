@@ -225,7 +225,9 @@ func (s *sums) add(b *replay.Batch) {
 		if s.span {
 			s.extend(cell, e.Time)
 		}
-		if s.timeline != nil {
+		if s.timeline != nil && e.Wait {
+			s.timeline.AddSpan(cell, e.Time-min(e.Weight, e.Time), e.Time)
+		} else if s.timeline != nil {
 			s.timeline.Add(cell, e.Time, aggregate.Weight{Samples: 1, Period: e.Weight})
 		}
 		if s.endings != nil {

@@ -28,6 +28,7 @@ type options struct {
 
 	output, diff, title, save string
 	annotate                  uint
+	wall                      bool
 }
 
 // New returns the command.
@@ -45,6 +46,7 @@ the annotated code of the hottest ones.
 With a command, -p, -t, -a or -C it records, until the command ends or Ctrl-C.
 With -i, those flags choose among the file's samples.`,
 		Example: `  sideband flame -- ./app
+  sideband flame --wall -- ./app
   sideband flame -p 1234 -o app.html -- sleep 10
   sideband flame -i perf.data -o app.svg
   sideband flame --diff perf.data.old -i perf.data`,
@@ -70,6 +72,7 @@ With -i, those flags choose among the file's samples.`,
 	f.StringVar(&o.diff, "diff", "", "colour by the change from this old `recording`")
 	f.StringVar(&o.title, "title", "", "the page's `heading` (default: the busiest command)")
 	f.UintVar(&o.annotate, "annotate", 50, "put the source and code of the `n` hottest functions in the page; 0 for none")
+	f.BoolVar(&o.wall, "wall", false, "show the time that threads wait beside the time that they run")
 	o.registerRecording(cmd)
 	return cmd
 }
@@ -85,7 +88,7 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 	o.reading.Configure(cmd)
 	var before *reading.Recording
 	if o.diff != "" { // first, so that a wrong name costs no recording
-		if before, err = o.reading.Open(cmd, o.diff, needs(false)); err != nil {
+		if before, err = o.reading.Open(cmd, o.diff, o.needs(false)); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, before.Close()) }()
@@ -95,7 +98,7 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 	if records {
 		after, status, err = o.record(cmd, argv)
 	} else {
-		after, err = o.reading.Open(cmd, "", needs(true))
+		after, err = o.reading.Open(cmd, "", o.needs(true))
 	}
 	if err != nil {
 		return err
@@ -106,9 +109,9 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 	return status
 }
 
-func needs(timeline bool) load.Needs {
+func (o *options) needs(timeline bool) load.Needs {
 	keys := []aggregate.Key{aggregate.Comm, aggregate.TID}
-	return load.Needs{Keys: keys, Stacks: true, Names: true, CutStacks: true, Timeline: timeline}
+	return load.Needs{Keys: keys, Stacks: true, Names: true, CutStacks: true, Timeline: timeline, Wall: o.wall}
 }
 
 func isSVG(path string) bool { return strings.EqualFold(filepath.Ext(path), ".svg") }

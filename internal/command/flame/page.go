@@ -19,11 +19,19 @@ import (
 
 // page takes the recording to compare with, or nil, and the one to show.
 func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*flame.Page, error) {
+	sampled := len(after.Cells) > 0
+	if o.wall {
+		if err := joinWall(before, after); err != nil {
+			return nil, err
+		}
+	}
 	p := &flame.Page{
 		Profile: flame.Side{Profile: after.Profile.Profile, Name: after.Name, Events: after.Sampled(), Cut: after.CutStacks},
 		Account: account(after),
 	}
-	sampled := len(after.Cells) > 0
+	if o.wall {
+		p.Wall, p.Profile.Events = true, []int{after.WaitEvent()}
+	}
 	after.Narrow(p.Profile.Events...)
 	if before != nil {
 		if err := compare(p, before, after, o.reading.Notice(cmd)); err != nil {
@@ -40,7 +48,12 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 			"Record with --call-graph unwind", after.Name)
 	}
 	for _, index := range p.Profile.Events {
-		p.Events = append(p.Events, flame.Event{Name: safe.Text(after.Title(index)), Clock: after.Unit(index) == unit.Nanoseconds})
+		event := flame.Event{Name: safe.Text(after.Title(index)), Clock: after.Unit(index) == unit.Nanoseconds}
+		event.Waits = after.Waits(index)
+		if o.wall {
+			event.Name = load.WallTitle
+		}
+		p.Events = append(p.Events, event)
 	}
 	header := after.Reader.Header()
 	if header.OSRelease != "" {

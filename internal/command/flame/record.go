@@ -21,17 +21,18 @@ type recorder func(*cobra.Command, capture.Job) (capture.Result, error)
 
 func (o *options) registerRecording(cmd *cobra.Command) {
 	usages := map[string]string{
-		"event":        "record these `events` (default cycles)",
-		"freq":         "record this many samples a second, in `hertz` (default 4000)",
-		"count":        "record a sample every `n` events",
-		"cgroup":       "with -a, record only these `cgroups`",
-		"mmap-pages":   "the `size` of each CPU's ring, in pages or such as 8M",
-		"call-graph":   "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)",
-		"stacks":       "record stacks, which flame always does",
-		"uid":          "record the running processes of this `user`",
-		"descendants":  "with -p or -u: record the child processes that exist already, too",
-		"all-cpus":     "record every CPU",
-		"no-bpf-event": "do not save BPF programs",
+		"event":          "record these `events` (default cycles)",
+		"freq":           "record this many samples a second, in `hertz` (default 4000)",
+		"count":          "record a sample every `n` events",
+		"cgroup":         "with -a, record only these `cgroups`",
+		"mmap-pages":     "the `size` of each CPU's ring, in pages or such as 8M",
+		"call-graph":     "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)",
+		"stacks":         "record stacks, which flame always does",
+		"uid":            "record the running processes of this `user`",
+		"descendants":    "with -p or -u: record the child processes that exist already, too",
+		"all-cpus":       "record every CPU",
+		"off-cpu-thresh": "with --wall: only sum the waits under this `time`, in milliseconds or such as 100us",
+		"no-bpf-event":   "do not save BPF programs",
 	}
 	o.recording.DefaultCallGraph = "unwind"
 	o.recording.Register(cmd, func(flag *pflag.Flag) (shared bool) {
@@ -43,7 +44,7 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 
 // recordingFlag returns a flag that was given and is of use only when recording, or "".
 func (o *options) recordingFlag(f *pflag.FlagSet) string {
-	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph", "descendants"} {
+	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph", "descendants", "off-cpu-thresh"} {
 		if f.Changed(name) {
 			return "--" + name
 		}
@@ -104,7 +105,11 @@ func samePath(a, b string) bool {
 
 // record returns the recording, and how the workload ended.
 func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording, cli.Status, error) {
+	o.recording.OffCPU = o.wall
 	job, err := o.recording.Job(cmd, argv)
+	if err == nil && o.wall {
+		err = aimAtWall(&job)
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -128,7 +133,7 @@ func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording,
 	if err != nil && (!errors.As(err, &status) || !result.Started) {
 		return nil, 0, err
 	}
-	r, err := o.reading.Open(cmd, job.Output.Path, needs(true))
+	r, err := o.reading.Open(cmd, job.Output.Path, o.needs(true))
 	if err == nil {
 		r.Name = cmp.Or(o.save, "this run")
 	}

@@ -39,15 +39,17 @@ type data struct {
 
 	// Their number, and then each but the root, which is step 0: twice its function, plus one
 	// if the distance back to its caller follows. Most callers are the step before.
-	Steps varints `json:"steps"`
-	Cells varints `json:"cells"` // step, event and thread
+	Steps  varints `json:"steps"`
+	Cells  varints `json:"cells"`  // step, event and thread
+	States varints `json:"states"` // by cell; only for wall-clock time
+	Wall   bool    `json:"wall"`
 	// For each slice of time, and then for the baseline: a count, and so many of cell, samples and period.
 	Hits       varints `json:"hits"`
 	Slices     int     `json:"slices"`
 	SliceWidth uint64  `json:"sliceWidth"` // nanoseconds; 0 if the samples have no times
 
 	threads, processes map[string]int
-	cells              map[[3]int32]int32
+	cells              map[[4]int32]int32
 }
 
 // varints are unsigned LEB128 numbers, which JSON holds as base64.
@@ -61,8 +63,8 @@ func (v *varints) add(values ...uint64) {
 
 func (p *Page) data(most limits) *data {
 	d := &data{
-		Title: p.Title, Facts: p.Facts, Account: p.Account, Events: p.Events,
-		threads: map[string]int{}, processes: map[string]int{}, cells: map[[3]int32]int32{},
+		Title: p.Title, Facts: p.Facts, Account: p.Account, Events: p.Events, Wall: p.Wall,
+		threads: map[string]int{}, processes: map[string]int{}, cells: map[[4]int32]int32{},
 	}
 	code := make(chan []Code, 1)
 	go func() { code <- p.Code() }()
@@ -138,12 +140,18 @@ func (d *data) addCells(side *Side, ends []int32, comparing bool) []int32 {
 		if threads[cell.Context] == none {
 			threads[cell.Context] = d.thread(&side.Contexts[cell.Context], comparing)
 		}
-		key := [3]int32{ends[i] + 1, int32(side.event(cell)), threads[cell.Context]}
+		key := [4]int32{ends[i] + 1, int32(side.event(cell)), threads[cell.Context]}
+		if d.Wall {
+			key[3] = int32(stateOf(&side.Contexts[cell.Context]))
+		}
 		id, ok := d.cells[key]
 		if !ok {
 			id = int32(len(d.cells))
 			d.cells[key] = id
 			d.Cells.add(uint64(key[0]), uint64(key[1]), uint64(key[2]))
+			if d.Wall {
+				d.States.add(uint64(key[3]))
+			}
 		}
 		cells[i] = id
 	}

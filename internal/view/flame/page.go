@@ -22,6 +22,7 @@ type Page struct {
 	Facts   []string // short phrases about the recording
 	Account Account
 	Events  []Event
+	Wall    bool // the one event has running and waiting time, and the contexts have their states
 
 	Profile  Side
 	Timeline *aggregate.Timeline // of Profile; writing the page uses it up
@@ -35,6 +36,7 @@ type Page struct {
 type Event struct {
 	Name  string `json:"name"`
 	Clock bool   `json:"clock"` // its periods are nanoseconds
+	Waits bool   `json:"waits"` // they are lengths of waits, whose number means little
 }
 
 // Side is a profile whose contexts have their commands and threads.
@@ -67,7 +69,7 @@ func (p *Page) Write(w io.Writer) error {
 	}
 	style := read("style.css")
 	script := read("dom.js", "labels.js", "paths.js", "profile.js", "sums.js", "compare.js", "tree.js", "address.js",
-		"graph.js", "timeline.js", "menus.js", "table.js", "calls.js", "code.js", "header.js", "main.js")
+		"graph.js", "timeline.js", "menus.js", "table.js", "calls.js", "code.js", "header.js", "waits.js", "main.js")
 	policy := "default-src 'none'; script-src " + hash(script) + "; style-src " + hash(style) +
 		"; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 	parts := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script)

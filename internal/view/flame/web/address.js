@@ -1,7 +1,7 @@
 // The whole view, which lives in the page's address. Each step of the reader's is an entry of the history.
 
 // A field is written only if it differs from its usual value. One that makes no sense is read as that.
-function viewFields({events, labels, slices, sliceWidth, threads, processes, commands}) {
+function viewFields({events, labels, slices, sliceWidth, threads, processes, commands, wall}) {
   const text = {usual: '', write: String, read: String};
   const flag = {usual: false, write: () => '1', read: value => value === '1'};
   const oneOf = names => ({...text, read: name => names?.includes(name) ? name : ''});
@@ -25,6 +25,7 @@ function viewFields({events, labels, slices, sliceWidth, threads, processes, com
   const event = {usual: 0, write: index => index, read: index => events[Number(index)] ? Number(index) : 0};
   return {
     event, command: oneOf(commands), process: oneOf(processes), thread: oneOf(threads), from: time(0), to: time(slices),
+    part: oneOf(wall ? Object.keys(PARTS) : []), busy: flag,
     inlined: flag, edits, inverted: flag, old: flag, shares: flag,
     zoom: path, // of the upright graph, from the root
     leaf: path, // the zoom of the inverted graph, from the sampled function
@@ -85,7 +86,7 @@ class Address {
   // An address that was opened as it is has no steps behind it, so its parts are undone one by one.
   undo() {
     if (history.state?.steps) return history.back();
-    for (const names of [['zoom', 'leaf'], ['search'], ['edits'], ['from', 'to'], ['command', 'process', 'thread']]) {
+    for (const names of [['zoom', 'leaf'], ['search'], ['edits'], ['from', 'to'], ['command', 'process', 'thread'], ['part', 'busy']]) {
       const view = {...this.view, ...this.usual(...names)};
       if (this.text(view) === this.text(this.view)) continue;
       this.view = view;

@@ -96,6 +96,7 @@ class Graph {
     const bySize = (h, s, l, shade) => [h, s, pale + (l - pale) * (shade + 2) / (SHADES + 1)];
     this.colours = {
       classes: CLASSES.map(name => ramp(name, byName)),
+      states: STATES.map(name => ramp(name, byName)),
       match: ramp('match', byName), unmatched: ramp('unmatched', byName), noise: ramp('noise', byName),
       cut: ramp('cut', byName), grew: ramp('grew', bySize), shrank: ramp('shrank', bySize),
       text: themed('text'), faint: themed('faint'), font: `11.5px ${themed('mono')}`,
@@ -111,6 +112,16 @@ class Graph {
     const {verdict, size} = this.comparison.ofFrame(this.tree, frame);
     if (verdict === 'noise') return colours.noise[shade];
     return colours[verdict][[0.01, 0.03, 0.1, 0.2].filter(least => size >= least).length];
+  }
+
+  // A frame of wall-clock time is divided among its states, whose sums follow the tree's own.
+  paintStates(frame, pixels) {
+    let sum = 0;
+    this.tree.weights(frame).slice(1).forEach(({period}, state) => {
+      const from = Math.round(pixels.length * sum / frame.width);
+      sum += period;
+      pixels.fill(this.colours.states[state][this.shades[frame.fn] ?? 2], from, Math.round(pixels.length * sum / frame.width));
+    });
   }
 
   // An upright graph stays as far from its root as it was scrolled.
@@ -232,6 +243,7 @@ class Graph {
       if (frame.depth >= shallowest) {
         const w = span > 3 ? span - 1 : span, from = (frame.depth - shallowest) * width + x, colour = this.colour(frame);
         for (let i = 0; i < w; i++) pixels[from + i] = colour;
+        if (this.profile.wall && !this.comparison && !this.matches) this.paintStates(frame, pixels.subarray(from, from + w));
         if (w > 3 || frame === this.pointed || frame === cursor || frame.fn === this.chosen) {
           boxes.push({frame, x, y: this.top(frame.depth) - scroll, w});
         }

@@ -35,7 +35,10 @@ class Header {
     byId('warnings').replaceChildren(...warnings.filter(Boolean).map(text => element('p', '', text)));
 
     const shown = i => i !== COMMAND && (i !== INLINED || view.inlined) && profile.classes.includes(i);
-    const colours = comparison ? Object.entries(comparison.words) : CLASSES.map((colour, i) => [colour, CLASS_NAMES[i]]).filter((_, i) => shown(i));
+    const kinds = profile.wall
+      ? STATES.map((colour, i) => [colour, STATE_NAMES[i]]).filter((_, i) => profile.states.includes(i))
+      : CLASSES.map((colour, i) => [colour, CLASS_NAMES[i]]).filter((_, i) => shown(i));
+    const colours = comparison ? Object.entries(comparison.words) : kinds;
     byId('legend').replaceChildren(...colours.map(([colour, label]) => element('li', '', swatch(colour), label)));
   }
 

@@ -11,12 +11,14 @@ class Page {
     this.calls = new Calls(profile, fn => this.choose(fn));
     this.code = new Code(profile);
     this.header = new Header(profile);
+    this.waits = profile.wall && new Waits(profile, this);
     this.listen();
     this.listenToKeys();
     listenToDivider();
     followTheme(() => {
       this.graph.retheme();
       this.timeline.draw();
+      if (this.waits) this.waits.draw();
     });
     this.render();
   }
@@ -131,20 +133,31 @@ class Page {
       edits.reduce((paths, edit) => paths.edited(edit), inlined || !hasInlined ? paths : folded()));
   }
 
+  threadsOf(view) {
+    const chosen = this.menus.threads(view);
+    return this.waits ? this.waits.threads(view, chosen) : chosen;
+  }
+
   // The sums of the one selection, or of the old and the new.
   select() {
     const {profile, view} = this, paths = this.pathsOf(view), {event, from, to} = view;
-    const threads = this.cached('menus', [event, view.command, view.process, view.thread], () => {
+    const threads = this.cached('menus', [event, view.command, view.process, view.thread, view.busy], () => {
       this.menus.show(view);
-      return this.menus.threads(view);
+      return this.threadsOf(view);
     });
-    return this.cached('sides', [paths, event, threads, from, to], () => {
-      const selection = {event, threads, from, to};
-      this.timeline.show(selection);
+    return this.cached('sides', [paths, event, threads, from, to, view.part], () => {
+      const selection = {event, threads, states: PARTS[view.part], from, to};
+      // All threads together are always as tall, so the timeline of wall-clock time shows the CPU's.
+      this.timeline.show(this.waits && !view.part ? {...selection, states: PARTS.cpu} : selection);
+      if (this.waits) {
+        this.states = profile.compared ? [] : this.waits.byState(paths, selection);
+        const waiting = Sums.of(profile, paths, {...selection, states: PARTS.waiting});
+        this.waits.show(view, this.threadsOf({...view, thread: ''}), waiting);
+      }
       const selections = profile.compared ? [profile.baseline(selection), selection] : [selection];
       return selections.map(each => {
         const sums = Sums.of(profile, paths, each), old = each !== selection;
-        if (profile.totals && !threads && !view.edits.length && (old || !this.timeline.narrowed)) {
+        if (profile.totals && !threads && !view.part && !view.edits.length && (old || !this.timeline.narrowed)) {
           sums.useTotals(profile.totals[(old ? profile.events.length : 0) + event], !view.inlined);
         }
         return sums;
@@ -157,10 +170,10 @@ class Page {
     const comparison = this.cached('comparison', [sides, view.shares], () =>
       profile.compared && new Comparison(profile, event, sides, view.shares));
     // Each graph shows the stacks that the other's zoom leaves, and the table those that both do.
-    const within = (own, other) => sides.map(side => inverted ? side.within(other, own) : side.within(own, other));
+    const within = (own, other, all = sides) => all.map(side => inverted ? side.within(other, own) : side.within(own, other));
     const other = inverted ? view.zoom : view.leaf;
     const tree = this.cached('tree', [sides, inverted, view.old, other.join()], () =>
-      new Tree(profile, within([], other), view.old ? 0 : sides.length - 1, inverted));
+      new Tree(profile, within([], other, [...sides, ...this.states ?? []]), view.old ? 0 : sides.length - 1, inverted));
     const zoom = tree.find(inverted ? view.leaf : view.zoom);
     const scope = this.cached('scope', [zoom], () => within(pathTo(zoom), other));
     const {matches, problem} = this.cached('search', [view.search], () => this.search(view.search.trim()));
@@ -229,6 +242,7 @@ class Page {
       return [comparison.describe(comparison.ofFrame(tree, frame)), `Old: ${line(weights[0], 0)}`, `New: ${line(weights[1], 1)}`];
     }
     const lines = [line(weights[0], 0)], {own, ends} = tree.sides[0];
+    weights.slice(1).forEach(({period}, state) => period && lines.push(`${STATE_NAMES[state]}: ${duration(period)}`));
     if (zoom.parent && frame.depth > zoom.depth) lines.push(`${percent(frame.width, zoom.width)} of the zoomed frame`);
     if (frame.step && ends.includes(frame.step)) lines.push(`Self here: ${line(weightAt(own, frame.step), 0)}`);
     return lines;

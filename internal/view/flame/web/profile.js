@@ -30,6 +30,7 @@ function varints(base64) {
 class Profile {
   constructor(data) {
     Object.assign(this, data, {classes: varints(data.classes), cells: varints(data.cells), hits: varints(data.hits)});
+    this.states = varints(data.states);
     this.paths = Paths.read(new Varints(data.steps));
     this.labels = new Labels(this.names, this.objects, this.classes);
     this.hasInlined = this.classes.includes(INLINED);
@@ -43,15 +44,16 @@ class Profile {
     return fn >= 0 && this.classes[fn] !== COMMAND;
   }
 
-  // Visits the samples of an event, in slices from up to to. Threads, if given, says of each whether it is wanted.
-  visit({event, threads, from, to}, use) {
+  // Visits the samples of an event, in slices from up to to. Threads, if given, says of each whether it is wanted,
+  // and so do states.
+  visit({event, threads, states, from, to}, use) {
     const {hits, cells} = this;
     for (let slice = from; slice < to; slice++) {
       const start = this.sliceStarts[slice], end = start + 1 + 3 * hits[start];
       for (let at = start + 1; at < end; at += 3) {
-        const cell = 3 * hits[at];
-        if (cells[cell + 1] === event && (!threads || threads[cells[cell + 2]])) {
-          use(cells[cell], hits[at + 1], hits[at + 2], slice, cells[cell + 2]);
+        const cell = 3 * hits[at], state = this.wall ? this.states[hits[at]] : 0;
+        if (cells[cell + 1] === event && (!threads || threads[cells[cell + 2]]) && (!states || states[state])) {
+          use(cells[cell], hits[at + 1], hits[at + 2], slice, cells[cell + 2], state);
         }
       }
     }
@@ -68,6 +70,7 @@ class Profile {
   }
 
   amount(event, {samples, period}) {
+    if (this.events[event].waits) return duration(period);
     return `${counted(samples, 'sample')} (${this.events[event].clock ? duration(period) : counted(period, 'event')})`;
   }
 }
