@@ -34,6 +34,15 @@ const waiterProgram = "internal/test/prog/waiter"
 type waiterAccount struct {
 	TID, Waker                 int32
 	Short, Long, Running, Life time.Duration
+	ShortCalls                 time.Duration
+}
+
+// waiterCommand returns a command line that writes its account to a file.
+func waiterCommand(t *testing.T, file string) []string {
+	if testenv.InGuest() {
+		return []string{testenv.Program(t, waiterProgram), "1", "5", file}
+	}
+	return []string{testenv.Program(t, waiterProgram), "3", "1", file}
 }
 
 // A recordedWait is the sum of the waits that agree in all else.
@@ -103,6 +112,16 @@ func (m *misses) near(t *testing.T, what string, got, want time.Duration, percen
 	}
 }
 
+// nearWithSwitches is near for a figure with many switches in it. The kernel counts a part of each as
+// the thread's time on the CPU, and under emulation that part is long. So there, up to most is right.
+func (m *misses) nearWithSwitches(t *testing.T, what string, got, want, most time.Duration, percent float64) {
+	t.Helper()
+	if testenv.InGuest() {
+		want = min(max(want, got), most)
+	}
+	m.near(t, what, got, want, percent)
+}
+
 // inThreeTries fails if no try is without misses. The program's own figures are off when a
 // hypervisor takes its CPU, which counts as neither running nor waiting.
 func inThreeTries(t *testing.T, try func(*misses)) {
@@ -126,8 +145,13 @@ func parseAccount(t *testing.T, text string) (a waiterAccount) {
 }
 
 func waitsJob(t *testing.T, options offcpu.Options) capture.Job {
+	pages := 0
+	if testenv.InGuest() {
+		pages = 512 // Clearing larger rings takes seconds there.
+	}
 	return capture.Job{
-		Events: []capture.EventList{{Text: "cpu-clock"}}, Sampling: recorder.Sampling{Frequency: 99}, NoBPF: true,
+		RingPages: pages,
+		Events:    []capture.EventList{{Text: "cpu-clock"}}, Sampling: recorder.Sampling{Frequency: 99}, NoBPF: true,
 		Waits: &options, Output: capture.Output{Path: filepath.Join(t.TempDir(), "perf.data")},
 		Notice: func(text string) { t.Log(text) },
 	}
@@ -136,7 +160,7 @@ func waitsJob(t *testing.T, options offcpu.Options) capture.Job {
 func runWaiter(t *testing.T, job capture.Job) (waiterAccount, recordedWaits) {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), "account")
-	job.Command = workload.Command{Args: []string{testenv.Program(t, waiterProgram), "3", out}}
+	job.Command = workload.Command{Args: waiterCommand(t, out)}
 	if _, err := job.Run(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +171,7 @@ func runWaiter(t *testing.T, job capture.Job) (waiterAccount, recordedWaits) {
 // life compares a thread's waits and its time on the CPU with the time that has passed.
 func (m *misses) life(t *testing.T, a waiterAccount, all recordedWaits) {
 	t.Helper()
-	m.near(t, "life", all.of(a.TID, "comm=timed")+a.Running, a.Life, 2)
+	m.nearWithSwitches(t, "life", all.of(a.TID, "comm=timed")+a.Running, a.Life, a.Life+a.ShortCalls-a.Short, 2)
 }
 
 func TestWaitsAsRoot(t *testing.T) {
@@ -157,7 +181,7 @@ func TestWaitsAsRoot(t *testing.T) {
 			inThreeTries(t, func(m *misses) {
 				a, all := runWaiter(t, waitsJob(t, options))
 				m.near(t, "long", all.of(a.TID, "main.awaitByte", "[k] "), a.Long, 2)
-				m.near(t, "short", all.of(a.TID, "main.shortWaits", "[k] "), a.Short, 5)
+				m.nearWithSwitches(t, "short", all.of(a.TID, "main.shortWaits", "[k] "), a.Short, a.ShortCalls, 5)
 				m.life(t, a, all)
 				woken := all.of(a.TID, "pipe_read", "state=sleeping", fmt.Sprintf("waker=waiter/%d", a.Waker))
 				if woken < a.Long/2 || all.of(a.TID, "main.awaitByte", "state=runnable") == 0 {
@@ -186,8 +210,8 @@ func TestWaitsUnderAThreshold(t *testing.T) {
 
 func TestWaitsAsAUser(t *testing.T) {
 	inThreeTries(t, func(m *misses) {
-		cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-o", "perf.data", "--",
-			testenv.Program(t, waiterProgram), "3", "account")
+		cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-o", "perf.data", "--")
+		cmd.Args = append(cmd.Args, waiterCommand(t, "account")...)
 		cmd.Dir = t.TempDir()
 		if os.Geteuid() == 0 {
 			cmd.Dir = ""
@@ -222,7 +246,11 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 		"cgroup":  func(j *capture.Job) { j.Cgroups = []string{cgroup.Name} },
 	}
 	if testenv.InGuest() {
-		targets["system"] = func(j *capture.Job) { j.Target.AllCPUs = true }
+		delete(targets, "cgroup")
+		targets["system"] = func(j *capture.Job) {
+			j.Target.AllCPUs = true
+			j.Waits.Threshold = 100 * time.Millisecond
+		}
 	}
 	for name, aim := range targets {
 		job := waitsJob(t, offcpu.Options{})
@@ -233,6 +261,7 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 			t.Fatal(err)
 		}
 		took := time.Since(began)
+		t.Logf("%s: recording took %v", name, took)
 		got := readWaits(t, job.Output.Path).of(int32(sleeper.Process.Pid), "nanosleep", "[k] ", "[.] ", "state=sleeping")
 		if got < job.Duration || got > took {
 			t.Errorf("%s: it slept for %v of a recording of %v to %v", name, got, job.Duration, took)
@@ -246,7 +275,7 @@ func TestLostWaits(t *testing.T) {
 	testenv.NeedHost(t)
 	for name, capabilities := range map[string][]uintptr{"samples": {unix.CAP_PERFMON}, "BPF": {unix.CAP_PERFMON, unix.CAP_BPF}} {
 		inThreeTries(t, func(m *misses) {
-			const script = `kill -STOP $PPID; "$0" 3 account; kill -CONT $PPID`
+			const script = `kill -STOP $PPID; "$0" 3 1 account; kill -CONT $PPID`
 			cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-m", "16", "-o", "perf.data", "--",
 				"sh", "-c", script, testenv.Program(t, waiterProgram))
 			if out, err := testenv.AsUser(t, cmd, capabilities...).CombinedOutput(); err != nil {

@@ -21,8 +21,11 @@ import (
 // LookInterval is how often an ordinary user's tracer looks for threads that have blocked.
 const LookInterval = 4 * time.Millisecond
 
-// lookBudget is how long one pass may take. The other threads get their turn in a later one.
-const lookBudget = LookInterval / 4
+// A pass that has made so many looks ends after so long. The other threads get their turn in a later one.
+const (
+	leastLooks = 4
+	lookBudget = LookInterval / 4
+)
 
 type threadID struct{ pid, tid int32 }
 
@@ -67,15 +70,17 @@ func (t *Tracer) Look() error {
 	}
 	began := time.Now()
 	oldEnough := t.now() - uint64(max(t.Threshold-2*LookInterval, LookInterval/4))
+	looks := 0
 	for id, s := range t.looker.latest {
 		blocked := s.Out && !s.Preempted
-		if blocked && (s.Time > oldEnough || time.Since(began) > lookBudget) {
+		if blocked && (s.Time > oldEnough || looks >= leastLooks && time.Since(began) > lookBudget) {
 			continue
 		}
 		delete(t.looker.latest, id)
 		if !blocked {
 			continue
 		}
+		looks++
 		if err := t.noteLook(id); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ pprof profile, or for the Firefox Profiler.`,
 	f.StringVar(&o.labels, "labels", "", "for folded and pprof: label samples with these `fields` of their tracepoint, or cgroup")
 	f.StringVar(&o.to, "to", "", "the `format`: folded, pprof or firefox")
 	f.StringVarP(&o.output, "output", "o", output.Stdout, "write this `file`, or - for standard output")
-	f.StringVarP(&o.event, "event", "e", "", "convert this `event` (default: the first that has samples)")
+	f.StringVarP(&o.event, "event", "e", "", "convert this `event`, or wall-clock for a clock and the waits together (default: the first that has samples)")
 	return cmd
 }
 
@@ -75,7 +75,8 @@ func (o *options) format(cmd *cobra.Command) (format, load.Needs, error) {
 			return nil, needs, cli.Usagef("--labels and --weight go with folded and pprof")
 		}
 		needs.Keys = append(needs.Keys, aggregate.TID)
-		needs.Moments = true
+		needs.Moments, needs.Labels = true, true
+		needs.Wall = o.event == ""
 		return writeFirefox, needs, nil
 	case "pprof":
 		if out, ok := cmd.OutOrStdout().(*os.File); ok && o.output == output.Stdout && term.IsTerminal(int(out.Fd())) {
@@ -96,17 +97,30 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err := output.Check(o.output); err != nil {
 		return err
 	}
+	wall := strings.EqualFold(strings.TrimSpace(o.event), load.WallTitle)
+	needs.Wall = needs.Wall || wall
 	o.reading.Configure(cmd)
 	r, err := o.reading.Open(cmd, "", needs)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
-	event, err := o.chooseEvent(cmd, r)
-	if err != nil {
-		return err
+	var event int
+	switch lacking := r.CheckWall(); {
+	case needs.Wall && lacking == nil:
+		event = r.JoinWall()
+	case wall:
+		return lacking
+	default:
+		if event, err = o.chooseEvent(cmd, r); err != nil {
+			return err
+		}
 	}
-	r.Narrow(event)
+	if needs.Moments { // A timeline shows the waits beside any event.
+		r.Narrow(event, r.WaitEvent())
+	} else {
+		r.Narrow(event)
+	}
 	if len(r.Cells) == 0 {
 		return fmt.Errorf("the filters keep none of the samples of %s, so nothing was written", r.Name)
 	}
@@ -131,7 +145,7 @@ func (o *options) chooseEvent(cmd *cobra.Command, r *reading.Recording) (int, er
 }
 
 func writeFolded(w io.Writer, r *reading.Recording, index int) error {
-	if r.WeightOf(index) != "" {
+	if r.WeightOf(index) != "" || r.Waits(index) {
 		return export.FoldedWeights(w, r.Profile.Profile)
 	}
 	return export.Folded(w, r.Profile.Profile)
@@ -142,7 +156,7 @@ func writeFirefox(w io.Writer, r *reading.Recording, index int) error {
 	if event.Attr.SampleType&record.SampleTime == 0 {
 		return errors.New("the Firefox Profiler needs times, and the samples carry none.\nRecord with -T")
 	}
-	about := export.Recording{Title: event.Name}
+	about := export.Recording{Title: event.Name, SampleWaits: r.Waits(index)}
 	if r.Unit(index) == unit.Nanoseconds {
 		about.Interval = aggregate.MeanPeriod(r.Moments)
 	}

@@ -110,8 +110,14 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 }
 
 func (o *options) needs(timeline bool) load.Needs {
+	n := needs(timeline)
+	n.Wall = o.wall
+	return n
+}
+
+func needs(timeline bool) load.Needs {
 	keys := []aggregate.Key{aggregate.Comm, aggregate.TID}
-	return load.Needs{Keys: keys, Stacks: true, Names: true, CutStacks: true, Timeline: timeline, Wall: o.wall}
+	return load.Needs{Keys: keys, Stacks: true, Names: true, CutStacks: true, Timeline: timeline}
 }
 
 func isSVG(path string) bool { return strings.EqualFold(filepath.Ext(path), ".svg") }

@@ -38,7 +38,7 @@ func (p *profiler) take(ctx context.Context, request *profileRequest) ([]byte, e
 		return nil, err
 	}
 	defer r.Close()
-	return p.encode(r, profile)
+	return p.encode(r, request.kind, profile)
 }
 
 // record samples into file, and tells profile when that was.
@@ -62,14 +62,16 @@ func (p *profiler) record(ctx context.Context, request *profileRequest, file *os
 }
 
 // encode names the samples. What report would warn of becomes the profile's comments.
-func (p *profiler) encode(r *perfdata.Reader, profile *pprof.Profile) ([]byte, error) {
+func (p *profiler) encode(r *perfdata.Reader, kind profileKind, profile *pprof.Profile) ([]byte, error) {
 	request := load.Request{Name: "the profile", Inline: true, Notice: commenter(profile, func(string) {})}
 	needs := load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Lines: true, Labels: true}
+	needs.Wall = kind.wall
 	read, err := request.Load(r, needs)
 	if err != nil {
 		return nil, err
 	}
 	p.add(read.Loss)
+	kind.narrow(read)
 	profile.Profile = read.Profile
 	var encoded bytes.Buffer
 	err = errors.Join(pprof.Write(&encoded, profile), read.Close())

@@ -3,6 +3,7 @@ package export
 import (
 	"bufio"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -28,7 +29,7 @@ type geckoMeta struct {
 	Stackwalk       int             `json:"stackwalk"`
 	Presymbolicated bool            `json:"presymbolicated"`
 	Categories      []geckoCategory `json:"categories"`
-	MarkerSchema    [0]int          `json:"markerSchema"`
+	MarkerSchema    json.RawMessage `json:"markerSchema"`
 	SampleUnits     *geckoUnits     `json:"sampleUnits,omitempty"`
 }
 
@@ -63,6 +64,8 @@ type Recording struct {
 	// Interval is the nanoseconds that a sample stands for, by which the profiler turns counts
 	// into times. It is 0 unless the event is a clock; the median gap between a thread's samples then serves.
 	Interval float64
+	// SampleWaits makes samples of the waits among the moments. Otherwise they are only markers.
+	SampleWaits bool
 }
 
 const millisecond = 1e6
@@ -70,16 +73,31 @@ const millisecond = 1e6
 // Firefox writes the samples of one event in the Gecko profile format, thread by thread as it
 // goes. The contexts need their threads. It puts the moments in the order of their times.
 func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Recording) error {
+	moments, waits := splitWaits(p, moments, &r)
 	byTime := func(a, b aggregate.Moment) int { return cmp.Compare(a.Time, b.Time) }
 	if !slices.IsSortedFunc(moments, byTime) {
 		slices.SortStableFunc(moments, byTime)
 	}
 	g := &gecko{out: bufio.NewWriterSize(w, 256<<10), moments: moments, clock: r.Interval > 0}
+	g.profile, g.waits = p, waits
+	if len(moments) > 0 {
+		g.start = moments[0].Time
+	}
+	for _, own := range waits {
+		g.start = min(g.start, startOf(own[0]))
+	}
 	var threads []track
 	parallel.Do(func() { g.addPaths(p) }, func() { threads = tracks(p, moments) })
 
 	g.text(`{"meta":`)
-	g.bytes(encode(g, describe(r, moments, threads)))
+	meta := describe(r, moments, threads)
+	if r.Epoch != 0 && len(moments) > 0 {
+		meta.StartTime = float64(r.Epoch+g.start) / millisecond
+	}
+	if len(waits) > 0 {
+		meta.MarkerSchema = json.RawMessage(waitSchema)
+	}
+	g.bytes(encode(g, meta))
 	g.text(`,"threads":[`)
 	for i, t := range threads {
 		g.separate(i)
@@ -133,6 +151,7 @@ func tracks(p *aggregate.Profile, moments []aggregate.Moment) (all []track) {
 
 func describe(r Recording, moments []aggregate.Moment, threads []track) geckoMeta {
 	meta := geckoMeta{Version: geckoVersion, Product: r.Title, Interval: 1, Stackwalk: 1, Presymbolicated: true}
+	meta.MarkerSchema = json.RawMessage("[]")
 	// In the order of the kinds of frame. The profiler takes the grey one for its default.
 	for _, c := range [][2]string{
 		{"User", "yellow"}, {"Kernel", "blue"}, {"JIT", "green"},
@@ -145,9 +164,6 @@ func describe(r Recording, moments []aggregate.Moment, threads []track) geckoMet
 		meta.SampleUnits = &geckoUnits{Time: "ms", EventDelay: "ms", CPU: "ns"}
 	} else if gap, ok := medianGap(moments, threads); ok {
 		meta.Interval = float64(gap) / millisecond
-	}
-	if r.Epoch != 0 && len(moments) > 0 {
-		meta.StartTime = float64(r.Epoch+moments[0].Time) / millisecond
 	}
 	return meta
 }

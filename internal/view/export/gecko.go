@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -15,7 +16,11 @@ type gecko struct {
 	out     *bufio.Writer // keeps its first error, for Flush to return
 	err     error         // of encoding
 	moments []aggregate.Moment
-	clock   bool // periods are CPU time
+	clock   bool   // periods are CPU time
+	start   uint64 // the time from which the others count
+
+	profile *aggregate.Profile
+	waits   map[*machine.Thread][]aggregate.Moment
 
 	paths aggregate.Paths
 	ends  []int32  // by cell: its step
@@ -99,10 +104,16 @@ func (g *gecko) thread(t track) {
 	g.text(strings.TrimSuffix(string(head), "}"))
 	g.stacks.clear()
 	g.frames.clear()
-	g.table("markers", "name startTime endTime phase category data", 0, nil)
+	if len(g.waits) == 0 {
+		g.markers(nil)
+	}
 	g.table("samples", "stack time eventDelay threadCPUDelta", len(t.moments), func(row []byte, i int) []byte {
 		return g.appendSample(row, g.moments[t.moments[i]])
 	})
+	var states []string
+	if len(g.waits) > 0 { // Their names follow those of the frames, which the samples have brought.
+		states = g.markers(g.waits[t.thread])
+	}
 	const frameColumns = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"
 	g.table("frameTable", frameColumns, len(g.frames.ids), g.appendFrame)
 	g.table("stackTable", "prefix frame", len(g.stacks.ids), g.appendStack)
@@ -111,6 +122,10 @@ func (g *gecko) thread(t track) {
 		g.separate(i)
 		g.bytes(g.name(function))
 	}
+	for i, state := range states {
+		g.separate(len(g.frames.ids) + i)
+		g.bytes(encode(g, state))
+	}
 	g.text("]}")
 }
 
@@ -118,11 +133,15 @@ func (g *gecko) appendSample(row []byte, m aggregate.Moment) []byte {
 	step := g.ends[m.Cell]
 	g.addStack(step)
 	row = append(strconv.AppendInt(row, g.stacks.of(step), 10), ',')
-	row = strconv.AppendFloat(row, float64(m.Time-g.moments[0].Time)/millisecond, 'f', -1, 64)
+	row = g.appendTime(row, m.Time)
 	if !g.clock {
 		return append(row, ",0,null"...)
 	}
 	return strconv.AppendUint(append(row, ",0,"...), m.Period, 10)
+}
+
+func (g *gecko) appendTime(row []byte, time uint64) []byte {
+	return strconv.AppendFloat(row, float64(time-min(g.start, time))/millisecond, 'f', -1, 64)
 }
 
 // addStack gives a step a row, after those of its callers.

@@ -124,7 +124,7 @@ func pick(condition bool, yes, no string) string {
 func (f *Formatter) appendSample(dst []byte, e *Entry) []byte {
 	fields := e.Event.Fields
 	dst = f.appendStart(dst, e)
-	if e.Wait != (label.Set{}) && fields.Has(BPFOutput) {
+	if e.Wait != (label.Set{}) && fields&waitFields == waitFields {
 		dst = appendWait(dst, e)
 	}
 	if fields.Has(Period) {

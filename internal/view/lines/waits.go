@@ -6,6 +6,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
+// waitFields are those of a line that describes a wait. A choice of fewer is for a program to read.
+const waitFields = Comm | Time | Period | EventName
+
 // appendWait appends a wait's length, state and waker. They stand before the period, since
 // the tools that read perf's text look for that and the event at the end of the line.
 func appendWait(dst []byte, e *Entry) []byte {

@@ -122,13 +122,25 @@ func (e *writer) text(s string) uint64 {
 	return id
 }
 
+// waits returns how many of the cells are time off the CPU.
+func (e *writer) waits() (n int) {
+	for _, c := range e.Cells {
+		if e.Contexts[c.Context].Wait {
+			n++
+		}
+	}
+	return n
+}
+
 func (e *writer) describe(total aggregate.Weight) {
 	kind := e.Event
 	if e.Unit == unit.Nanoseconds {
 		kind = "cpu"
 	}
-	if slices.ContainsFunc(e.Cells, func(c aggregate.Cell) bool { return e.Contexts[c.Context].Wait }) {
+	if waits := e.waits(); waits > 0 && waits == len(e.Cells) {
 		kind = "off-cpu"
+	} else if waits > 0 {
+		kind = "wall"
 	}
 	if e.Weight != "" {
 		kind = e.Weight

@@ -3,7 +3,9 @@
 // Waiter times its own waits, and writes them to a file as JSON. One thread sleeps briefly many times,
 // and now and then waits for long until another writes to a pipe.
 //
-//	waiter ROUNDS FILE
+//	waiter ROUNDS SCALE FILE
+//
+// SCALE makes the waits so many times longer and the short ones fewer, for a slow machine.
 package main
 
 import (
@@ -22,6 +24,7 @@ import (
 type account struct {
 	TID, Waker  int
 	Short, Long time.Duration
+	ShortCalls  time.Duration // with the time on the CPU
 	Running     time.Duration
 	Life        time.Duration
 }
@@ -31,6 +34,8 @@ const (
 	shortWait     = 500 * time.Microsecond
 	shortPerRound = 100
 )
+
+var scale time.Duration
 
 func cpuTime() time.Duration {
 	var now unix.Timespec
@@ -55,8 +60,8 @@ func sleep(d time.Duration) {
 
 //go:noinline
 func shortWaits() {
-	for range shortPerRound {
-		sleep(shortWait)
+	for range shortPerRound / scale {
+		sleep(scale * shortWait)
 	}
 }
 
@@ -81,7 +86,7 @@ func answer(requests, replies int, tid chan<- int) {
 	tid <- unix.Gettid()
 	for {
 		_, _ = unix.Read(requests, make([]byte, 1))
-		sleep(longWait)
+		sleep(scale * longWait)
 		_, _ = unix.Write(replies, []byte{0})
 	}
 }
@@ -100,7 +105,9 @@ func (a *account) measure(rounds, requests, replies int) {
 	before := cpuTime()
 	rename("timed")
 	for range rounds {
+		calls := time.Now()
 		a.Short += offCPU(shortWaits)
+		a.ShortCalls += time.Since(calls)
 		_, _ = unix.Write(requests, []byte{0})
 		a.Long += offCPU(func() { awaitByte(replies) })
 		spin(20 * time.Millisecond)
@@ -120,6 +127,9 @@ func init() { runtime.LockOSThread() }
 func main() {
 	rounds, err := strconv.Atoi(os.Args[1])
 	check(err)
+	times, err := strconv.Atoi(os.Args[2])
+	check(err)
+	scale = time.Duration(times)
 	var requests, replies [2]int
 	check(unix.Pipe(requests[:]))
 	check(unix.Pipe(replies[:]))
@@ -129,5 +139,5 @@ func main() {
 	a.measure(rounds, requests[1], replies[0])
 	text, err := json.Marshal(a)
 	check(err)
-	check(os.WriteFile(os.Args[2], text, 0o666))
+	check(os.WriteFile(os.Args[3], text, 0o666))
 }

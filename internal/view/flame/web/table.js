@@ -38,7 +38,8 @@ class Table {
     return [
       this.shareColumn('self', 'Self', 'self', help),
       this.shareColumn('total', 'Total', 'inclusive', 'In the function and all that it calls'),
-      this.plainColumn('samples', 'Samples', help, 'figure wide', fn => self.samples[fn], n => mark + grouped(n)),
+      ...this.profile.events[event].waits ? [] :
+        [this.plainColumn('samples', 'Samples', help, 'figure wide', fn => self.samples[fn], n => mark + grouped(n))],
       this.plainColumn('count', title, help, `figure ${title === 'Time' ? 'wide' : 'widest'}`, fn => self.period[fn], period => mark + this.profile.count(event, period)),
     ];
   }
@@ -57,10 +58,10 @@ class Table {
     return [changed('self', 'Δ Self', 'self'), changed('total', 'Δ Total', 'inclusive'), own('old', 'Old self', 0), own('new', 'New self', 1)];
   }
 
-  // In a comparison, colours stand only for changes.
+  // In a comparison, colours stand only for changes, and in wall-clock time for states.
   nameColumns() {
-    const {labels, objects, classes, compared} = this.profile;
-    const named = fn => element('td', 'name', compared ? '' : swatch(CLASSES[classes[fn]]), ...nameParts(this.profile, fn));
+    const {labels, objects, classes, compared, wall} = this.profile;
+    const named = fn => element('td', 'name', compared || wall ? '' : swatch(CLASSES[classes[fn]]), ...nameParts(this.profile, fn));
     return [
       {id: 'name', title: 'Function', className: '', key: fn => labels.short(fn).toLowerCase(), cell: named},
       {id: 'object', title: 'Object', className: 'object', key: fn => objects[fn].toLowerCase(), cell: fn => element('td', 'object', objects[fn])},
