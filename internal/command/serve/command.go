@@ -32,6 +32,7 @@ const (
 
 type flags struct {
 	events, cgroups, addresses []string
+	metrics, metricFiles       []string
 	webConfig                  string
 	fleet                      fleet.Options
 	profile                    profileFlags
@@ -56,6 +57,8 @@ away from someone who runs stat --bpf-counters. With --profile it also serves
 	}
 	set := cmd.Flags()
 	set.StringArrayVarP(&f.events, "event", "e", nil, "count these `events` (default "+defaultEvents+")")
+	set.StringArrayVarP(&f.metrics, "metrics", "M", nil, "also serve these `metrics` (see: sideband list metric)")
+	set.StringArrayVar(&f.metricFiles, "metrics-file", nil, "take more metrics from this JSON `file`")
 	set.StringArrayVar(&f.cgroups, "for-each-cgroup", nil,
 		"count in each cgroup that matches these `patterns`: names or regular expressions")
 	set.IntVar(&f.fleet.MaxCgroups, "max-cgroups", 500, "serve at most `n` cgroups")
@@ -141,8 +144,10 @@ func (f *flags) check(cmd *cobra.Command) (err error) {
 	if len(f.events) == 0 {
 		f.events = []string{defaultEvents}
 	}
-	f.fleet.Specs, err = parseEvents(f.events)
-	return err
+	if f.fleet.Specs, err = parseEvents(f.events); err != nil {
+		return err
+	}
+	return f.addMetrics()
 }
 
 func parseEvents(lists []string) ([]record.Spec, error) {

@@ -23,7 +23,7 @@ func (s *Set) openPrograms(r Request) error {
 		if spec.Tool == record.ToolNone {
 			specs = append(specs, spec)
 		} else {
-			s.add(spec, sourceTool)
+			s.add(spec, SourceTool)
 		}
 	}
 	for _, id := range r.Programs {

@@ -43,7 +43,9 @@ func DropSampling(spec *record.Spec) {
 const (
 	sourcePlain = "perf_event"
 	sourceBPF   = "bpf"
-	sourceTool  = "tool"
+
+	// SourceTool marks a figure that is measured without the kernel.
+	SourceTool = "tool"
 )
 
 // Event is a spec as it was opened.
@@ -103,7 +105,7 @@ func Open(r Request) (*Set, error) {
 
 func (s *Set) add(spec record.Spec, source string) *line {
 	if spec.Tool != record.ToolNone {
-		source = sourceTool
+		source = SourceTool
 	}
 	l := &line{Event: Event{Spec: spec, Source: source}, asked: spec.Name}
 	s.lines = append(s.lines, l)

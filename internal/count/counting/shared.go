@@ -57,7 +57,7 @@ func (s *Set) openShared(r Request) (refused []refusal, err error) {
 		k := key{l.Spec.Attr, l.Spec.Name, l.Spec.Filter}
 		batch, found := byEvent[k]
 		switch {
-		case !l.Spec.Shared || l.Source == sourceTool:
+		case !l.Spec.Shared || l.Source == SourceTool:
 		case l.Spec.Member || i+1 < len(s.lines) && s.lines[i+1].Spec.Member:
 			refused = append(refused, refusal{l, "shared counters cannot be scheduled as a group"})
 		case l.Spec.Cgroup == "":

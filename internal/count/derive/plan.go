@@ -42,11 +42,16 @@ type Metric struct {
 
 // Shifted returns the metric for a list in which the plan's specs start at an offset.
 func (m Metric) Shifted(offset int) Metric {
+	return m.Moved(func(spec int) int { return spec + offset })
+}
+
+// Moved returns the metric for a list in which each of the plan's specs has another index.
+func (m Metric) Moved(index func(spec int) int) Metric {
 	m.Inputs = slices.Clone(m.Inputs)
 	for i, specs := range m.Inputs {
 		m.Inputs[i] = make([]int, len(specs))
 		for j, spec := range specs {
-			m.Inputs[i][j] = spec + offset
+			m.Inputs[i][j] = index(spec)
 		}
 	}
 	return m

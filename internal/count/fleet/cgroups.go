@@ -44,7 +44,8 @@ type identity struct {
 // A member is a cgroup that is being counted.
 type member struct {
 	identity
-	plain *counting.Set // nil if all events are shared
+	plain    *counting.Set     // nil if all events are shared
+	previous counting.Snapshot // at the last scrape, if there are metrics
 }
 
 func followCgroups(o Options, cpus perf.CPUs, specs []record.Spec) (*cgroups, error) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/count/derive"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -16,8 +17,9 @@ const releaseInterval = 5 * time.Second
 // Options says what to watch.
 type Options struct {
 	Specs       []record.Spec
-	Registry    string // of shared counters; "" for perf's
-	Cgroups     string // patterns, as for --for-each-cgroup; "" for none
+	Metrics     []derive.Metric // over the specs
+	Registry    string          // of shared counters; "" for perf's
+	Cgroups     string          // patterns, as for --for-each-cgroup; "" for none
 	MaxCgroups  int
 	MaxPrograms int // 0 leaves the kernel's BPF statistics off
 

@@ -21,6 +21,9 @@ type events struct {
 	cgroups *cgroups // nil without patterns
 	places  *counting.Places
 	clocks  map[string]bool // by name
+
+	options  Options
+	previous counting.Snapshot // at the last scrape, if there are metrics
 }
 
 func openEvents(o Options) (_ *events, err error) {
@@ -28,7 +31,7 @@ func openEvents(o Options) (_ *events, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &events{clocks: map[string]bool{}}
+	e := &events{options: o, clocks: map[string]bool{}}
 	packages := slices.ContainsFunc(o.Specs, func(spec record.Spec) bool { return spec.PerPackage })
 	if e.places, err = counting.SplitCPUs(os.DirFS(sys.Sysfs()), online.Slice(), result.Whole, packages); err != nil {
 		return nil, err
@@ -80,6 +83,7 @@ func (e *events) checkEvents(o Options) (countable []record.Spec, err error) {
 		spec := o.Specs[i]
 		hasLeader = hasLeader && spec.Member
 		switch {
+		case spec.Tool != record.ToolNone: // only a metric uses it
 		case c.Err != nil:
 			o.Notice(fmt.Sprintf("%s has no series: %v", spec.Name, c.Err))
 		case !spec.CPUOnly:
@@ -102,7 +106,7 @@ func (e *events) rows(snapshot counting.Snapshot) []result.Row {
 	tally := counting.Tally{Rules: counting.Rules{Places: e.places, NoScale: true}}
 	tally.Add(snapshot)
 	return slices.DeleteFunc(tally.Rows(), func(row result.Row) bool {
-		return row.State == result.NotSupported || row.Reason != ""
+		return row.State == result.NotSupported || row.Reason != "" || row.Source == counting.SourceTool
 	})
 }
 
@@ -119,12 +123,14 @@ func (e *events) collect() (*result.EventTotals, error) {
 	}
 	totals := &result.EventTotals{Machine: e.rows(snapshot), Clocks: e.clocks}
 	if e.cgroups == nil {
+		e.addFigures(totals, snapshot, nil)
 		return totals, nil
 	}
 	snapshots, err := e.cgroups.read()
 	if err != nil {
 		return nil, err
 	}
+	e.addFigures(totals, snapshot, snapshots)
 	totals.Cgroups = &result.CgroupTotals{
 		Rows:      make(map[string][]result.Row, len(snapshots)),
 		OverLimit: e.cgroups.overLimit,

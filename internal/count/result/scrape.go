@@ -1,6 +1,10 @@
 package result
 
-import "time"
+import (
+	"time"
+
+	"github.com/sideband-perf/sideband/internal/count/metric"
+)
 
 // Scrape is what the counters that watch a machine have counted since they were opened.
 type Scrape struct {
@@ -14,6 +18,9 @@ type EventTotals struct {
 	Machine []Row
 	Cgroups *CgroupTotals   // nil if no cgroups were asked for
 	Clocks  map[string]bool // the names of the events that count time
+
+	// Figures are the named metrics since the last scrape, by the path of a cgroup, or "" for the machine.
+	Figures map[string][]metric.Metric
 }
 
 // CgroupTotals is the counts of the cgroups that match now.

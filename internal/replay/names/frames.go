@@ -55,6 +55,12 @@ func (n *Namer) frame(l stack.Location, d Detail) (stack.Frame, []object.Line) {
 	f := stack.Frame{Object: stack.Unknown, Kind: l.Kind(), Mode: l.Mode, Address: l.Position}
 	o := l.Object
 	if o == nil {
+		// A guest's code has no mappings here, but whose it is can be told.
+		if l.Mode == record.ModeGuestKernel {
+			f.Object = "[guest.kernel]"
+		} else if l.Mode == record.ModeGuestUser {
+			f.Object = "[guest.user]"
+		}
 		return f, nil
 	}
 	f.Object, f.Path, f.ObjectKind = o.Name, o.Path, o.Kind

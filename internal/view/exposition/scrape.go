@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -15,6 +16,7 @@ const nanosecondsPerSecond = 1e9
 func (p *Page) AddScrape(scrape result.Scrape) {
 	if events := scrape.Events; events != nil {
 		p.addMachine(events.Machine, events.Clocks)
+		p.addFigures(events.Figures)
 		if events.Cgroups != nil {
 			p.addCgroups(events.Cgroups, events.Clocks)
 		}
@@ -47,6 +49,23 @@ func (p *Page) addMachine(rows []result.Row, clocks map[string]bool) {
 		}
 		missed.addExact(row.ProbeMissed, "event", row.Event, "cause", "probe")
 		missed.addExact(row.RecursionMissed, "event", row.Event, "cause", "recursion")
+	}
+}
+
+func (p *Page) addFigures(figures map[string][]metric.Metric) {
+	family := p.Family("sideband_metric", "A metric of -M since the last scrape, for the machine or for a cgroup.")
+	labelled := map[string]bool{}
+	// Of the paths that have one label, this keeps the one that addCgroups keeps.
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(figures))) {
+		if labelled[validText(path)] {
+			continue
+		}
+		labelled[validText(path)] = true
+		for _, m := range figures[path] {
+			if m.Unknown == "" {
+				family.Add(m.Value, "cgroup", path, "metric", m.Name, "core", m.Core, "unit", m.Unit)
+			}
+		}
 	}
 }
 
