@@ -54,6 +54,7 @@ var namedKeys = [...]namedKey{
 	{key: SourceLine, title: "Source:Line"},
 	{key: SourceFile, title: "Source File"},
 	{key: Cgroup, title: "Cgroup", advice: "Record with --all-cgroups"},
+	{key: label.CPUType, title: "CPU Type", advice: "Only hardware events on a hybrid CPU tell it"},
 	{key: label.Trace, title: "Trace output"},
 	{key: label.State, title: "State", advice: "Record with --off-cpu"},
 	{key: label.Waker, title: "Waker", advice: "Record with --off-cpu, as root"},

@@ -36,6 +36,9 @@ type Request struct {
 	Filter  filter.Filter
 	Weight  string // as in [session.Options]
 
+	// KindsApart keeps the events of a hybrid CPU's kinds of core apart. Otherwise they count as one.
+	KindsApart bool
+
 	// Notice, if set, is told of all that the profile lacks, in place of Objects.Warn too.
 	Notice func(string)
 	// Reading, if set, is called as the records begin to be read, and its result once they have been.
@@ -101,6 +104,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	options, detail := r.plan(needs)
 	s := session.New(source, options)
 	sums := newSums(needs, &r.Filter)
+	sums.kinds = kinds{source: source, apart: r.KindsApart}
 	if needs.Timeline {
 		sums.timeline = new(aggregate.Timeline)
 	}
@@ -116,6 +120,8 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
 	p.Timeline = sums.timeline
 	p.spans = sums.spans
+	sums.kinds.update()
+	p.kinds = sums.kinds
 	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
 	r.warnOfAbsentLabels(needs.Keys, sums.tally.Contexts)
 
@@ -188,6 +194,7 @@ func (r *Request) warnBeforeNaming(source Source, s *session.Session, needs Need
 // sums is the sink.
 type sums struct {
 	tally     aggregate.Tally
+	kinds     kinds
 	stacks    stack.Table
 	locations []stack.Location
 	spans     []timerange.Range // by cell; nil unless they are needed
@@ -196,18 +203,19 @@ type sums struct {
 	endings   *endings.Counter    // nil without stacks
 
 	// What to keep of each sample. The less that is, the fewer contexts are distinct.
-	comm, thread, cpu, times, span bool
-	labels                         label.Sieve
+	comm, thread, cpu, cpuType, times, span bool
+	labels                                  label.Sieve
 }
 
 func newSums(needs Needs, f *filter.Filter) *sums {
 	return &sums{
-		comm:   needs.has(aggregate.Comm) || len(f.Comms) > 0,
-		thread: needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.ByThread(),
-		cpu:    needs.has(aggregate.CPU),
-		labels: label.Sieve{Wanted: needs.labels()},
-		times:  needs.Moments,
-		span:   needs.Span,
+		comm:    needs.has(aggregate.Comm) || len(f.Comms) > 0,
+		thread:  needs.has(aggregate.PID, aggregate.TID, aggregate.TGID) || f.ByThread(),
+		cpu:     needs.has(aggregate.CPU),
+		cpuType: needs.labels().Has(label.CPUType),
+		labels:  label.Sieve{Wanted: needs.labels()},
+		times:   needs.Moments,
+		span:    needs.Span,
 	}
 }
 
@@ -258,5 +266,6 @@ func (s *sums) context(e *replay.Event) aggregate.Context {
 	if s.labels.Any() {
 		c.Labels = s.labels.Keep(e.Labels)
 	}
+	s.kinds.join(&c, s.cpuType)
 	return c
 }

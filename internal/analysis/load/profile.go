@@ -25,6 +25,7 @@ type Profile struct {
 	Cut     string // the warning about stacks that are cut short, if there was one
 	Filter  filter.Filter
 
+	kinds   kinds
 	weight  string
 	weighed []int // the events that have it
 
@@ -108,7 +109,7 @@ func (p *Profile) Sampled() []int {
 }
 
 // Event returns one of the recording's events.
-func (p *Profile) Event(index int) perfdata.Event { return p.Source.Events()[index] }
+func (p *Profile) Event(index int) perfdata.Event { return p.Events()[index] }
 
 // EventNames lists the events that have samples.
 func (p *Profile) EventNames() string {
@@ -127,6 +128,9 @@ func (p *Profile) EventNames() string {
 func (p *Profile) FindEvent(name string) (int, bool) {
 	const wholeName = "\x00"
 	for _, end := range []string{wholeName, ":", "/"} {
+		if strings.HasSuffix(name, "/") && end == "/" {
+			end = "" // modifiers follow the slash directly
+		}
 		for _, event := range p.Sampled() {
 			if strings.HasPrefix(strings.ToLower(p.Event(event).Name)+wholeName, strings.ToLower(name)+end) {
 				return event, true

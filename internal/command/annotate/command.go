@@ -57,6 +57,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 			return o.display.Close(o.run(cmd))
 		},
 	}
+	o.reading.RegisterKinds(cmd)
 	o.reading.RegisterAs(cmd, func(flag *pflag.Flag) bool {
 		if flag.Name == "symfs" {
 			flag.Usage = "look for binaries and source under this `folder`"

@@ -36,7 +36,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	defer func() { err = errors.Join(err, samples.Close()) }()
 	profile := annotate.NewProfile(samples.Names, samples.Profile, o.keepsObject)
 	programs := r.Header().BPFPrograms
-	all := columns(r.Events(), true, profile.Total)
+	all := columns(samples.Events(), true, profile.Total)
 	if len(all) == 0 {
 		return fmt.Errorf("%s has no event that takes samples", o.reading.Input.Name(cmd))
 	}
@@ -45,7 +45,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return listing.WriteIndex(cmd.OutOrStdout(), functions, all[0].Indexes)
 	}
 	var jobs []job
-	groups := columns(r.Events(), o.group, profile.Total)
+	groups := columns(samples.Events(), o.group, profile.Total)
 	for _, events := range groups {
 		for _, f := range o.chosen(profile.Hottest(events.Indexes), events) {
 			jobs = append(jobs, job{f, events})

@@ -100,6 +100,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	wall := strings.EqualFold(strings.TrimSpace(o.event), load.WallTitle)
 	needs.Wall = needs.Wall || wall
 	o.reading.Configure(cmd)
+	o.reading.KindsApart = load.NamesKindOfCore(o.event)
 	r, err := o.reading.Open(cmd, "", needs)
 	if err != nil {
 		return err

@@ -49,6 +49,7 @@ is compared with the first. With several runs for --old and --new, their spread 
 		RunE:                  o.run,
 	}
 	cli.FlagsAnywhere(cmd)
+	o.reading.RegisterKinds(cmd)
 	o.reading.RegisterAs(cmd, func(flag *pflag.Flag) bool {
 		switch flag.Name {
 		case "comms":

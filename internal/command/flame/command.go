@@ -67,6 +67,7 @@ With -i, those flags choose among the file's samples.`,
 		return true
 	})
 	o.reading.RegisterWeight(cmd)
+	o.reading.RegisterKinds(cmd)
 	f := cmd.Flags()
 	f.StringVarP(&o.output, "output", "o", "flame.html", "write this `file`, or - for standard output; a name that ends in .svg gives a picture")
 	f.StringVar(&o.diff, "diff", "", "colour by the change from this old `recording`")

@@ -24,6 +24,8 @@ type Flags struct {
 	Quiet  bool   // give no notices
 	Weight string // see RegisterWeight
 
+	KindsApart bool // see RegisterKinds
+
 	objects  object.Options
 	demangle bool
 	inline   bool
@@ -36,6 +38,11 @@ func (f *Flags) Register(cmd *cobra.Command) {
 	f.Input.Register(cmd)
 	f.registerNames(cmd)
 	f.filter.register(cmd)
+}
+
+// RegisterKinds adds the flag that splits a view by kind of core.
+func (f *Flags) RegisterKinds(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.KindsApart, "no-merge", false, "on a hybrid CPU, show each kind of core's event by itself")
 }
 
 // RegisterAs is Register for a command that spells some flags in its own way. edit may
@@ -103,6 +110,7 @@ func (f *Flags) Request(cmd *cobra.Command, r *perfdata.Reader) (request load.Re
 	}
 	request = f.Naming(cmd)
 	request.Weight = strings.ToLower(strings.TrimSpace(f.Weight))
+	request.KindsApart = f.KindsApart
 	request.Name = f.Input.Name(cmd)
 	request.Reading = func() func() { return cli.ShowProgress(cmd, "Reading "+f.Input.Name(cmd), r.Progress).Stop }
 	if request.Filter, err = f.filter.parse(); err != nil {

@@ -32,9 +32,9 @@ func (s *settings) textOnly() []string {
 func (s *settings) browse(cmd *cobra.Command, r *perfdata.Reader, p *load.Profile, shape aggregate.Options) error {
 	o := browser.Options{Name: s.reading.Input.Name(cmd), Shape: shape, Layout: s.table, Notices: s.display.Notices}
 	sampled := p.Sampled()
-	for _, events := range tables.Divide(r.Events(), s.grouping()) {
+	for _, events := range p.WithoutJoined(tables.Divide(p.Events(), s.grouping())) {
 		if !s.skipEmpty || slices.ContainsFunc(events, func(event int) bool { return slices.Contains(sampled, event) }) {
-			o.Tables = append(o.Tables, browser.Table{Title: tables.Title(r.Events(), events), Events: events})
+			o.Tables = append(o.Tables, browser.Table{Title: tables.Title(p.Events(), events), Events: events})
 		}
 	}
 	if len(o.Tables) == 0 {

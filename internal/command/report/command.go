@@ -48,6 +48,7 @@ On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe g
 	f := cmd.Flags()
 	o.display.Register(cmd)
 	o.reading.RegisterWeight(cmd)
+	o.reading.RegisterKinds(cmd)
 	f.BoolVar(&o.spread, "histogram", false, "print how the samples' weights are spread, in place of the profile")
 	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")

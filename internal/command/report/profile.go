@@ -53,7 +53,7 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	shape = p.Filtered(shape)
 	return s.display.Show(
 		func() error { return s.browse(cmd, r, p, shape) },
-		func() error { return s.writeTables(cmd, w, r.Events(), p, shape) },
+		func() error { return s.writeTables(cmd, w, p.Events(), p, shape) },
 	)
 }
 
@@ -73,7 +73,7 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 		return slices.ContainsFunc(p.Contexts, func(c aggregate.Context) bool { return c.Event == event })
 	}
 	rows := 0
-	for _, shape.Events = range tables.Divide(events, s.grouping()) {
+	for _, shape.Events = range p.WithoutJoined(tables.Divide(events, s.grouping())) {
 		if s.skipEmpty && !slices.ContainsFunc(shape.Events, sampled) {
 			continue
 		}

@@ -9,6 +9,9 @@ import (
 // Cgroup names the label that has the path of a sample's cgroup.
 const Cgroup = "cgroup"
 
+// CPUType names the label that has the kind of core that took a sample, on a hybrid CPU.
+const CPUType = "cputype"
+
 // Trace names the label that has a tracepoint's data, as its format prints it.
 const Trace = "trace"
 

@@ -25,7 +25,6 @@ type Kernel struct {
 	mu     sync.Mutex
 	events map[int]*event
 	lastID uint64
-	locked int // pages
 }
 
 // NewKernel boots a machine.
@@ -152,29 +151,14 @@ func (k *Kernel) EventID(fd int) (uint64, error) {
 }
 
 // Map returns an empty ring, whose first page offers the counter to user space.
-func (k *Kernel) Map(_, size int, _ bool) ([]byte, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	pages := size / os.Getpagesize()
-	if limit := k.machine.LockedPages; limit > 0 && k.locked+pages > limit {
-		return nil, unix.EPERM
-	}
+func (*Kernel) Map(_, size int, _ bool) ([]byte, error) {
 	mem, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, err
 	}
-	k.locked += pages
 	const counterAndTime = 1<<2 | 1<<3
 	sys.PageOf(mem).Capabilities = counterAndTime
 	return mem, nil
-}
-
-// Unmap undoes Map.
-func (k *Kernel) Unmap(mem []byte) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.locked -= len(mem) / os.Getpagesize()
-	return unix.Munmap(mem)
 }
 
 // ReadFile answers for the watchdog's setting.

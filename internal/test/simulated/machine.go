@@ -45,7 +45,6 @@ type Machine struct {
 	Units           []Unit
 	Watchdog        bool // the NMI watchdog holds a counter of cycles on each CPU
 	NoExtendedTypes bool // a generic event cannot name a kind of core, as on Arm before Linux 6.6
-	LockedPages     int  // what rings may take in all; 0 for no limit
 
 	// Counts are what each descriptor reads. A key is "unit/0xconfig", or "unit/0xconfig/0xconfig1". Generic events
 	// are looked up by the unit's own code for them. Any other event counts DefaultCount.
