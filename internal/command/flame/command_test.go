@@ -97,7 +97,9 @@ func TestComparisonLeavesOutInlinedFrames(t *testing.T) {
 	path := filepath.Join(first.Dir, "old.data")
 	for flag, want := range map[string]bool{"--demangle": false, "--inline": true} {
 		page := testenv.Try(t, command(t, "--diff", path, "-i", path, "-o", "-", flag)).Stdout
-		if !strings.Contains(page, `"heavy"`) || strings.Contains(page, `"stir"`) != want {
+		_, frames, _ := strings.Cut(page, `"names":[`) // The code of heavy names stir either way.
+		frames, _, _ = strings.Cut(frames, `],"objects":`)
+		if !strings.Contains(frames, `"heavy"`) || strings.Contains(frames, `"stir"`) != want {
 			t.Errorf("with %s, the page should have heavy, and stir: %v", flag, want)
 		}
 	}
