@@ -44,7 +44,9 @@ const (
 // newStackPages leaves pages alone if their faults are what is being measured.
 func newStackPages(attrs []record.Attr) *stackPages {
 	countsFaults := slices.ContainsFunc(attrs, func(a record.Attr) bool {
-		faults := []uint64{unix.PERF_COUNT_SW_PAGE_FAULTS, unix.PERF_COUNT_SW_PAGE_FAULTS_MIN, unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ}
+		faults := []uint64{
+			unix.PERF_COUNT_SW_PAGE_FAULTS, unix.PERF_COUNT_SW_PAGE_FAULTS_MIN, unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+		}
 		return a.Type == record.PMUSoftware && slices.Contains(faults, a.Config)
 	})
 	return &stackPages{off: countsFaults, asked: map[int32]stackRequest{}}

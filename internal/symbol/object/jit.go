@@ -296,7 +296,8 @@ func (j *JIT) inPerfMap(dump Key, addr uint64) *perfdata.Symbol {
 		return s
 	}
 	j.store.warnedOfMap.Do(func() {
-		j.store.warnf("%s was older than the recording, and has been written anew. Using the new one.", j.perfMap.note.Path)
+		j.store.warnf("%s was older than the recording, and has been written anew. Using the new one.",
+			j.perfMap.note.Path)
 	})
 	return &local[now.symbols[len(now.symbols)-1]]
 }

@@ -24,7 +24,8 @@ type Picker struct {
 }
 
 func newPicker(source perfdata.SymbolSource, key Key, c contents) *Picker {
-	p := &Picker{symbols: c.symbols, unnamed: c.unnamed, picked: make([]bool, len(c.symbols.Entries)), gaps: map[uint64]bool{}}
+	p := &Picker{symbols: c.symbols, unnamed: c.unnamed, gaps: map[uint64]bool{}}
+	p.picked = make([]bool, len(c.symbols.Entries))
 	if p.unnamed != nil {
 		p.unnamed.extents() // The file is about to be closed.
 	}

@@ -26,7 +26,8 @@ func (s *Store) loadUser(key Key) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	return s.userContents(binary, key.Path, sync.OnceValue(func() *elffile.Image { return s.findDebug(binary, key.Path) }))
+	debug := sync.OnceValue(func() *elffile.Image { return s.findDebug(binary, key.Path) })
+	return s.userContents(binary, key.Path, debug)
 }
 
 // anonymous reports whether a mapping's name is the kernel's word for memory, and no path.

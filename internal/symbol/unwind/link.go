@@ -37,7 +37,8 @@ func (u *Unwinder) AddCaller(chain []uint64, space *machine.Space, s *record.Sam
 	caller, _ := space.Find(link)
 	r := u.rule(space, pc, false)
 	// Had a function that nothing describes made a call, the register would point into its own file.
-	fromOutside := (r.kind == undescribed || r.kind == unreadable) && caller != own && (at == len(chain) || chain[at] != link)
+	listed := at < len(chain) && chain[at] == link
+	fromOutside := (r.kind == undescribed || r.kind == unreadable) && caller != own && !listed
 	if caller == nil || !r.inLink() && !fromOutside {
 		return chain
 	}
