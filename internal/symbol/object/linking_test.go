@@ -12,7 +12,7 @@ import (
 )
 
 func TestSplitDWARF(t *testing.T) {
-	const source = `volatile int sink;
+	const source = `static volatile int sink;
 static inline __attribute__((always_inline)) void %[1]s_inlined(int n) { for (int i = 0; i < n; i++) sink += i; }
 int %[1]s(int n) { if (n > 9) %[1]s_inlined(n); return sink; }`
 	for _, build := range []string{"gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"} {
@@ -31,10 +31,8 @@ int %[1]s(int n) { if (n > 9) %[1]s_inlined(n); return sink; }`
 			}
 		}
 		shell(build + " -O2 -fPIC -gsplit-dwarf -c a.c b.c && gcc -shared a.o b.o -o lib.so")
-		steps := []string{"true", "rm *.dwo"}
-		if build != "gcc -gdwarf-5" { // for which llvm-dwp 14 never ends
-			steps = []string{"true", testenv.Tool(t, "llvm-dwp") + " a.dwo b.dwo -o lib.so.dwp && rm *.dwo", "rm *.dwp"}
-		}
+		pack := "timeout 20 " + testenv.Tool(t, "llvm-dwp") + " a.dwo b.dwo -o lib.so.dwp && rm *.dwo"
+		steps := []string{"true", pack, "rm *.dwp"}
 		for i, step := range steps {
 			shell(step)
 			s := newTestStore(t, Options{})

@@ -232,7 +232,7 @@ func TestOwnBinaryConcurrently(t *testing.T) {
 	for range 4 {
 		wg.Go(func() {
 			f := s.File(Key{Path: must(os.Executable())})
-			want := Line{Function: runtime.FuncForPC(pc).Name(), File: file, Line: line}
+			want := Line{Function: runtime.FuncForPC(pc).Name(), File: file, Line: line, FirstLine: int32(line - 2)}
 			symbol, _ := lookup(f, want.Function)
 			if got := f.Lines(symbol.Start + uint64(pc-runtime.FuncForPC(pc).Entry())); len(got) != 1 || got[0] != want {
 				t.Errorf("lines are %v, want %v", got, want)
