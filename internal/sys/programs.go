@@ -48,11 +48,13 @@ func ProgramName(id uint32) string {
 		info     unsafe.Pointer
 	}{uint32(fd), uint32(unsafe.Sizeof(info)), unsafe.Pointer(&info)}
 	// A failure leaves the name empty.
-	_, _, _ = unix.Syscall(unix.SYS_BPF, unix.BPF_OBJ_GET_INFO_BY_FD, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	_, _, _ = unix.Syscall(unix.SYS_BPF, unix.BPF_OBJ_GET_INFO_BY_FD,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
 	return unix.ByteSliceToString(info.name[:])
 }
 
 func openProgram(id uint32) (int, error) {
 	attr := [3]uint32{id}
-	return result(unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_GET_FD_BY_ID, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)))
+	return result(unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_GET_FD_BY_ID,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr)))
 }

@@ -64,17 +64,20 @@ func explain(e unwind.Ending, dump dumps) string {
 	case unwind.DumpTooSmall:
 		switch {
 		case dump.size == 0:
-			return fmt.Sprintf("stack dump too small. If it was under %d bytes, record with --call-graph unwind,%[1]d", largestDump)
+			return fmt.Sprintf("stack dump too small. If it was under %d bytes, record with --call-graph unwind,%[1]d",
+				largestDump)
 		case dump.size < largestDump:
 			larger := min(max(4*dump.size, 32768), largestDump)
-			return fmt.Sprintf("stack dump too small (%d bytes). Record with --call-graph unwind,%d or dwarf,%[2]d", dump.size, larger)
+			return fmt.Sprintf("stack dump too small (%d bytes). Record with --call-graph unwind,%d or dwarf,%[2]d",
+				dump.size, larger)
 		}
 		return "stack dump too small, and the kernel makes none larger. Build with -fno-omit-frame-pointer and record with --call-graph fp"
 	case unwind.NoInformation:
 		return "no unwind information. If the outermost function is yours, build it with -fasynchronous-unwind-tables; " +
 			"assembly and libraries such as musl often have none"
 	case unwind.GeneratedCode:
-		return "code made at run time keeps no frame pointer. That is a setting of its runtime: for a JVM, -XX:+PreserveFramePointer"
+		return "code made at run time keeps no frame pointer. That is a setting of its runtime: " +
+			"for a JVM, -XX:+PreserveFramePointer"
 	case unwind.OtherStack:
 		if !dump.kept {
 			return "the callers are on another stack, to which no frame pointer leads, as while Go grows a goroutine's stack"

@@ -122,7 +122,8 @@ func asStored(spec record.Spec) record.Attr {
 	a := spec.Attr
 	if spec.CallGraph == Unwound {
 		a.SampleType &^= dumpFields
-		a.SampleRegsUser = 0 // The dump's size stays, so that a reader knows whether a larger one would help.
+		// The dump's size stays, so that a reader knows whether a larger one would help.
+		a.SampleRegsUser = 0
 	}
 	return a
 }

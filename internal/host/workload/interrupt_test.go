@@ -14,7 +14,7 @@ func TestInterruptBeforeTheExecKeepsItsStatus(t *testing.T) {
 	}
 	defer w.Close()
 	w.Signal(unix.SIGTERM)
-	for unix.Waitid(unix.P_PID, w.PID(), new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint // never wrapped
+	for errors.Is(unix.Waitid(unix.P_PID, w.PID(), new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
 		continue
 	}
 	if failure, ok := errors.AsType[*StartError](w.Release()); !ok || failure.Status() != 143 {
