@@ -24,6 +24,7 @@ var update = flag.Bool("update", false, "rewrite the tables of perf.md")
 var different = map[string]string{
 	"diff":            "sort compute",
 	"lock contention": "max-stack field",
+	"probe":           "add module",
 	"record":          "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
 	"report":          "sort call-graph dsos symbols max-stack field-separator",
 	"script":          "fields max-stack show-round-events",

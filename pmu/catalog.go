@@ -36,6 +36,7 @@ type Catalog struct {
 	sysfs, tracefs fs.FS
 	findTracefs    bool
 	tables         *eventtable.Library // nil if vendors' names are not looked up
+	programs       []string            // in which to look for USDT probes
 }
 
 // System returns the catalog of this machine. Where tracefs is not mounted, a
@@ -90,7 +91,7 @@ func (c *Catalog) Same(a, b record.Spec) bool {
 	}
 	if a.Probe != nil || b.Probe != nil {
 		a.Attr.Config, b.Attr.Config = 0, 0 // each opening gives it a new id
-		return a.Probe != nil && b.Probe != nil && *a.Probe == *b.Probe && identity(a.Attr) == identity(b.Attr)
+		return sameProbe(a.Probe, b.Probe) && identity(a.Attr) == identity(b.Attr)
 	}
 	x, y := identity(a.Attr), identity(b.Attr)
 	if x.Type == y.Type || x.Type == record.PMUSoftware || y.Type == record.PMUSoftware {

@@ -191,6 +191,8 @@ func (p *parser) event() ([]event, error) {
 		read = p.breakpoint
 	} else if hasWord(probeKinds, strings.ToLower(ph.head.text)) && p.take(":") {
 		read = p.probe
+	} else if strings.EqualFold(ph.head.text, "usdt") && p.take(":") {
+		read = p.marker
 	}
 	events, err := read(&ph)
 	if err != nil {
@@ -211,6 +213,9 @@ func (p *parser) event() ([]event, error) {
 
 // named reads the rest of any event but a breakpoint or a probe, and looks it up.
 func (p *parser) named(ph *phrase) ([]event, error) {
+	if events, err := p.perfMarker(ph); events != nil || err != nil {
+		return events, err
+	}
 	before := p.scanner
 	if p.take(":") {
 		ph.second = p.word()

@@ -1,7 +1,6 @@
 package pmu
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,10 +15,10 @@ const (
 	maxProbes  = 1024 // each may mean reading a binary
 )
 
-// probe reads what follows a probe's kind: [path:]symbol[+offset][/terms/][:modifiers].
+// probe reads what follows a probe's kind: [path:]symbol[+offset] [argument...][/terms/][:modifiers].
 func (p *parser) probe(ph *phrase) ([]event, error) {
-	if p.probes++; p.probes > maxProbes {
-		return nil, ph.head.errorf("a list may have at most %d probes", maxProbes)
+	if err := p.countProbe(ph); err != nil {
+		return nil, err
 	}
 	kind := strings.ToLower(ph.head.text)
 	e := newEvent("", record.PMUTracepoint, 0)
@@ -30,6 +29,7 @@ func (p *parser) probe(ph *phrase) ([]event, error) {
 		return nil, err
 	}
 	place := strings.TrimSpace(p.input[start:p.offset])
+	arguments := p.arguments()
 	if err := p.tail(ph); err != nil {
 		return nil, err
 	}
@@ -42,17 +42,29 @@ func (p *parser) probe(ph *phrase) ([]event, error) {
 		return nil, symbol.errorf("a return probe takes no offset: it is set at the function's entry")
 	}
 	if path.text != "" {
-		if err := p.locate(path, symbol, e.Probe); err != nil {
+		if e.Probe.Path, err = p.findFile(path); err != nil {
 			return nil, err
 		}
+	}
+	if *e.Probe, err = (probe.Request{Probe: *e.Probe, Arguments: texts(arguments)}).Resolve(); err != nil {
+		return nil, probeError(err, symbol, arguments)
 	}
 	return single(e, terms)
 }
 
+func (p *parser) countProbe(ph *phrase) error {
+	if p.probes++; p.probes > maxProbes {
+		return ph.head.errorf("a list may have at most %d probes", maxProbes)
+	}
+	return nil
+}
+
+func pathLength(text string) int { return strings.IndexAny(text+":", ":,") }
+
 // probePlace reads where a probe goes, and sets its Symbol and its Offset from there.
 func (p *parser) probePlace(kind string, into *record.Probe) (path, symbol token, err error) {
 	if kind[0] == 'u' {
-		if path, err = p.quotedOr(func(text string) int { return strings.IndexAny(text+":", ":,") }); err != nil {
+		if path, err = p.quotedOr(pathLength); err != nil {
 			return path, symbol, err
 		}
 		if path.text == "" || !p.take(":") {
@@ -74,8 +86,13 @@ func (p *parser) probePlace(kind string, into *record.Probe) (path, symbol token
 		}
 	}
 	into.Symbol = symbol.text
+	before = p.scanner
 	if p.take("+") {
-		into.Offset, err = p.word().number()
+		if offset := p.word(); strings.Contains(offset.text, "(") { // an argument, such as +8(%di)
+			p.scanner = before
+		} else {
+			into.Offset, err = offset.number()
+		}
 	}
 	return path, symbol, err
 }
@@ -116,9 +133,25 @@ func symbolLength(text string) int {
 			i++
 		case strings.IndexByte(",:}+", c) >= 0, c == '/' && startsTerms(rest):
 			return i
+		case unicode.IsSpace(rune(c)) && c < unicode.MaxASCII && startsArguments(text[:i], rest):
+			return i
 		}
 	}
 	return len(text)
+}
+
+// startsArguments tells the space before a probe's arguments from one in a C++ name, such as
+// operator new, f(int) const or char* f<int>(int).
+func startsArguments(name, rest string) bool {
+	rest = strings.TrimSpace(rest[:strings.IndexAny(rest+",", ",/")])
+	first, _, _ := strings.Cut(rest, " ")
+	if _, operator, ok := strings.Cut(name, "operator"); ok && !strings.Contains(operator, ")") &&
+		(operator == "" || operator[0] == ' ') {
+		return false
+	}
+	isOffset := strings.HasPrefix(first, "+") && !strings.Contains(first, "(")
+	return first != "" && !isOffset && !strings.ContainsAny(first[:1], "(<[&*:") && !strings.HasSuffix(name, ":") &&
+		!hasWord("const volatile", strings.TrimRight(first, "&")) && !strings.Contains(rest, "::") && !strings.Contains(rest, "<")
 }
 
 func startsWithDigit(text string) bool { return text != "" && unicode.IsDigit(rune(text[0])) }
@@ -152,20 +185,14 @@ func takeMaxActive(terms []term, kind string, into *record.Probe) ([]term, error
 	return slices.DeleteFunc(slices.Clone(terms), isMaxActive), nil
 }
 
-// locate turns a uprobe's function into an offset in its file.
-func (m *machine) locate(path, symbol token, into *record.Probe) (err error) {
+// findFile returns the absolute path of a probe's program.
+func (m *machine) findFile(path token) (string, error) {
 	if !m.findTracefs {
-		return path.errorf("only the system's catalog can look into a program")
+		return "", path.errorf("only the system's catalog can look into a program")
 	}
-	if into.Path, err = probe.FindFile(path.text); err != nil {
-		return &Error{Offset: path.offset, Err: err}
+	file, err := probe.FindFile(path.text)
+	if err != nil {
+		return "", &Error{Offset: path.offset, Err: err}
 	}
-	if into.Offset, err = probe.Locate(*into); err == nil {
-		return nil
-	}
-	positioned := &Error{Offset: symbol.offset, Err: err}
-	if unknown, ok := errors.AsType[*probe.UnknownError](err); ok {
-		positioned.Suggestion = unknown.Suggestion
-	}
-	return positioned
+	return file, nil
 }

@@ -47,6 +47,13 @@ type Probe struct {
 	Return bool
 	// MaxActive is how many calls a return probe in the kernel can follow at once; 0 for the kernel's choice.
 	MaxActive int
+
+	// Args are the event's fields, in the syntax of the kernel's uprobe_events: "size=%si:u32 name=+0(%di):string".
+	Args string
+	// Semaphore is the offset in the file of a counter that tells the program that it is traced; 0 for none.
+	Semaphore uint64
+	// Next is another place in a program at which the same event fires, with fields of the same names and types.
+	Next *Probe
 }
 
 // Tool names a figure that is measured without a kernel event, in nanoseconds.

@@ -90,7 +90,7 @@ func (p *Plan) chooseEvents() error {
 		sampling.Flags |= record.FlagUseClockID
 		sampling.Clock = unix.CLOCK_MONOTONIC
 	}
-	specs, err := parseEvents(p.job.Events)
+	specs, err := parseEvents(pmu.System().For(p.target.Programs(p.job.Command.Args)...), p.job.Events)
 	if err != nil {
 		return err
 	}
@@ -127,11 +127,10 @@ func checkSampling(s recorder.Sampling) error {
 	return nil
 }
 
-func parseEvents(lists []EventList) ([]record.Spec, error) {
+func parseEvents(catalog *pmu.Catalog, lists []EventList) ([]record.Spec, error) {
 	if len(lists) == 0 {
 		lists = []EventList{{Text: defaultEvent}}
 	}
-	catalog := pmu.System()
 	var all []record.Spec
 	for _, list := range lists {
 		specs, err := catalog.Parse(list.Text)

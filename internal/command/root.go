@@ -16,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/lockcmd"
+	"github.com/sideband-perf/sideband/internal/command/probecmd"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/repaircmd"
 	"github.com/sideband-perf/sideband/internal/command/report"
@@ -59,6 +60,7 @@ func New(name string) *cobra.Command {
 		compare.New(),
 		convert.New(),
 		list.New(),
+		probecmd.New(),
 		evlist.New(),
 		buildidlist.New(),
 		repaircmd.New(),

@@ -79,6 +79,10 @@ func perfFlagNames(command string) string {
 		return `g:call-graph C:cpu V:cpu-visual D:dump-raw-trace f:force I:idle-hist i:input kallsyms max-stack
 			M:migrations n:next p:pid prio show-prio state s:summary symfs t:tid time v:verbose k:vmlinux w:wakeups
 			S:with-summary`
+	case "probe":
+		return `a:add bootconfig cache D:definition d:del demangle demangle-kernel n:dry-run x:exec externs filter f:force
+			F:funcs inlines L:line l:list max-probes m:module q:quiet range s:source symfs target-ns V:vars v:verbose
+			k:vmlinux`
 	case "record", "lock record", "sched record":
 		return `g: affinity aio all-cgroups a:all-cpus all-kernel all-user aux-sample b:branch-any j:branch-filter
 			buildid-all buildid-mmap call-graph G:cgroup clang-opt clang-path k:clockid code-page-size

@@ -27,7 +27,7 @@ func New() *cobra.Command { return newCommand(pmu.System(), eventlist.TryOpen) }
 func newCommand(catalog *pmu.Catalog, try eventlist.Opener) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
-		Use:   "list [hw|sw|tool|cache|pmu|tracepoint|metric|metricgroup|GLOB ...]",
+		Use:   "list [hw|sw|tool|cache|pmu|tracepoint|metric|metricgroup|usdt:PATH|GLOB ...]",
 		Short: "List the events that this machine has",
 		Long: `List the events that -e takes on this machine.
 
@@ -38,6 +38,7 @@ After metric or metricgroup, other words choose among the metrics that -M takes.
 		Example: `  sideband list
   sideband list hw cache
   sideband list 'sched:*'
+  sideband list usdt:/usr/bin/python3
   sideband list --json faults`,
 		ValidArgs: []string{"hw", "sw", "tool", "cache", "pmu", "tracepoint", "metric", "metricgroup"},
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -81,9 +82,16 @@ func (o *options) run(cmd *cobra.Command, f eventlist.Finder, args []string) err
 }
 
 func (o *options) listEvents(cmd *cobra.Command, f eventlist.Finder, args []string) ([]byte, error) {
-	entries, err := f.Find(args)
+	entries, others, err := markers(cmd, args)
 	if err != nil {
 		return nil, err
+	}
+	if len(others) > 0 || len(args) == 0 {
+		found, err := f.Find(others)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(found, entries...)
 	}
 	for _, notice := range f.Notices {
 		cli.Noticef(cmd, "%s", notice)

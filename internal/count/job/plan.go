@@ -55,7 +55,8 @@ func (j Job) Plan() (*Plan, error) {
 func (p *Plan) hasCommand() bool { return len(p.job.Command.Args) > 0 }
 
 func (p *Plan) chooseEvents() error {
-	b := specBuilder{catalog: pmu.System(), cgroupNames: make(map[string]string)}
+	catalog := pmu.System().For(p.target.Programs(p.job.Command.Args)...)
+	b := specBuilder{catalog: catalog, cgroupNames: make(map[string]string)}
 	wholeCPUs := p.target.WholeCPUs() && p.job.Split != result.PerThread
 	// The threads of a core are all in one row only in the totals of the machine, or of its pools.
 	b.wholeCores = wholeCPUs && p.target.Kind == target.System && p.job.Split != result.PerCPU &&

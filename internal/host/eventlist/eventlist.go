@@ -85,7 +85,7 @@ func parseQuery(arg string) (query, error) {
 	case "tracepoint":
 		return query{[]pmu.Kind{pmu.Tracepoint}, "*"}, nil
 	case "sdt", "pfm":
-		err := fmt.Errorf("perf's category %q is not supported: use hw, sw, tool, cache, pmu, tracepoint or metric", arg)
+		err := fmt.Errorf("perf's category %q is not supported: use hw, sw, tool, cache, pmu, tracepoint, metric or usdt:PATH", arg)
 		return query{}, queryError{err}
 	}
 	if _, err := path.Match(arg, ""); err != nil {

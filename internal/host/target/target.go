@@ -49,6 +49,14 @@ type Target struct {
 	Notices []string // flags that another overrides, and what is left out
 }
 
+// Programs returns the files that the target's tasks run, and last the program of a command line, if there is one.
+func (t *Target) Programs(argv []string) (paths []string) {
+	for _, id := range t.IDs {
+		paths = append(paths, fmt.Sprintf("/proc/%d/exe", id))
+	}
+	return append(paths, argv[:min(1, len(argv))]...)
+}
+
 // WholeCPUs reports whether every task on some CPUs is measured, as cgroups require.
 func (t *Target) WholeCPUs() bool { return t.Kind == CPUs || t.Kind == System }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,9 +39,9 @@ func tokenLock(token int64) *unix.Flock_t {
 // and uprobe units would need no removal, but they have no format for perf to read, no
 // maxactive and no count of misses, and children cannot inherit them.
 type Probe struct {
-	ID   uint64 // for an attr's config
-	name string
-	list *os.File
+	ID    uint64 // for an attr's config
+	point Tracepoint
+	list  *os.File
 }
 
 // Define makes a probe, which fires only while an event is open on it.
@@ -58,18 +59,56 @@ func (t *FS) Define(p record.Probe) (_ *Probe, err error) {
 	if err := unix.FcntlFlock(list.Fd(), unix.F_OFD_SETLK, tokenLock(token)); err != nil {
 		return nil, fmt.Errorf("cannot lock %s: %w", list.Name(), err)
 	}
-	probe := &Probe{name: probeName(token), list: list}
-	define := probe.defineKernel
-	if p.Path != "" {
-		define = probe.defineUser
-	}
-	if err := define(p); err != nil {
+	probe := &Probe{point: Tracepoint{probeSystem, probeName(token)}, list: list}
+	if err := t.defineSites(probe, p); err != nil {
 		return nil, err
 	}
-	if probe.ID, err = (Tracepoint{probeSystem, probe.name}).ID(t); err != nil {
-		return nil, errors.Join(err, remove(list, probe.name))
+	if probe.ID, err = probe.point.ID(t); err != nil {
+		return nil, errors.Join(err, remove(list, probe.point))
 	}
 	return probe, nil
+}
+
+// defineSites defines a probe at each of its places, or at none.
+func (t *FS) defineSites(probe *Probe, first record.Probe) error {
+	for p := &first; p != nil; p = p.Next {
+		define := probe.defineKernel
+		if p.Path != "" {
+			define = probe.defineUser
+		}
+		var err error
+		if strings.ContainsFunc(p.Args, func(r rune) bool { return r < ' ' || r > '~' || r == '#' }) {
+			err = fmt.Errorf("%q are not arguments of a probe", p.Args)
+		} else if err = define(*p); err != nil && p.Args != "" {
+			err = cmp.Or(t.argumentError(probe.point, p.Args), err)
+		}
+		if err != nil && p != &first {
+			return errors.Join(err, remove(probe.list, probe.point))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// argumentError returns what the kernel has logged against one of a probe's arguments, or nil.
+// An entry is three lines: the reason, the command, and a caret under the fault.
+func (t *FS) argumentError(point Tracepoint, args string) error {
+	log, _ := t.ReadFile("error_log") // Without it the errno has to do.
+	lines := strings.Split(string(log), "\n")
+	for i := len(lines) - 2; i > 0; i-- {
+		if strings.Contains(lines[i], ":"+point.System+"/"+point.Name+" ") {
+			_, reason, _ := strings.Cut(lines[i-1], "error: ")
+			command, ok := strings.CutSuffix(strings.TrimRight(lines[i], " "), args)
+			if caret := len(lines[i+1]) - 1 - len(command); ok && caret >= 0 {
+				start := strings.LastIndexByte(args[:min(caret, len(args))], ' ') + 1
+				argument, _, _ := strings.Cut(args[start:], " ")
+				return fmt.Errorf("the kernel refuses the argument %s: %s", argument, reason)
+			}
+			break
+		}
+	}
+	return nil
 }
 
 // openToAppend never truncates, which would remove everybody's probes.
@@ -132,7 +171,7 @@ func (probe *Probe) write(p record.Probe, place string) error {
 	if p.MaxActive != 0 {
 		kind += strconv.Itoa(p.MaxActive)
 	}
-	return command(probe.list, fmt.Sprintf("%s:%s/%s %s", kind, probeSystem, probe.name, place))
+	return command(probe.list, fmt.Sprintf("%s:%s/%s %s %s", kind, probe.point.System, probe.point.Name, place, p.Args))
 }
 
 func command(list *os.File, line string) error {
@@ -156,7 +195,11 @@ func (probe *Probe) defineUser(p record.Probe) error {
 		defer unix.Close(fd)
 		path = "/proc/self/fd/" + strconv.Itoa(fd)
 	}
-	if err := probe.write(p, fmt.Sprintf("%s:%#x", path, p.Offset)); err != nil {
+	place := fmt.Sprintf("%s:%#x", path, p.Offset)
+	if p.Semaphore != 0 {
+		place += fmt.Sprintf("(%#x)", p.Semaphore)
+	}
+	if err := probe.write(p, place); err != nil {
 		return fmt.Errorf("the kernel refuses a probe at offset %#x of %s: %w", p.Offset, p.Path, err)
 	}
 	return nil
@@ -190,33 +233,29 @@ func (probe *Probe) defineKernel(p record.Probe) error {
 
 // nearestKernelFunction reports known unless kallsyms shows that there is no such name.
 func nearestKernelFunction(symbol string) (near string, known bool) {
-	text, err := os.ReadFile("/proc/kallsyms")
+	names, err := KernelFunctions("")
 	symbol = symbol[strings.IndexByte(symbol, ':')+1:]
-	var names []string
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.Fields(line); len(fields) > 2 && strings.ContainsAny(fields[1], "tTwW") {
-			if fields[2] == symbol {
-				return "", true
-			}
-			names = append(names, fields[2])
-		}
+	if slices.Contains(names, symbol) {
+		return "", true
 	}
 	return spelling.Nearest(symbol, names), err != nil
 }
 
-func remove(list *os.File, name string) error { return command(list, "-:"+probeSystem+"/"+name) }
+func remove(list *os.File, point Tracepoint) error {
+	return command(list, "-:"+point.System+"/"+point.Name)
+}
 
 // Close removes the probe. Its events must have been closed.
 func (probe *Probe) Close() error {
-	err := remove(probe.list, probe.name)
+	err := remove(probe.list, probe.point)
 	// A child that is between fork and exec has copies of the events' descriptors.
 	for pause := time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second; pause *= 2 {
 		time.Sleep(pause)
-		err = remove(probe.list, probe.name)
+		err = remove(probe.list, probe.point)
 	}
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		err = fmt.Errorf("cannot remove %s/%s from tracefs's %s, so the next run with a probe will: %w",
-			probeSystem, probe.name, probe.list.Name(), err)
+			probeSystem, probe.point.Name, probe.list.Name(), err)
 		return errors.Join(err, probe.list.Close())
 	}
 	return probe.list.Close()
@@ -257,7 +296,7 @@ func (t *FS) removeIfOrphaned(name string, token int64) {
 	defer list.Close()
 	lock := tokenLock(token)
 	if unix.FcntlFlock(list.Fd(), unix.F_OFD_GETLK, lock) == nil && lock.Type == unix.F_UNLCK {
-		_ = remove(list, probeName(token))
+		_ = remove(list, Tracepoint{probeSystem, probeName(token)})
 	}
 }
 

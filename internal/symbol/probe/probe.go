@@ -1,4 +1,4 @@
-// Package probe finds the place of a uprobe in a program, and refuses one that would
+// Package probe finds the place of a probe and of its arguments, and refuses one that would
 // count wrongly or harm the program.
 package probe
 
@@ -46,29 +46,34 @@ func FindFile(name string) (string, error) {
 	return "", fmt.Errorf("%q is not in PATH, in this folder or among the system's libraries\nGive its path", name)
 }
 
-// Locate returns the offset in p.Path of the instruction that is p.Offset bytes into the
-// function p.Symbol, which may also be an address as nm prints it, after 0x.
-func Locate(p record.Probe) (uint64, error) {
-	binary, err := openProgram(p.Path)
-	if err != nil {
-		return 0, err
-	}
-	defer binary.Close()
+// A site is where in a program a probe goes.
+type site struct {
+	function     elffile.Symbol
+	addr, offset uint64 // in memory, and in the file
+	entry        bool   // the arguments are where the caller put them
+	isGo         bool
+}
+
+// locate finds the instruction that is p.Offset bytes into the function p.Symbol, which
+// may also be an address as nm prints it, after 0x.
+func locate(binary *program, p record.Probe) (site, error) {
 	f, addr, err := find(binary, p.Symbol)
 	if err != nil {
-		return 0, err
+		return site{}, err
 	}
 	if p.Offset >= f.End-addr {
-		return 0, fmt.Errorf("the offset is beyond the end of %s, which is %d bytes long", p.Symbol, f.End-f.Start)
+		return site{}, fmt.Errorf("the offset is beyond the end of %s, which is %d bytes long", p.Symbol, f.End-f.Start)
 	}
-	if addr, err = choose(binary, f, addr+p.Offset, p); err != nil {
-		return 0, err
+	addr += p.Offset
+	at := site{function: f, entry: addr == f.Start && !isCold(f.Name), isGo: binary.isGo(addr)}
+	if at.addr, err = choose(binary, f, addr, at.isGo, p); err != nil {
+		return site{}, err
 	}
-	offset, ok := binary.offset(addr)
-	if !ok {
-		return 0, fmt.Errorf("%s has no code at %#x\nProbe the program itself, not its debug file", p.Path, addr)
+	var ok bool
+	if at.offset, ok = binary.offset(at.addr); !ok {
+		return site{}, fmt.Errorf("%s has no code at %#x\nProbe the program itself, not its debug file", p.Path, at.addr)
 	}
-	return offset, nil
+	return at, nil
 }
 
 // find returns a function, and the address in it that the symbol stands for.
@@ -88,8 +93,7 @@ func find(binary *program, symbol string) (elffile.Symbol, uint64, error) {
 }
 
 // choose checks a place in a function, and returns the address to probe for it.
-func choose(binary *program, f elffile.Symbol, addr uint64, p record.Probe) (uint64, error) {
-	isGo := binary.isGo(addr)
+func choose(binary *program, f elffile.Symbol, addr uint64, isGo bool, p record.Probe) (uint64, error) {
 	switch {
 	case p.Return && isGo:
 		return 0, fmt.Errorf("%s is Go code, which a uretprobe would crash: Go moves stacks, "+

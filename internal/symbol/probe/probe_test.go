@@ -55,7 +55,7 @@ func offsetOf(t *testing.T, path, name string) uint64 {
 
 func refused(t *testing.T, p record.Probe, want string) {
 	t.Helper()
-	_, err := Locate(p)
+	_, err := offsetFor(p)
 	if unknown, ok := errors.AsType[*UnknownError](err); ok && unknown.Suggestion == want {
 		return
 	}
@@ -74,7 +74,7 @@ func TestNamesAsPeopleWriteThem(t *testing.T) {
 			"demo::parser::next": "_ZN4demo6parser", "<demo::Point as core::ops::Add>::add": "_ZN46_", "Point::add": "_ZN46_",
 			"demo::lexer::peek": "_RNvNt", "demo::Point::norm": "_RNvM",
 		} {
-			if got, err := Locate(record.Probe{Path: path, Symbol: name}); err != nil || got != offsetOf(t, path, linked) {
+			if got, err := offsetFor(record.Probe{Path: path, Symbol: name}); err != nil || got != offsetOf(t, path, linked) {
 				t.Errorf("%s: got %#x, %v", name, got, err)
 			}
 		}
@@ -92,8 +92,8 @@ func TestNamesAsPeopleWriteThem(t *testing.T) {
 
 func TestGoFunctions(t *testing.T) {
 	path := testenv.Program(t, "internal/test/prog/probed")
-	want, err := Locate(record.Probe{Path: path, Symbol: "main.(*counter).add"})
-	if got, other := Locate(record.Probe{Path: path, Symbol: "main.counter.add"}); err != nil || other != nil || got != want {
+	want, err := offsetFor(record.Probe{Path: path, Symbol: "main.(*counter).add"})
+	if got, other := offsetFor(record.Probe{Path: path, Symbol: "main.counter.add"}); err != nil || other != nil || got != want {
 		t.Errorf("got %#x, %v; want %#x, %v", got, other, want, err)
 	}
 	refused(t, record.Probe{Path: path, Symbol: "main.hit", Return: true}, "would crash")
@@ -106,7 +106,12 @@ func TestLibraryByNameAndDefaultVersion(t *testing.T) {
 	if _, glibc := os.Stat("/etc/ld.so.cache"); glibc != nil {
 		t.Skip("needs glibc")
 	}
-	if _, other := Locate(record.Probe{Path: path, Symbol: "pthread_cond_wait"}); err != nil || other != nil {
+	if _, other := offsetFor(record.Probe{Path: path, Symbol: "pthread_cond_wait"}); err != nil || other != nil {
 		t.Errorf("got %q, %v, %v", path, err, other)
 	}
+}
+
+func offsetFor(p record.Probe) (uint64, error) {
+	resolved, err := Request{Probe: p}.Resolve()
+	return resolved.Offset, err
 }

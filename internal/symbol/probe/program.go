@@ -36,27 +36,21 @@ func openProgram(path string) (*program, error) {
 
 // readSymbols reads the symbols of a binary, and leaves no debug file open.
 func readSymbols(binary *elffile.Image) (elffile.Symbols, error) {
-	var opened []*elffile.Image
-	defer func() {
-		for _, m := range opened {
-			_ = m.Close() // it was only read
-		}
-	}()
-	open := func(path, id string) (*elffile.Image, error) {
-		m, err := elffile.Open(path, id)
-		if err == nil {
-			opened = append(opened, m)
-		}
-		return m, err
-	}
-	places := elffile.Places{Cache: elffile.DefaultCache("")}
-	return elffile.ReadSymbols(binary, func() *elffile.Image { return places.FindDebug(binary, binary.Path, open) })
+	closeDebug := func() {}
+	defer func() { closeDebug() }()
+	return elffile.ReadSymbols(binary, func() (debug *elffile.Image) {
+		debug, closeDebug = debugFile(binary)
+		return debug
+	})
 }
 
 // offset returns where in the file the code at addr is.
-func (p *program) offset(addr uint64) (uint64, bool) {
-	for _, s := range p.Progs {
-		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && addr-s.Vaddr < s.Filesz {
+func (p *program) offset(addr uint64) (uint64, bool) { return fileOffset(p.Image, addr, elf.PF_X) }
+
+// fileOffset returns where in the file addr is, if that is in a segment with a permission.
+func fileOffset(binary *elffile.Image, addr uint64, permission elf.ProgFlag) (uint64, bool) {
+	for _, s := range binary.Progs {
+		if s.Type == elf.PT_LOAD && s.Flags&permission != 0 && addr-s.Vaddr < s.Filesz {
 			return s.Off + addr - s.Vaddr, true
 		}
 	}

@@ -13,6 +13,16 @@ import (
 	"github.com/sideband-perf/sideband/pmu"
 )
 
+// Marker is the kind of a USDT probe, whose Terms are its arguments. It belongs to a program, so no catalog lists it.
+const Marker pmu.Kind = 255
+
+func kindName(kind pmu.Kind) string {
+	if kind == Marker {
+		return "SDT event"
+	}
+	return eventlist.KindName(kind)
+}
+
 // names returns an event's names in perf's order, where a PMU event's short one is first.
 func names(e pmu.Entry) (first, second string) {
 	if e.Kind == pmu.Sysfs && e.Alias != "" {
@@ -22,8 +32,8 @@ func names(e pmu.Entry) (first, second string) {
 }
 
 func encoding(e pmu.Entry) string {
-	if e.Terms == "" {
-		return ""
+	if e.Terms == "" || e.Kind == Marker {
+		return e.Terms
 	}
 	return e.PMU + "/" + e.Terms + "/"
 }
@@ -48,7 +58,7 @@ func Table(entries []pmu.Entry, layout Layout) []byte {
 			if e.Kind == pmu.Vendor {
 				row(name, eventlist.KindName(e.Kind)+", "+safe.Text(e.PMU))
 			} else {
-				row(name, eventlist.KindName(e.Kind))
+				row(name, kindName(e.Kind))
 			}
 			out = appendDescription(out, e.Description)
 			if layout.Details && e.Terms != "" {
@@ -103,7 +113,7 @@ func JSON(entries []pmu.Entry) ([]byte, error) {
 	}
 	events := make([]event, len(entries))
 	for i, e := range entries {
-		events[i] = event{Unit: e.PMU, EventType: eventlist.KindName(e.Kind), Encoding: encoding(e)}
+		events[i] = event{Unit: e.PMU, EventType: kindName(e.Kind), Encoding: encoding(e)}
 		events[i].EventName, events[i].EventAlias = names(e)
 		events[i].BriefDescription = e.Description
 		if e.Scale != 0 || e.Unit != "" {
