@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
@@ -90,7 +91,7 @@ func TestArgumentsLiveAndReplayed(t *testing.T) {
 			`listen(fd: #<socket:`+dir+`/socket>, backlog: 7) = 0`,
 			`caller/# execve(filename: "`+caller(t)+`", argv: ["*", "flood", "3", "two words"], envp: 0x*) = 0`,
 			`(         ): caller/# exit_group() = ?`)
-		if strings.Count(text, "getppid()") != 3 || strings.ContainsAny(text, "\x1b\xff") {
+		if strings.Count(text, "getppid()") != 3 || strings.Contains(text, "\x1b") || !utf8.ValidString(text) {
 			t.Error("the child's three calls are not there, or a control character is")
 		}
 	}
