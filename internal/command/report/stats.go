@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sideband-perf/sideband/internal/analysis/stats"
+	"github.com/sideband-perf/sideband/internal/analysis/tally"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/view/text"
@@ -15,7 +15,7 @@ import (
 
 func (s *settings) writeStats(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) error {
 	progress := cli.ShowProgress(cmd, "Reading "+s.reading.Input.Name(cmd), r.Progress)
-	counts, err := stats.Count(r)
+	counts, err := tally.Count(r)
 	progress.Stop()
 	input.Warn(cmd, r)
 	if err != nil {

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sideband-perf/sideband/internal/analysis/stats"
+	"github.com/sideband-perf/sideband/internal/analysis/tally"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
 )
 
 // WriteStats prints the counts as perf report --stats does.
-func WriteStats(w io.Writer, s stats.Counts, skipEmpty bool) error {
+func WriteStats(w io.Writer, s tally.Counts, skipEmpty bool) error {
 	total := s.Unknown
 	for _, n := range s.Records {
 		total += n

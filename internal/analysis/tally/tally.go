@@ -1,5 +1,5 @@
-// Package stats counts a recording's records by type, and its samples by event.
-package stats
+// Package tally counts a recording's records by type, and its samples by event.
+package tally
 
 import (
 	"errors"
