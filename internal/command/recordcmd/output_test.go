@@ -104,7 +104,7 @@ func TestClosedPipeEndsTheCommand(t *testing.T) {
 	}
 	must(t, p.pipe.Close())
 	p.wait() // which waits for all who hold its standard error
-	check(t, "status", 0, p.ProcessState.ExitCode())
+	check(t, "status", 1, p.ProcessState.ExitCode())
 }
 
 func TestSignalsFinishTheFile(t *testing.T) {
