@@ -129,7 +129,8 @@ func inThreeTries(t *testing.T, try func(*misses)) {
 	var m misses
 	for range 3 {
 		m = nil
-		if try(&m); len(m) == 0 {
+		try(&m)
+		if len(m) == 0 {
 			return
 		}
 	}

@@ -207,7 +207,10 @@ func (r *Recorder) withWaits(a Account) Account {
 	written := &r.unwinding.waits
 	a.Losses = slices.Clone(a.Losses)
 	a.Losses[r.waits.event].Samples = written.samples.Load()
-	a.RingFilled = a.RingFilled || a.Losses[r.waits.event].Lost.N > 0
+	if a.Losses[r.waits.event].Lost.N > 0 { // The advice is then about the rings of waits.
+		a.RingFilled = true
+		a.RingPages = r.waits.ringBytes / os.Getpagesize()
+	}
 	a.Samples += written.samples.Load()
 	if written.samples.Load() > 0 {
 		a.sampledAt(written.first.Load())
