@@ -38,7 +38,10 @@ func waitStacks(like record.Spec, method string) record.Attr {
 	if like.CallGraph == Dumps {
 		spec.Attr.Flags &^= record.FlagExcludeCallchainUser
 	}
-	Sampling{CallGraph: true, StackMethod: method}.chooseStacks(&spec)
+	if like.CallGraph == Unwound && like.Attr.SampleStackUser == DefaultUnwoundSize {
+		spec.Attr.SampleStackUser = 0 // Switches come at no modest rate.
+	}
+	Sampling{CallGraph: true, StackMethod: method, DumpSize: DefaultDumpSize}.chooseStacks(&spec)
 	return spec.Attr
 }
 
