@@ -169,7 +169,7 @@ func (p *planner) canGroup(g group, d draft) bool {
 	}
 	smt, _ := p.constant("smt_on", p.cores[0]) // this one is always known
 	watchdog := sys.WatchdogIsOn()
-	why := ""
+	var why string
 	switch {
 	case d.constraint == "NO_GROUP_EVENTS" || d.constraint == "NO_GROUP_EVENTS_SMT" && smt != 0:
 		why = "its table says that they cannot be counted together."

@@ -61,15 +61,15 @@ func (e *entry) translate(m *Metric) {
 		aliases[constant.Alias] = intelConstant(constant.Name, isTopdown)
 	}
 	var out strings.Builder
-	for rest := e.Formula; rest != ""; {
-		end := strings.IndexFunc(rest+" ", func(r rune) bool {
+	for rest := e.Formula + " "; rest != ""; {
+		end := strings.IndexFunc(rest, func(r rune) bool {
 			return r != '_' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 		})
 		word := rest[:max(end, 1)]
 		out.WriteString(cmp.Or(aliases[word], word))
 		rest = rest[len(word):]
 	}
-	m.Formula = out.String()
+	m.Formula = strings.TrimSpace(out.String())
 }
 
 func intelConstant(name string, isTopdown bool) string {

@@ -58,7 +58,9 @@ func (t *Table) Empty() bool { return len(t.files) == 0 }
 func (t *Table) Lookup(name string) ([]Event, error) {
 	name = strings.ToLower(name)
 	var found []Event
-	err := t.each(`"`+name+`"`, func(f *file) {
+	// A file of metrics names events too, but defines none.
+	defines := func(f *file) bool { return f.has(`"`+name+`"`) && (f.has(`"eventname"`) || f.has(`"archstdevent"`)) }
+	err := t.each(defines, func(f *file) {
 		for _, e := range f.events {
 			if e.Name == name {
 				found = append(found, e)
@@ -73,22 +75,20 @@ func (t *Table) Lookup(name string) ([]Event, error) {
 
 // Events returns all the events.
 func (t *Table) Events() (events []Event, err error) {
-	err = t.each("", func(f *file) { events = append(events, f.events...) })
+	err = t.each(func(*file) bool { return true }, func(f *file) { events = append(events, f.events...) })
 	return events, err
 }
 
 // Metrics returns all the metrics.
 func (t *Table) Metrics() (metrics []Metric, err error) {
-	hint := `"metric`
-	if len(t.files) == 1 {
-		hint = "" // a user's own file must be checked, whatever it holds
-	}
-	err = t.each(hint, func(f *file) { metrics = append(metrics, f.metrics...) })
+	// A user's own file must be checked, whatever it holds.
+	defines := func(f *file) bool { return len(t.files) == 1 || f.has(`"metric`) }
+	err = t.each(defines, func(f *file) { metrics = append(metrics, f.metrics...) })
 	return metrics, err
 }
 
-// each parses and visits the files that contain a text in any case. Searching takes a small part of parsing's time.
-func (t *Table) each(lowerText string, visit func(*file)) error {
+// each parses and visits the files whose text is of interest. Searching it takes a small part of parsing's time.
+func (t *Table) each(interesting func(*file) bool, visit func(*file)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, f := range t.files {
@@ -96,7 +96,7 @@ func (t *Table) each(lowerText string, visit func(*file)) error {
 			if err := f.read(); err != nil {
 				return err
 			}
-			if !bytes.Contains(f.lower, []byte(lowerText)) {
+			if !interesting(f) {
 				continue
 			}
 			if err := f.parse(); err != nil {
@@ -118,6 +118,9 @@ type file struct {
 	events      []Event
 	metrics     []Metric
 }
+
+// has reports whether a file that has been read contains a text, in any case.
+func (f *file) has(lowerText string) bool { return bytes.Contains(f.lower, []byte(lowerText)) }
 
 func readLimited(path string) ([]byte, error) {
 	f, err := os.Open(path)
