@@ -32,7 +32,7 @@ export SIDEBAND_EVENT_TABLES_URL=none: # so that no example can download tables
 // onlyParsed matches examples that must not or cannot run here: they sample the whole
 // machine, change it, never end, download, or name a particular program, CPU, kernel or file. Their
 // flags are still checked, and each command's own tests run their like.
-var onlyParsed = regexp.MustCompile(`sideband (top|serve|bpf top|record .*-[aCG] )|--system|pidof|PID| -p |sleep \d| -b |` +
+var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|record .*-[aCG] )|--system|pidof|PID| -p |sleep \d| -b |` +
 	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
 	`--fetch|l3_miss|--topdown|--td-level| -M `)
 

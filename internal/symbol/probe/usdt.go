@@ -275,7 +275,8 @@ func FindMarker(path, provider, name string) (*Marker, error) {
 func (m *Marker) Resolve(path string, arguments []string) (record.Probe, error) {
 	r := Request{Arguments: arguments}
 	for i, as := range m.Types {
-		if name := fmt.Sprint("arg", i+1); len(arguments) == 0 && as == Unknown {
+		name := fmt.Sprint("arg", i+1)
+		if len(arguments) == 0 && as == Unknown {
 			r.Arguments = append(r.Arguments, name+`=\"`+Unknown+`":string`)
 		} else if len(arguments) == 0 {
 			r.Arguments = append(r.Arguments, "$"+name)
