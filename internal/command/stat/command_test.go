@@ -57,7 +57,7 @@ func TestRefusals(t *testing.T) {
 		"--control pipe:a":           "fifo:CONTROL",
 		"--bpf-counters=always":      "=require",
 		"-b 1 -p 1":                  "cannot be used together",
-		"-M ipc":                     "does not have",
+		"--iostat":                   "does not have",
 		"record":                     "does not have",
 	} {
 		got := testenv.Try(t, stat(t, slices.Concat([]string{"-o", kept}, strings.Fields(args), []string{"true"})...))
