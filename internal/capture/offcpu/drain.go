@@ -76,7 +76,7 @@ func (t *Tracer) mark(kind noteKind, time uint64) error {
 // Enable starts the timing. For a command whose events wait for its exec, call it before that.
 func (t *Tracer) Enable() error {
 	t.enabled = true
-	if !t.Setup.Open.OnExec {
+	if !t.Open.OnExec {
 		t.symbols() // Waiting for them later would leave the rings to fill.
 		if err := t.list.Enable(); err != nil {
 			return err
@@ -86,7 +86,7 @@ func (t *Tracer) Enable() error {
 	if err := t.kernel.enable(); err != nil {
 		return err
 	}
-	if err := t.mark(noteStart, start); err != nil || t.Setup.Open.OnExec {
+	if err := t.mark(noteStart, start); err != nil || t.Open.OnExec {
 		return err
 	}
 	threads := t.threads()

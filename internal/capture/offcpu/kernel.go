@@ -107,7 +107,7 @@ func (t *Tracer) loadPrograms() error {
 		"threshold":  uint64(t.Threshold),
 		"sum_limit":  sumLimit,
 		"everyone":   oneIf(len(seeds) == 0),
-		"inherit":    oneIf(!t.Setup.Open.NoInherit),
+		"inherit":    oneIf(!t.Open.NoInherit),
 		"on_exec":    oneIf(t.Held),
 		"seeds_left": uint64(len(seeds)),
 	} {

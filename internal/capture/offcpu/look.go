@@ -211,7 +211,7 @@ func (t *Tracer) threads() (ids []threadID) {
 // ownThreads returns those of a target of tasks, with those that have inherited its events.
 func (t *Tracer) ownThreads() []int {
 	threads := t.Target.Threads
-	if t.Setup.Open.NoInherit {
+	if t.Open.NoInherit {
 		return threads.Slice()
 	}
 	processes := threads.Processes()

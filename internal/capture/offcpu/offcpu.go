@@ -132,7 +132,7 @@ func (t *Tracer) everywhere() perf.Target {
 }
 
 func (t *Tracer) open(target perf.Target, specs ...record.Spec) (err error) {
-	t.list, err = perf.Open(target, specs, t.Setup.Open)
+	t.list, err = perf.Open(target, specs, t.Open)
 	return err
 }
 

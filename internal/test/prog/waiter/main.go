@@ -35,7 +35,7 @@ const (
 	shortPerRound = 100
 )
 
-var scale time.Duration
+var scale int
 
 func cpuTime() time.Duration {
 	var now unix.Timespec
@@ -61,7 +61,7 @@ func sleep(d time.Duration) {
 //go:noinline
 func shortWaits() {
 	for range shortPerRound / scale {
-		sleep(scale * shortWait)
+		sleep(time.Duration(scale) * shortWait)
 	}
 }
 
@@ -86,7 +86,7 @@ func answer(requests, replies int, tid chan<- int) {
 	tid <- unix.Gettid()
 	for {
 		_, _ = unix.Read(requests, make([]byte, 1))
-		sleep(scale * longWait)
+		sleep(time.Duration(scale) * longWait)
 		_, _ = unix.Write(replies, []byte{0})
 	}
 }
@@ -129,7 +129,7 @@ func main() {
 	check(err)
 	times, err := strconv.Atoi(os.Args[2])
 	check(err)
-	scale = time.Duration(times)
+	scale = times
 	var requests, replies [2]int
 	check(unix.Pipe(requests[:]))
 	check(unix.Pipe(replies[:]))
