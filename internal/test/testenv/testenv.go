@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 )
 
@@ -104,6 +105,9 @@ func Program(t testing.TB, dir string) string {
 		cache = t.TempDir()
 	}
 	path := filepath.Join(cache, programCache, root, runtime.GOARCH, name)
+	if _, ok := built.Load(path); ok {
+		return path
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -113,8 +117,12 @@ func Program(t testing.TB, dir string) string {
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", dir, err, out)
 	}
+	built.Store(path, true)
 	return path
 }
+
+// built has the paths of the programs that this process has built. Even a build with nothing to do takes a second.
+var built sync.Map
 
 // Result is what a program did.
 type Result struct {
