@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -223,7 +224,12 @@ func TestWaitsAsAUser(t *testing.T) {
 		}
 		text, _ := os.ReadFile(filepath.Join(cmd.Dir, "account"))
 		a, all := parseAccount(t, string(text)), readWaits(t, filepath.Join(cmd.Dir, "perf.data"))
-		m.near(t, "long", all.of(a.TID, "main.awaitByte"), a.Long, 10)
+		if runtime.GOARCH != "arm64" {
+			m.near(t, "long", all.of(a.TID, "main.awaitByte"), a.Long, 10)
+		} else if seen := all.of(a.TID, "comm=timed", "Syscall6"); seen < a.Long*9/10 {
+			// A look lacks the link register, so it finds only the innermost function.
+			*m = append(*m, fmt.Sprintf("%v of waits has a function, and the long ones took %v", seen, a.Long))
+		}
 		m.life(t, a, all)
 	})
 }
