@@ -3,6 +3,7 @@
 package change
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -51,6 +52,8 @@ type Row struct {
 	// It is nil if a value is missing or only a bound.
 	Change   *statistics.Interval
 	Relative bool
+
+	ofBound Verdict // which a bound on one side proves, though the size of the change is unknown
 }
 
 // Median returns a side's middle value.
@@ -60,7 +63,7 @@ func (r *Row) Median(side int) float64 { return statistics.Median(r.Values[side]
 func (r *Row) Bounded() bool { return r.Change != nil && r.Change.Method != statistics.TooFew }
 
 // Verdict says on which side of zero the whole interval lies.
-func (r *Row) Verdict() Verdict { return r.Against(0) }
+func (r *Row) Verdict() Verdict { return cmp.Or(r.ofBound, r.Against(0)) }
 
 // Against says on which side of a limit, a fraction of the old figure, the whole interval lies.
 func (r *Row) Against(limit float64) Verdict {
@@ -90,7 +93,8 @@ func (r *Row) add(side int, f Figure) {
 // estimate compares the runs of each round by their ratio, or by their difference if a value is zero.
 func (r *Row) estimate(risk float64) {
 	r.Change = nil
-	if r.Missing != "" || r.UpperBound[Old] || r.UpperBound[New] {
+	r.ofBound = ""
+	if r.Missing != "" || r.UpperBound[Old] && r.UpperBound[New] {
 		return
 	}
 	r.Relative = min(slices.Min(r.Values[Old]), slices.Min(r.Values[New])) > 0
@@ -98,6 +102,13 @@ func (r *Row) estimate(risk float64) {
 		r.Change = new(r.paired(math.Log, risk).Map(math.Expm1))
 	} else {
 		r.estimateDifference(risk)
+	}
+	if r.UpperBound[Old] || r.UpperBound[New] {
+		// A side whose bound is below the other side's figure is surely the smaller.
+		if verdict := r.Against(0); verdict == Worse && r.UpperBound[Old] || verdict == Better && r.UpperBound[New] {
+			r.ofBound = verdict
+		}
+		r.Change = nil
 	}
 }
 

@@ -159,7 +159,10 @@ func TestBoundsAndZeros(t *testing.T) {
 		value := float64(side) * 5
 		return []Figure{
 			{Name: "from zero", Value: value},
-			{Name: "bound", Value: 1 + value, UpperBound: side == Old},
+			{Name: "above a bound", Value: 1 + value, UpperBound: side == Old},
+			{Name: "below a bound", Value: 6 - value, UpperBound: side == New},
+			{Name: "a greater bound", Value: 1 + value, UpperBound: side == New},
+			{Name: "two bounds", Value: 1 + value, UpperBound: true},
 			{Name: "missing", Value: value, Missing: "not supported"},
 		}, nil
 	})
@@ -169,8 +172,8 @@ func TestBoundsAndZeros(t *testing.T) {
 	if row := r.Rows[0]; row.Relative || row.Change.Estimate != 5 || row.Verdict() != Worse {
 		t.Errorf("got %+v", row)
 	}
-	for _, row := range r.Rows[1:] {
-		if row.Change != nil || row.Verdict() != CannotTell {
+	for i, want := range []Verdict{Worse, Better, CannotTell, CannotTell, CannotTell} {
+		if row := r.Rows[1+i]; row.Change != nil || row.Verdict() != want {
 			t.Errorf("got %+v", row)
 		}
 	}
