@@ -13,6 +13,9 @@ const NoiseLimit = 3
 // Repeated reports whether a side has several recordings, so that it is known how much runs differ.
 func (c *Comparison) Repeated() bool { return len(c.Runs[0])+len(c.Runs[1]) > 2 }
 
+// FewRuns reports whether the spread is known so poorly that a change must be many times as large to count.
+func (c *Comparison) FewRuns() bool { return c.Repeated() && len(c.Runs[0])+len(c.Runs[1]) < 6 }
+
 // Noise reports whether chance alone could explain a change of share.
 func (c *Comparison) Noise(change *Change) bool {
 	direction := c.sampledShares(change)

@@ -159,6 +159,9 @@ func (o *options) load(cmd *cobra.Command, path string, keys []aggregate.Key) (*
 	if o.children && !r.Has(record.SampleCallchain) {
 		return nil, errors.Join(fmt.Errorf("--children needs stacks, and %s has none. Record with -g", path), r.Close())
 	}
+	if o.children && r.Cut != "" {
+		cli.Noticef(cmd, "the cut stacks of %s are missing from their callers' rows. Noise does not allow for that", path)
+	}
 	return r.Profile, r.Close()
 }
 
@@ -180,6 +183,8 @@ func (o *options) applyLimit(cmd *cobra.Command, e load.EventComparison, files [
 		caveat := ""
 		if !c.Repeated() {
 			caveat = " That allows for sampling, but not for how much runs differ: give several with --old and --new."
+		} else if c.FewRuns() {
+			caveat = " With so few recordings even a large change is missed: give three or more a side."
 		}
 		cli.Noticef(cmd, "%s changed by %+.2f%% in %s, which is %s more than %v.%s",
 			e.Event, 100*(ratio-1), strings.Join(files[i], ", "), verdict, &o.limit, caveat)

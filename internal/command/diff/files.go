@@ -27,7 +27,15 @@ func (o *options) sides(args []string) ([][]string, error) {
 		return nil, err
 	}
 	after, err := expand(o.after)
-	return [][]string{before, after}, err
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range after {
+		if slices.Contains(before, path) && len(before)+len(after) > 2 {
+			return nil, fmt.Errorf("%s is on both sides, which would hide a change", path)
+		}
+	}
+	return [][]string{before, after}, nil
 }
 
 // expand replaces patterns with the files that they match. It refuses a file that comes twice, which would

@@ -56,6 +56,13 @@ func TestSides(t *testing.T) {
 	if got := diff(t, "--json -S a "+base+" "+doubled); !strings.HasSuffix(got.Stdout, want+"\n") {
 		t.Errorf("got %+v", got)
 	}
+	if got := diff(t, "--no-quiet --fail-above 1%"+repeated); !strings.Contains(got.Stdout, "so few recordings") ||
+		!strings.Contains(got.Stderr, "so few recordings") {
+		t.Errorf("five recordings: %+v", got)
+	}
+	if got := diff(t, "--old "+base+" --old "+doubled+" --new "+doubled); !strings.Contains(got.Stderr, "on both sides") {
+		t.Errorf("one file on both sides: %+v", got)
+	}
 	for args, status := range map[string]int{
 		"--fail-above 50% " + base + " " + doubled:        1,
 		"--fail-above 95% " + base + " " + doubled:        0,

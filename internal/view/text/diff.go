@@ -95,6 +95,9 @@ func (d Diff) heading(all []*aggregate.Comparison) string {
 	} else if d.showsCounts() {
 		text += "# One recording a side cannot show how much runs differ. Give several with --old and --new\n"
 	}
+	if first.FewRuns() {
+		text += "# With so few recordings even a large change may be marked ~. Give three or more a side\n"
+	}
 	if first.Children {
 		text += "# Each row includes all that it called\n"
 	}
