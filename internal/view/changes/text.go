@@ -13,23 +13,32 @@ import (
 
 // A style is a way to write paragraphs and tables.
 type style struct {
-	line  func(text string) string
-	table func(table) string
+	line    func(text string) string
+	command func(label, command string) string
+	table   func(table) string
 }
 
 // Text prints a report for a terminal.
 func Text(w io.Writer, r *change.Report) error {
-	return style{func(text string) string { return safe.Text(text) + "\n" }, aligned}.write(w, r)
+	return style{
+		line:    func(text string) string { return safe.Text(text) + "\n" },
+		command: func(label, command string) string { return label + safe.Text(command) + "\n" },
+		table:   aligned,
+	}.write(w, r)
 }
 
 // Markdown prints a report for a pull request.
 func Markdown(w io.Writer, r *change.Report) error {
-	return style{func(text string) string { return "- " + escape(text) + "\n" }, piped}.write(w, r)
+	return style{
+		line:    func(text string) string { return "- " + escape(text) + "\n" },
+		command: func(label, command string) string { return "- " + label + code(command) + "\n" },
+		table:   piped,
+	}.write(w, r)
 }
 
 func (s style) write(w io.Writer, r *change.Report) error {
 	blocks := []string{
-		s.lines("Old: "+r.Commands[change.Old], "New: "+r.Commands[change.New], summary(r)),
+		s.command("Old: ", r.Commands[change.Old]) + s.command("New: ", r.Commands[change.New]) + s.line(summary(r)),
 		s.table(measures(r)),
 	}
 	if lines := notes(r); len(lines) > 0 {
@@ -76,7 +85,11 @@ func aligned(t table) string {
 func piped(t table) string {
 	var b strings.Builder
 	for i, row := range t {
-		row[0] = escape(row[0])
+		if strings.ContainsAny(row[0], markup+":") {
+			row[0] = strings.ReplaceAll(code(row[0]), "|", `\|`)
+		} else {
+			row[0] = safe.Text(row[0])
+		}
 		if verdict := &row[len(row)-1]; i > 0 && *verdict != string(change.CannotTell) {
 			*verdict = "**" + *verdict + "**"
 		}
@@ -88,11 +101,27 @@ func piped(t table) string {
 	return b.String()
 }
 
+// markup holds the characters that Markdown or a forge may act on.
+const markup = "\\`*_[]<>|&~$#@!"
+
+// code makes a code span. Only there does a forge leave alone an address, an @name, a #number and a :word:.
+func code(text string) string {
+	text = safe.Text(text)
+	fence := "`"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	if len(fence) > 1 {
+		text = " " + text + " "
+	}
+	return fence + text + fence
+}
+
 // escape keeps text from being read as Markdown or HTML.
 func escape(text string) string {
 	var b strings.Builder
 	for _, r := range safe.Text(text) {
-		if strings.ContainsRune("\\`*_[]<>|&~$#@!", r) {
+		if strings.ContainsRune(markup, r) {
 			b.WriteByte('\\')
 		}
 		b.WriteRune(r)
