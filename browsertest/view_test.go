@@ -224,7 +224,7 @@ func TestComparisonOfTimes(t *testing.T) {
 	before := testprofile.Write(t, []testprofile.Hit{often("a", 67), often("b", 200), often("c", 10), often("d", 20)})
 	after := testprofile.Write(t, []testprofile.Hit{often("a", 43), often("b", 20), often("c", 20), often("d", 21)})
 	p := open(t, flame(t, "--diff", before, "-i", after))
-	p.is("#legend", "Slower Faster Within noise")
+	p.is("#legend", "Slower Faster Within noise Noise is that of sampling. Runs can differ by more")
 	p.shows("#rows", "-180 ms -180 ms 200 ms 20 ms b -24 ms -24 ms 67 ms 43 ms a +10 ms", "~+1 ms")
 	p.hover(0.2, 1)
 	p.shows("#tooltip", "-24 ms, faster")

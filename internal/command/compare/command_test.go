@@ -95,8 +95,8 @@ func TestProfileNamesTheFunction(t *testing.T) {
 	if verdicts["grown"] != "worse" || verdicts["same"] != "cannot tell" {
 		t.Errorf("got %v", verdicts)
 	}
-	if html, err := os.ReadFile(page); err != nil || !strings.Contains(string(html), "<html") {
-		t.Errorf("no page: %v", err)
+	if html, err := os.ReadFile(page); err != nil || !strings.Contains(string(html), "table that compare printed") {
+		t.Errorf("no page with its caveat: %v", err)
 	}
 }
 
@@ -117,7 +117,7 @@ func TestOrderIsInterleavedAndRandom(t *testing.T) {
 func TestCommandsStayText(t *testing.T) {
 	testenv.NeedHost(t)
 	for flag, want := range map[string]string{
-		"--markdown":    `- New: true \| true \# \<b\>\\x1b` + "\n",
+		"--markdown":    "- New: `true | true # <b>\\x1b`\n",
 		"--no-markdown": `New: true | true # <b>\x1b` + "\n",
 	} {
 		got := try(t, flag, "-r", "1", "true", "true | true # <b>\x1b")

@@ -15,6 +15,7 @@ type data struct {
 	Title    string   `json:"title"`
 	Facts    []string `json:"facts"`
 	Account  Account  `json:"account"`
+	Caveat   string   `json:"caveat"`
 	Note     string   `json:"note"` // says what was merged
 	Events   []Event  `json:"events"`
 	Compared []string `json:"compared"` // the old and the new file, or null
@@ -63,7 +64,7 @@ func (v *varints) add(values ...uint64) {
 
 func (p *Page) data(most limits) *data {
 	d := &data{
-		Title: p.Title, Facts: p.Facts, Account: p.Account, Events: p.Events, Wall: p.Wall,
+		Title: p.Title, Facts: p.Facts, Account: p.Account, Caveat: p.Caveat, Events: p.Events, Wall: p.Wall,
 		threads: map[string]int{}, processes: map[string]int{}, cells: map[[4]int32]int32{},
 	}
 	code := make(chan []Code, 1)

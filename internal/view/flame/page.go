@@ -21,6 +21,7 @@ type Page struct {
 	Title   string
 	Facts   []string // short phrases about the recording
 	Account Account
+	Caveat  string // a warning that stands above the graph, if there is one
 	Events  []Event
 	Wall    bool // the one event has running and waiting time, and the contexts have their states
 

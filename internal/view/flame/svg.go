@@ -194,6 +194,9 @@ func (p *picture) captions() []string {
 		}
 		lines = append(lines, line)
 	}
+	if p.Baseline != nil {
+		lines = append(lines, cmp.Or(p.Caveat, "Noise is that of sampling. Runs can differ by more"))
+	}
 	facts := slices.DeleteFunc(slices.Clone(p.Facts), func(fact string) bool { return fact == "" })
 	return append(lines, p.Account.Summary, strings.Join(facts, " · "))
 }

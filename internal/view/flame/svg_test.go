@@ -60,6 +60,7 @@ func TestAPictureOfAComparison(t *testing.T) {
 	d := draw(t, p)
 	bluer := func(fill string) bool { return fill[1:3] < "90" }
 	same(t, []bool{true, false}, []bool{bluer(d.Frames[0].Rect.Fill), bluer(d.Frames[2].Rect.Fill)}) // The share of a grew.
+	same(t, true, slices.Contains(d.Captions, "Noise is that of sampling. Runs can differ by more"))
 
 	p.Baseline.Cut = []bool{false, true}
 	d = draw(t, p)

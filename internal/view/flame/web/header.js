@@ -30,6 +30,7 @@ class Header {
       comparison?.manyCut && `Stacks are cut short in ${cut[0]} of the old recording and ${cut[1]} of the new one. ` +
         'Their callers are missing, so totals cannot be compared: ? marks a change that this could explain. Self still holds.',
       comparison && range && !view.shares && 'The range narrows only the new recording, so compare shares.',
+      profile.caveat,
       profile.note,
     ];
     byId('warnings').replaceChildren(...warnings.filter(Boolean).map(text => element('p', '', text)));
@@ -40,6 +41,7 @@ class Header {
       : CLASSES.map((colour, i) => [colour, CLASS_NAMES[i]]).filter((_, i) => shown(i));
     const colours = comparison ? Object.entries(comparison.words) : kinds;
     byId('legend').replaceChildren(...colours.map(([colour, label]) => element('li', '', swatch(colour), label)));
+    if (comparison) byId('legend').append(element('li', '', 'Noise is that of sampling. Runs can differ by more'));
   }
 
   showMatched(sides, matches, problem, view) {
