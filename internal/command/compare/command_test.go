@@ -41,7 +41,7 @@ type report struct {
 
 func try(t *testing.T, args ...string) testenv.Result {
 	t.Helper()
-	cmd := exec.Command(binary(t), append([]string{"compare"}, args...)...)
+	cmd := exec.Command(testenv.Sideband(t), append([]string{"compare"}, args...)...)
 	cmd.Dir = t.TempDir()
 	return testenv.Try(t, cmd)
 }
@@ -154,14 +154,4 @@ func TestErrors(t *testing.T) {
 			t.Errorf("%v: %+v", c.args, got)
 		}
 	}
-}
-
-var built string
-
-// binary returns sideband's path. Each call of testenv.Sideband checks the whole build.
-func binary(t *testing.T) string {
-	if built == "" {
-		built = testenv.Sideband(t)
-	}
-	return built
 }

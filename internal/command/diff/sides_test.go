@@ -21,7 +21,7 @@ func recording(t *testing.T, a, b int) string {
 
 func diff(t *testing.T, args string) testenv.Result {
 	t.Helper()
-	return testenv.Try(t, exec.Command(binary(t), strings.Fields("diff -q -s sym "+args)...))
+	return testenv.Try(t, exec.Command(testenv.Sideband(t), strings.Fields("diff -q -s sym "+args)...))
 }
 
 func TestSides(t *testing.T) {
@@ -79,14 +79,4 @@ func TestSides(t *testing.T) {
 			t.Errorf("%s: %+v, want status %d", args, got, status)
 		}
 	}
-}
-
-var built string
-
-// binary returns sideband's path. Each call of testenv.Sideband checks the whole build.
-func binary(t *testing.T) string {
-	if built == "" {
-		built = testenv.Sideband(t)
-	}
-	return built
 }

@@ -32,7 +32,7 @@ int main(void) {
 // hits records a command, and returns the fields of each sample, without the probe's address.
 func hits(t *testing.T, args ...string) []string {
 	t.Helper()
-	sideband, file := binary(t), filepath.Join(t.TempDir(), "perf.data")
+	sideband, file := testenv.Sideband(t), filepath.Join(t.TempDir(), "perf.data")
 	testenv.Run(t, sideband, append([]string{"record", "--no-bpf-event", "--no-symbols", "-o", file}, args...)...)
 	text := testenv.Run(t, sideband, "script", "-i", file, "-F", "trace").Stdout
 	var lines []string
@@ -110,7 +110,7 @@ func TestArgumentsOfTheKernel(t *testing.T) {
 
 func refused(t *testing.T, event, want string) {
 	t.Helper()
-	got := testenv.Try(t, exec.Command(binary(t), "stat", "-e", event, "true"))
+	got := testenv.Try(t, exec.Command(testenv.Sideband(t), "stat", "-e", event, "true"))
 	if got.Status == 0 || !strings.Contains(got.Stderr, want) {
 		t.Errorf("%s: no %q in %+v", event, want, got)
 	}
@@ -159,7 +159,7 @@ func TestMarkers(t *testing.T) {
 		expect(t, hits(t, "-e", event+" arg1 item=arg2:string $arg3", program, "tea", "jam"),
 			`arg1=-3 item="tea" arg3=77`, `arg1=-5 item="jam" arg3=77`)
 		expect(t, hits(t, "-e", "sdt_shop:sale__done", "--filter", "arg1 == -1", program), "arg1=-1 arg2=0 arg3=77")
-		list := testenv.Run(t, binary(t), "list", "--details", "usdt:"+program).Stdout
+		list := testenv.Run(t, testenv.Sideband(t), "list", "--details", "usdt:"+program).Stdout
 		expect(t, strings.Fields(list), event, "[SDT", "event]", "arg1:s32", "arg2:u64", "arg3:s32")
 		refused(t, event+" arg4", "has only 3")
 		refused(t, "usdt:"+program+":shop:sale_done", "Did you mean shop:sale__done?")

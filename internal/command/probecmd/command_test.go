@@ -13,7 +13,7 @@ import (
 // newGroup returns a name for this test's probes, which are removed after it.
 func newGroup(t *testing.T) string {
 	group := fmt.Sprint("test", os.Getpid())
-	sideband := binary(t)
+	sideband := testenv.Sideband(t)
 	t.Cleanup(func() { _ = exec.Command(sideband, "probe", "--del", group+":*").Run() })
 	return group
 }
@@ -21,7 +21,7 @@ func newGroup(t *testing.T) string {
 func TestAddListAndRemove(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
-	sideband, group := binary(t), newGroup(t)
+	sideband, group := testenv.Sideband(t), newGroup(t)
 	program := testenv.Compile(t, "work.c", cSource, "-g")
 	fails := func(want string, args ...string) {
 		t.Helper()
@@ -62,20 +62,10 @@ func TestPerfsNames(t *testing.T) {
 
 func TestLastingKernelProbe(t *testing.T) {
 	testenv.NeedGuest(t)
-	sideband, group := binary(t), newGroup(t)
+	sideband, group := testenv.Sideband(t), newGroup(t)
 	testenv.Run(t, sideband, "probe", group+":open=do_sys_openat2 dfd")
 	expect(t, strings.Fields(testenv.Run(t, sideband, "probe", "--list", "open").Stdout),
 		group+":open", "(on", "do_sys_openat2", "with", "dfd)")
 	testenv.Run(t, sideband, "probe", "--del", "open")
 	expect(t, strings.Fields(testenv.Run(t, sideband, "probe", "--list", group+":*").Stdout+" end"), "end")
-}
-
-var built string
-
-// binary returns sideband's path. Each call of testenv.Sideband checks the whole build.
-func binary(t *testing.T) string {
-	if built == "" {
-		built = testenv.Sideband(t)
-	}
-	return built
 }
