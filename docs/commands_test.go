@@ -23,7 +23,7 @@ int main() { ns::parse(""); hot(); }`
 // The shell's stand-ins for what examples assume.
 const prelude = `
 sudo() { "$@"; }
-parsed() { name=$1; shift; case $name in bpf) name="bpf $1"; shift ;; esac; command sideband $name --help "$@" >/dev/null; }
+parsed() { name=$1; shift; case $name in bpf|sched|lock|mem) name="$name $1"; shift ;; esac; command sideband $name --help "$@" >/dev/null; }
 pidof() { echo 1; }
 PID=1
 export SIDEBAND_EVENT_TABLES_URL=none: # so that no example can download tables
@@ -32,7 +32,8 @@ export SIDEBAND_EVENT_TABLES_URL=none: # so that no example can download tables
 // onlyParsed matches examples that must not or cannot run here: they sample the whole
 // machine, change it, never end, download, or name a particular program, CPU, kernel or file. Their
 // flags are still checked, and each command's own tests run their like.
-var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|record .*-[aCG] )|--system|pidof|PID| -p |sleep \d| -b |` +
+var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|mem|(record|flame|trace|sched|lock)( .*)? -[aCGu]\b)|` +
+	`--system|pidof|PID| -p |sleep \d| -b |` +
 	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
 	`--fetch|l3_miss|--topdown|--td-level| -M `)
 
