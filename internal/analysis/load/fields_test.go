@@ -47,6 +47,13 @@ func TestABlockRequestEndsOnAnyThread(t *testing.T) {
 	checkRows(t, source, "latency", aggregate.Symbol, []string{"[[.] parse] 900", "[[.] encode] 50", "[[.] main] 3"}, nil)
 }
 
+func TestTheHalvesOfAPairMayHaveTheirOwnTerms(t *testing.T) {
+	entry, exit := Tracepoint("uprobe:./a:f/call-graph=fp/", 1), Tracepoint("uretprobe:./a:f", 2)
+	source := app(New(t, entry, exit)).Formats([]string{"n"}, nil)
+	source.Add(Hit(0, 1, 10, main, 1), Hit(1, 1, 30, main))
+	checkRows(t, source, "latency", "n", []string{"[1] 20"}, nil)
+}
+
 func TestNoPairSpansALoss(t *testing.T) {
 	source := app(New(t, Tracepoint("probe:f", 1), Tracepoint("probe:f__return", 2)))
 	source.Add(Hit(0, 1, 10, main), &record.Lost{Stamp: record.Stamp{Time: 20}, Count: 2}, Hit(1, 1, 30, main))

@@ -25,7 +25,7 @@ type Pair struct {
 // FindPairs returns the pairs among events, by their names.
 func FindPairs(events []perfdata.Event) (pairs []Pair) {
 	for end := range events {
-		name := events[end].Name
+		name := withoutTerms(events[end].Name)
 		for _, rule := range [...]struct {
 			end, start string
 			pair       Pair
@@ -38,7 +38,7 @@ func FindPairs(events []perfdata.Event) (pairs []Pair) {
 			{":block_rq_complete", ":block_rq_issue", Pair{request: true}},
 		} {
 			wanted := strings.Replace(name, rule.end, rule.start, 1)
-			start := slices.IndexFunc(events, func(e perfdata.Event) bool { return e.Name == wanted })
+			start := slices.IndexFunc(events, func(e perfdata.Event) bool { return withoutTerms(e.Name) == wanted })
 			if start >= 0 && wanted != name {
 				rule.pair.Start, rule.pair.End = start, end
 				pairs = append(pairs, rule.pair)
@@ -47,6 +47,15 @@ func FindPairs(events []perfdata.Event) (pairs []Pair) {
 		}
 	}
 	return pairs
+}
+
+// withoutTerms drops terms such as /call-graph=fp/, which the two halves of a pair need not share.
+func withoutTerms(name string) string {
+	rest, closed := strings.CutSuffix(name, "/")
+	if open := strings.LastIndexByte(rest, '/'); closed && open >= 0 {
+		return name[:open]
+	}
+	return name
 }
 
 // Pairs is an ordered stage that makes one sample of each start and its end. That is the start,
