@@ -50,6 +50,12 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	for _, index := range p.Profile.Events {
 		event := flame.Event{Name: safe.Text(after.Title(index)), Clock: after.Unit(index) == unit.Nanoseconds}
 		event.Waits = after.Waits(index)
+		switch after.Unit(index) {
+		case unit.Bytes:
+			event.Weight = unit.Bytes.String()
+		case unit.Events:
+			event.Weight = safe.Text(after.WeightOf(index))
+		}
 		if o.wall {
 			event.Name = load.WallTitle
 		}

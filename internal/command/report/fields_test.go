@@ -1,6 +1,7 @@
 package report
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -77,6 +78,13 @@ func TestAFieldIsTheWeight(t *testing.T) {
 	folded := testenv.Run(t, testenv.Sideband(t), "convert", "-i", path, "--to=folded", "--weight=count", "--labels=count")
 	if !strings.Contains(folded.Stdout, ";count=10 300\n") || !strings.Contains(folded.Stdout, ";count=1000 5000\n") {
 		t.Error(folded.Stdout)
+	}
+	for weight, want := range map[string]string{"count": "35 samples (bytes: 5300)", "fd": "35 samples (fd: "} {
+		picture := filepath.Join(t.TempDir(), "writes.svg")
+		testenv.Run(t, testenv.Sideband(t), "flame", "-i", path, "--weight", weight, "-o", picture)
+		if text, err := os.ReadFile(picture); !strings.Contains(string(text), want) {
+			t.Errorf("the picture lacks %q: %v", want, err)
+		}
 	}
 	for flag, want := range map[string]string{
 		"--sort=size": "fields are ", "--weight=size": "fields are ", "--weight=latency": "no pair of events",

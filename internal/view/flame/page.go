@@ -38,6 +38,8 @@ type Event struct {
 	Name  string `json:"name"`
 	Clock bool   `json:"clock"` // its periods are nanoseconds
 	Waits bool   `json:"waits"` // they are lengths of waits, whose number means little
+	// Weight says what the periods are if they are neither times nor events: bytes, or a field's name.
+	Weight string `json:"weight"`
 }
 
 // Side is a profile whose contexts have their commands and threads.

@@ -154,6 +154,9 @@ func (p *picture) amount(w aggregate.Weight) string {
 	if p.Events[0].Clock {
 		return fmt.Sprintf("%d samples (%v)", w.Samples, time.Duration(w.Period).Round(time.Microsecond))
 	}
+	if weight := p.Events[0].Weight; weight != "" {
+		return fmt.Sprintf("%d samples (%s: %d)", w.Samples, weight, w.Period)
+	}
 	return fmt.Sprintf("%d samples (%d events)", w.Samples, w.Period)
 }
 

@@ -70,7 +70,9 @@ class Profile {
   }
 
   amount(event, {samples, period}) {
-    if (this.events[event].waits) return duration(period);
-    return `${counted(samples, 'sample')} (${this.events[event].clock ? duration(period) : counted(period, 'event')})`;
+    const {waits, weight, clock} = this.events[event];
+    if (waits) return duration(period);
+    if (weight) return `${counted(samples, 'sample')} (${weight}: ${grouped(period)})`;
+    return `${counted(samples, 'sample')} (${clock ? duration(period) : counted(period, 'event')})`;
   }
 }

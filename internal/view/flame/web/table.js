@@ -34,7 +34,7 @@ class Table {
 
   shareColumns(event) {
     const {self} = this.sides[0].functions, help = 'In the function itself', mark = self.atLeast ? '≥' : '';
-    const title = this.profile.events[event].clock ? 'Time' : 'Events';
+    const {clock, weight} = this.profile.events[event], title = clock ? 'Time' : weight || 'Events';
     return [
       this.shareColumn('self', 'Self', 'self', help),
       this.shareColumn('total', 'Total', 'inclusive', 'In the function and all that it calls'),
