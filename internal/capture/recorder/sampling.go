@@ -30,6 +30,7 @@ type Sampling struct {
 	DumpSize    uint32 // bytes, a multiple of 8; 0 for the default
 
 	AllUser, AllKernel bool
+	UserABI            bool // each sample says whether its program is a 32-bit one, unless its dump is Unwound
 
 	// With FlagUseClockID in Flags, the clock that times records.
 	Clock int32
@@ -51,6 +52,10 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 			leader = i
 		}
 		s.describe(&spec)
+		if s.UserABI && spec.Attr.SampleRegsUser == 0 { // The ABI comes only with a register, and any will do.
+			spec.Attr.SampleType |= record.SampleRegsUser
+			spec.Attr.SampleRegsUser = 1
+		}
 		s.pace(&spec.Attr)
 		chooseDumpSize(&spec)
 		// With :S the leader's samples carry the counts of its whole group.

@@ -169,6 +169,13 @@ static __always_inline int is_compat(__u64 registers)
 	return (__u16)read_register(registers, X86_CS) == X86_32_BIT_CODE;
 }
 
+// A 32-bit program's calls have no plans of their own.
+static __always_inline int is_compat_exit(__u32 number)
+{
+	enum { EXIT = 1, ARM_EXIT_GROUP = 248, X86_EXIT_GROUP = 252 };
+	return number == EXIT || number == (settings.arm ? ARM_EXIT_GROUP : X86_EXIT_GROUP);
+}
+
 static __always_inline void read_arguments(struct header *call, __u64 registers)
 {
 	__u64 r[X86_CS + 1];
@@ -391,7 +398,7 @@ int sideband_enter(__u64 *context)
 	t->call.number = number;
 	if (!settings.sums) {
 		t->ids = ids();
-		if (plan->flags & FINAL) {
+		if (plan->flags & FINAL || (t->call.compat && is_compat_exit(number))) {
 			t->call.state = UNFINISHED;
 			t->call.duration = 0;
 			if (!settings.failures && !settings.min_duration)

@@ -74,6 +74,7 @@ func (o *options) prepare(cmd *cobra.Command, argv []string, sums bool) (t *trac
 }
 
 func (t *tracing) useTracepoints(chosen bool) error {
+	t.job.Sampling.UserABI = true
 	events := capture.EventList{Text: sink.EnterEvent + "," + sink.ExitEvent}
 	if chosen {
 		events.Filters = t.numberFilters()

@@ -103,6 +103,7 @@ func (o *options) follow(cmd *cobra.Command, t *tracing) error {
 	if err != nil {
 		return recordcmd.StartStatus(cmd, err)
 	}
+	warnOfNames(cmd, live.Events())
 	printing := o.printing(t.filter, live.Layout())
 	printing.Live = true
 	request := o.reading.Naming(cmd)
@@ -129,6 +130,12 @@ func (o *options) follow(cmd *cobra.Command, t *tracing) error {
 		return closeErr
 	}
 	return err
+}
+
+func warnOfNames(cmd *cobra.Command, events []perfdata.Event) {
+	if sink.MayMisname(events) {
+		cli.Noticef(cmd, "these samples do not tell 32-bit programs apart, so the calls of any such get wrong names")
+	}
 }
 
 func warnOfLoss(cmd *cobra.Command, account loss.Account) {
@@ -158,6 +165,7 @@ func (o *options) replay(cmd *cobra.Command, r *perfdata.Reader) error {
 	if !slices.ContainsFunc(r.Events(), func(e perfdata.Event) bool { return e.Name == syscalls.EventName }) {
 		request.Notice(name + " was recorded without BPF, so it has strings only as addresses")
 	}
+	warnOfNames(cmd, r.Events())
 	printing := o.printing(filter, r.Layout())
 	s := session.New(r, printing.Prepare(request.Session()))
 	err = o.write(cmd, func(w io.Writer) error {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -264,6 +265,20 @@ func TestWithoutBPFItSaysSo(t *testing.T) {
 	got := testenv.Try(t, testenv.AsUser(t, exec.Command(testenv.Sideband(t), "trace", "true")))
 	expect(t, got.Stderr, "Using tracepoints, which show strings only as addresses")
 	expect(t, trace(t, "--no-bpf", caller(t), "known", t.TempDir()), "chdir(filename: 0x8) = -1 EFAULT", "write(fd: 40, ")
+}
+
+func Test32BitCallsGetNoWrongNames(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the program is for x86")
+	}
+	app := testenv.Compile(t, "app.c", "int getpid(void); int main(void) { return !getpid(); }", "-m32")
+	for _, mode := range []string{"--bpf", "--no-bpf"} {
+		expect(t, trace(t, mode, "env", app), "ms): */# execve(*) = 0", "syscall32_20() = #", "syscall32_252() = ?")
+	}
+	got := testenv.Run(t, testenv.Sideband(t), "trace", "--no-bpf", "--call-graph=unwind", app)
+	expect(t, got.Stderr, "do not tell 32-bit programs apart")
 }
 
 func TestTheCommandsStatusIsPassedOn(t *testing.T) {

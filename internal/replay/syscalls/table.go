@@ -51,6 +51,7 @@ type Spec struct {
 	Effect  Effect
 	Final   bool // it never returns
 	Unknown bool // the table lacks it
+	Compat  bool // a 32-bit program made it
 
 	noFollow uint64 // O_NOFOLLOW on its architecture
 }
@@ -105,7 +106,7 @@ func (t *Table) Spec(number int32, compat bool) *Spec {
 	if s != nil {
 		return s
 	}
-	s = &Spec{Name: fmt.Sprint("syscall_", number), Number: number, Result: Long, Unknown: true}
+	s = &Spec{Name: fmt.Sprint("syscall_", number), Number: number, Result: Long, Unknown: true, Compat: compat}
 	if compat {
 		s.Name = fmt.Sprint("syscall32_", number)
 	} else {

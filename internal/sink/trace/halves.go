@@ -8,6 +8,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/syscalls"
 	"github.com/sideband-perf/sideband/internal/replay/tracefmt"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/calls"
 )
 
@@ -83,14 +84,15 @@ func (p *Printer) addHalf(b *replay.Batch, e *replay.Event) {
 		t = new(thread)
 		p.halves.threads[e.Task.TID] = t
 	}
+	call := p.table.Spec(int32(number), e.Fields.UserRegs.ABI == unwind.ABI32)
 	if result, exits := fields.ret.Int(data); exits {
-		p.exit(t, b, e, int32(number), result)
+		p.exit(t, b, e, call, result)
 		return
 	}
 	if t.inCall {
 		p.show(&t.Entry)
 	}
-	t.Call = syscalls.Call{Spec: p.table.Spec(int32(number), false), State: syscalls.Unfinished, Start: e.Time}
+	t.Call = syscalls.Call{Spec: call, State: syscalls.Unfinished, Start: e.Time}
 	args, _ := fields.args.Bytes(data)
 	for i := range min(len(t.Values), len(args)/8) {
 		t.Values[i] = binary.LittleEndian.Uint64(args[8*i:])
@@ -103,10 +105,17 @@ func (p *Printer) addHalf(b *replay.Batch, e *replay.Event) {
 	}
 }
 
-func (p *Printer) exit(t *thread, b *replay.Batch, e *replay.Event, number int32, result int64) {
+// returnsAs reports whether an exit can be that of the thread's call.
+func (t *thread) returnsAs(call *syscalls.Spec) bool {
 	const replacedRegisters = -1 // by rt_sigreturn
+	// On amd64 every exec returns as the new program's execve. Only an exec changes the ABI.
+	executed := t.Effect == syscalls.Executes || t.Compat != call.Compat
+	return call.Number == t.Number || call.Number == replacedRegisters || executed
+}
+
+func (p *Printer) exit(t *thread, b *replay.Batch, e *replay.Event, call *syscalls.Spec, result int64) {
 	switch {
-	case t.inCall && (number == t.Number || number == replacedRegisters):
+	case t.inCall && t.returnsAs(call):
 		t.State = syscalls.Finished
 		t.Duration = e.Time - min(t.Start, e.Time)
 		t.Comm = e.Task.Comm
@@ -117,7 +126,7 @@ func (p *Printer) exit(t *thread, b *replay.Batch, e *replay.Event, number int32
 		if t.inCall {
 			p.show(&t.Entry)
 		}
-		t.Call = syscalls.Call{Spec: p.table.Spec(number, false), State: syscalls.Continued, Start: e.Time}
+		t.Call = syscalls.Call{Spec: call, State: syscalls.Continued, Start: e.Time}
 		p.describe(&t.Entry, b, e)
 	}
 	t.Value = result

@@ -48,6 +48,13 @@ func HasCalls(events []perfdata.Event) bool {
 	return has(syscalls.EventName) || has(EnterEvent) && has(ExitEvent)
 }
 
+// MayMisname reports whether a recording's calls do not say which are those of 32-bit programs.
+func MayMisname(events []perfdata.Event) bool {
+	return slices.ContainsFunc(events, func(e perfdata.Event) bool {
+		return e.Name == EnterEvent && e.Attr.SampleType&record.SampleRegsUser == 0
+	})
+}
+
 // NewTable returns the calls of the machine that a recording is from.
 func NewTable(header *perfdata.Header) (*syscalls.Table, error) {
 	return syscalls.NewTable(cmp.Or(header.Arch, runtime.GOARCH))
