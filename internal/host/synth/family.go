@@ -5,11 +5,20 @@ import (
 	"strings"
 )
 
-// Family returns the threads of some processes and of all their descendants. One whose
-// parent has exited is no longer known to be a descendant.
+// Family returns, once each, the threads of some processes and of all their descendants. Any thread
+// stands for its process. One whose parent has exited is no longer known to be a descendant.
 func (s *System) Family(pids []int) (tids []int) {
+	listed := map[int]bool{}
 	for _, pid := range s.Descendants(pids, 0) {
-		tids = append(tids, numbered(s.procPath(pid, "task"), "")...)
+		if listed[pid] {
+			continue
+		}
+		for _, tid := range numbered(s.procPath(pid, "task"), "") {
+			if !listed[tid] {
+				listed[tid] = true
+				tids = append(tids, tid)
+			}
+		}
 	}
 	return tids
 }
