@@ -13,6 +13,14 @@ import (
 // Align gives two profiles the same names for the same functions, and returns the
 // events that both have samples of, as indexes into each.
 func Align(before, after *Profile, notice func(string)) ([][2]int, error) {
+	pairs, err := alignPair(before, after, notice)
+	if err == nil {
+		mergeRebuilt([]*Profile{before, after}, notice)
+	}
+	return pairs, err
+}
+
+func alignPair(before, after *Profile, notice func(string)) ([][2]int, error) {
 	pairs := pairEvents(before, after)
 	has := fmt.Sprintf("%s has %s, and %s has %s", before.Name, before.EventNames(), after.Name, after.EventNames())
 	if len(pairs) == 0 {

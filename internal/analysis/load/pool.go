@@ -13,6 +13,7 @@ import (
 func Pool(name string, runs []*Profile) *Profile {
 	pool := &Profile{Profile: new(aggregate.Profile), Name: name, Source: runs[0].Source, Filter: runs[0].Filter}
 	pool.kinds = runs[0].kinds
+	pool.pooled = runs
 	pool.Timeline = new(aggregate.Timeline)
 	var stacks [][]stack.LocationID // one for each cell
 	for i, run := range runs {

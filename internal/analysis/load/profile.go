@@ -27,7 +27,8 @@ type Profile struct {
 
 	kinds   kinds
 	weight  string
-	weighed []int // the events that have it
+	weighed []int      // the events that have it
+	pooled  []*Profile // the runs, if it is from Pool
 
 	Timeline  *aggregate.Timeline // nil unless it was needed
 	CutStacks []bool              // by stack, up to the last that is cut short

@@ -27,7 +27,7 @@ func Compare(sides [][]*Profile, shape aggregate.Options, notice func(string)) (
 	}
 	told := map[string]bool{}
 	for _, p := range profiles[:len(profiles)-1] {
-		pairs, err := Align(p, last, func(text string) {
+		pairs, err := alignPair(p, last, func(text string) {
 			if !told[text] {
 				told[text] = true
 				notice(text)
@@ -40,6 +40,7 @@ func Compare(sides [][]*Profile, shape aggregate.Options, notice func(string)) (
 			matches[pair[1]][p] = pair[0]
 		}
 	}
+	mergeRebuilt(profiles, notice)
 	var all []EventComparison
 	for _, event := range slices.Sorted(maps.Keys(matches)) {
 		if len(matches[event]) < len(profiles) {

@@ -54,6 +54,29 @@ func TestTable(t *testing.T) {
 	}
 }
 
+func TestStrippedFunctionsMatchOnlyInOneBuild(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	record := func(program string) string {
+		path := filepath.Join(t.TempDir(), "perf.data")
+		testenv.Run(t, testenv.Sideband(t), "record", "-e", "cpu-clock", "-o", path, "--", program)
+		return path
+	}
+	build := func(flag string) string {
+		return testenv.Compile(t, "app.c", testprofile.Workload, "-DHEAVY=1", "-O2", "-s", "-Wl,--build-id", flag)
+	}
+	program := build("-falign-functions=16")
+	first, again := record(program), record(program)
+	moved := record(build("-falign-functions=512"))
+	if got := diff(t, first+" "+again); !strings.Contains(got.Stdout, "[app+0x") {
+		t.Errorf("one build: %+v", got)
+	}
+	got := diff(t, first+" "+moved+" "+again)
+	if strings.Contains(got.Stdout, "[app+0x") || !strings.Contains(got.Stderr, "app is stripped") {
+		t.Errorf("two builds: %+v", got)
+	}
+}
+
 func TestRebuiltBinary(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
