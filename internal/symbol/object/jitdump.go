@@ -54,6 +54,8 @@ type jitDump struct {
 	knowsLines bool   // lineOffset is settled
 	memory     int
 
+	strayHeader uint64 // the header's time if that is not within begun, until the first code comes
+
 	byIndex map[uint64]perfdata.Symbol       // for moves
 	lines   map[uint64][]perfdata.SymbolLine // by the address of code that is yet to be loaded
 	files   map[string]string
@@ -83,7 +85,10 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	}
 	const cycles = 1 // a flag: its times are the CPU's counter
 	d.offset = int64(size)
-	d.otherClock = flags&cycles != 0 || written != 0 && !d.begun.has(written)
+	d.otherClock = flags&cycles != 0
+	if !d.begun.has(written) {
+		d.strayHeader = written
+	}
 	d.byIndex = map[uint64]perfdata.Symbol{}
 	d.lines = map[uint64][]perfdata.SymbolLine{}
 	d.files = map[string]string{}
@@ -161,7 +166,7 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 		return c.Err()
 	}
 	s.End = s.Start + size
-	d.otherClock = d.otherClock || time < d.begun.From
+	d.checkClock(time)
 	if !d.otherClock {
 		s.Time = time
 	}
@@ -169,6 +174,15 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 	d.memory += 2*symbolMemory + len(s.Name)
 	add(s)
 	return nil
+}
+
+// checkClock takes in the time at which some code was loaded. The header's time counts only if the first
+// code follows it: V8 and Python put the date there, in microseconds, and time their code by CLOCK_MONOTONIC.
+func (d *jitDump) checkClock(loaded uint64) {
+	const day = uint64(24 * time.Hour)
+	followsHeader := d.strayHeader != 0 && loaded-d.strayHeader < day
+	d.otherClock = d.otherClock || loaded < d.begun.From || followsHeader && !d.begun.has(loaded)
+	d.strayHeader = 0
 }
 
 // placeLines takes the size of an ELF header off the lines of a JIT that adds it. Such a JIT has

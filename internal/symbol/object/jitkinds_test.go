@@ -45,6 +45,45 @@ func TestJITDumpOfAnotherClock(t *testing.T) {
 	}
 }
 
+func TestJITDumpHeaderWithADate(t *testing.T) {
+	const (
+		date   = uint64(1_798_284_743_000_000) // in microseconds, as V8 and Python write it
+		hour   = uint64(time.Hour)
+		timeAt = 24 // in the header
+	)
+	for name, c := range map[string]struct {
+		mapped, header, loaded uint64
+		wantOther              bool
+	}{
+		"a date":                   {hour, date, hour, false},
+		"a date, and late code":    {hour, date, 2 * hour, false},
+		"a date near the uptime":   {date + hour, date, date + hour, false},
+		"a date, and long uptime":  {1000 * hour, date, 1001 * hour, false},
+		"a clock that is ahead":    {hour, 2 * hour, 2*hour + 1, true},
+		"a clock that lags behind": {2 * hour, hour, 3 * hour, true},
+	} {
+		d := newDump(binary.LittleEndian, 0)
+		binary.LittleEndian.PutUint64(d.Bytes()[timeAt:], c.header)
+		d.load(c.loaded, 0x1000, 0x10, 1, "old")
+		d.load(c.loaded+10, 0x1000, 0x10, 2, "new")
+		m := machine.New()
+		for i, path := range []string{"/jit-7.dump", "//anon"} {
+			stamp := record.Stamp{Time: c.mapped}
+			m.Apply(&record.Mmap{Stamp: stamp, Mode: record.ModeUser, PID: 7, TID: 7, Addr: uint64(i), Len: 1, Path: path})
+		}
+		jit, warnings := supplied(t, "jit-7.dump", d.Bytes())
+		jit.code, _ = m.Thread(7, 7).Space.Find(1)
+		want := "old"
+		if c.wantOther {
+			want = ""
+		}
+		symbol, _, _ := jit.Symbol(Key{Path: "/jit-7.dump"}, 0x1000, c.loaded+5)
+		if symbol.Name != want || (len(*warnings) > 0) != c.wantOther {
+			t.Errorf("%s: got %q with the warnings %q, want %q", name, symbol.Name, *warnings, want)
+		}
+	}
+}
+
 func TestWhichPerfMapCounts(t *testing.T) {
 	for name, c := range map[string]struct {
 		oldSize    uint64

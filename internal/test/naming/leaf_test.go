@@ -27,8 +27,9 @@ func TestLinkRegisterGivesALeafItsCaller(t *testing.T) {
 	if samples[whole] < 20 {
 		t.Errorf("few stacks are %s: %v", whole, samples)
 	}
+	isForeign := func(function string) bool { return !strings.HasPrefix(function, "main.") }
 	for stack := range samples {
-		inRuntime := slices.ContainsFunc(strings.Split(stack, ";"), func(f string) bool { return !strings.HasPrefix(f, "main.") })
+		inRuntime := slices.ContainsFunc(strings.Split(stack, ";"), isForeign)
 		if !inRuntime && !strings.HasPrefix(whole, stack) {
 			t.Errorf("%d samples have a stack that never existed: %s", samples[stack], stack)
 		}
