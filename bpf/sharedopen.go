@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-const (
-	defaultRegistry = "/sys/fs/bpf/perf_attr_map"
-	defaultMaxTasks = 16384
-)
+const defaultRegistry = "/sys/fs/bpf/perf_attr_map"
 
 // SharedOptions changes how a shared counter is opened.
 type SharedOptions struct {
@@ -76,25 +72,11 @@ func OpenShared(target perf.Target, spec record.Spec, options SharedOptions) (*S
 }
 
 func tasksOf(threads perf.Threads, options SharedOptions) meter.Tasks {
-	tasks := meter.Tasks{Threads: threads.Slice(), Inherit: !options.NoInherit, OnExec: options.OnExec, Limit: threads.Len()}
-	if !tasks.Inherit {
+	tasks := meter.Tasks{Threads: threads.Slice(), OnExec: options.OnExec, Limit: threads.Len()}
+	if options.NoInherit {
 		return tasks
 	}
-	tasks.Limit += cmp.Or(max(0, options.MaxTasks), defaultMaxTasks)
-	if pids := threads.Processes(); len(pids) > 0 {
-		// Who started a thread that was not listed is unknown: it counts towards its process's first.
-		tasks.Again = func() map[int]int {
-			accounts := map[int]int{}
-			for _, pid := range pids {
-				now, _ := perf.ProcessThreads(pid) // a process that is gone has none
-				for _, tid := range now.Slice() {
-					accounts[tid] = max(0, slices.Index(tasks.Threads, pid))
-				}
-			}
-			return accounts
-		}
-	}
-	return tasks
+	return tasks.Inheriting(threads.Processes(), options.MaxTasks)
 }
 
 // OpenSharedCgroups is [OpenShared] for many cgroups, named as for [perf.CgroupPath]. It

@@ -55,6 +55,8 @@ type Event struct {
 	Program result.Program
 	Err     error  // why there is no count
 	AtLeast string // why the count is only a lower bound
+
+	raw *rawCounter // if set, it gives the values, and the plain counters only the times
 }
 
 // A line is an event with the counters behind it, one for each target.
@@ -172,6 +174,7 @@ func (s *Set) openPlain(r Request) error {
 			}
 		}
 	}
+	s.openRaw(r, lines)
 	return nil
 }
 
@@ -224,6 +227,9 @@ func (s *Set) Switch(name string, on bool) error {
 		if l.Spec.Name == name || l.asked == name {
 			for _, counter := range l.counters {
 				errs = append(errs, act(counter))
+			}
+			if l.raw != nil {
+				errs = append(errs, l.raw.hits.Switch(on))
 			}
 		}
 	}

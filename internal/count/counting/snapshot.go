@@ -32,8 +32,12 @@ func (s *Set) Read() (Snapshot, error) {
 		c := Count{Event: l.Event}
 		if c.Err == nil {
 			c.Readings, c.Err = l.read(snapshot.Span)
-			c.Missed = l.missed()
-			c.AtLeast = c.Missed.Uncounted
+			if l.raw == nil {
+				c.Missed = l.missed()
+				c.AtLeast = c.Missed.Uncounted
+			} else if c.Err == nil {
+				c.AtLeast, c.Err = l.raw.fill(c.Readings)
+			}
 			// One count that cannot be vouched for does not spoil the others.
 			if c.Err != nil && l.measure == nil && !errors.Is(c.Err, bpf.ErrInexact) {
 				return Snapshot{}, c.Err

@@ -4,21 +4,26 @@ package meter
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sideband-perf/sideband/perf"
 )
 
 const (
 	initialPIDNamespace = 0xeffffffc // its inode number, which the kernel fixes
 	lateThreads         = 1024       // how many may be started while the first are being named
+	defaultMaxTasks     = 16384
 )
 
-// A seed is a thread to follow that the programs have not met yet. It is struct task in tasks.c.
+// A seed is a thread to follow that the programs have not met yet. It is struct task in tasks.h.
 type seed struct {
 	Account uint32
 	Waiting bool
@@ -36,48 +41,80 @@ type Tasks struct {
 	Again func() map[int]int
 }
 
+// Inheriting returns the tasks with all that they start, of which most may be alive at once, or a default for 0.
+// The threads are those of the processes, if any are given.
+func (t Tasks) Inheriting(pids []int, most int) Tasks {
+	t.Inherit = true
+	t.Limit += cmp.Or(max(0, most), defaultMaxTasks)
+	if len(pids) == 0 {
+		return t
+	}
+	// Who started a thread that was not listed is unknown: it counts towards its process's first.
+	t.Again = func() map[int]int {
+		accounts := map[int]int{}
+		for _, pid := range pids {
+			now, _ := perf.ProcessThreads(pid) // a process that is gone has none
+			for _, tid := range now.Slice() {
+				accounts[tid] = max(0, slices.Index(t.Threads, pid))
+			}
+		}
+		return accounts
+	}
+	return t
+}
+
+// object sets up a compiled file that includes tasks.h.
+func (t Tasks) object(name string) (object, error) {
+	device, inode, err := pidNamespace(t.Threads)
+	if err != nil {
+		return object{}, err
+	}
+	count := len(t.Threads)
+	o := object{
+		name: name,
+		// Once the last of a known number of seeds is claimed, the programs stop looking for more.
+		constants: map[string]uint64{"seed_count": uint64(count), "namespace_device": device, "namespace_inode": inode},
+		sizes:     map[string]int{"accounts": count, "seeds": count, "tasks": t.Limit},
+	}
+	if t.Inherit {
+		o.constants["inherit"] = 1
+	}
+	if t.Again != nil {
+		o.constants["seed_count"] = math.MaxUint32
+		o.sizes["seeds"] += lateThreads
+	}
+	if !t.OnExec {
+		o.unused = []string{"begin"}
+	}
+	return o, nil
+}
+
+// vital returns the programs that must never be skipped.
+func (t Tasks) vital() (programs []string) {
+	if t.Inherit {
+		programs = append(programs, "birth")
+	}
+	if t.OnExec {
+		programs = append(programs, "begin")
+	}
+	return programs
+}
+
 // FollowTasks follows threads. It returns an error that wraps ESRCH if all of them are gone.
 func (s *Share) FollowTasks(tasks Tasks) (*Follower, error) {
-	device, inode, err := pidNamespace(tasks.Threads)
+	o, err := tasks.object("tasks")
 	if err != nil {
 		return nil, err
 	}
-	count := len(tasks.Threads)
-	inherit := uint64(0)
-	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
-	var vital, unused []string
-	if tasks.Inherit {
-		inherit = 1
-		vital = append(vital, "birth")
+	f, err := s.follow(o)
+	if err != nil {
+		return nil, err
 	}
+	f.vital = tasks.vital()
+	hooks := []hook{{"end", "sched_process_exit"}, {"birth", "task_newtask"}, {"leave", "sched_switch"}}
 	if tasks.OnExec {
 		hooks = append(hooks, hook{"begin", "task_rename"})
-		vital = append(vital, "begin")
-	} else {
-		unused = append(unused, "begin")
 	}
-	// Once the last of a known number of seeds is claimed, the programs stop looking for more.
-	seedCount := uint64(count)
-	room := count
-	if tasks.Again != nil {
-		seedCount = math.MaxUint32
-		room = count + lateThreads
-	}
-	f, err := s.follow(object{
-		name:   "tasks",
-		unused: unused,
-		constants: map[string]uint64{
-			"inherit":          inherit,
-			"seed_count":       seedCount,
-			"namespace_device": device,
-			"namespace_inode":  inode,
-		},
-		sizes: map[string]int{"accounts": count, "seeds": room, "tasks": tasks.Limit},
-	})
-	if err != nil {
-		return nil, err
-	}
-	f.vital = vital
 	if err := f.attach(hooks...); err != nil {
 		return f.orClose(err)
 	}

@@ -19,7 +19,11 @@ func TestProgramThatHidesHitsIsNamed(t *testing.T) {
 		t.Errorf("without a program the count is exact:\n%s", text)
 	}
 	testbpf.Hide(t, tracepoint)
-	contains(t, stat(), "a lower bound", "BPF program hider (id ")
+	if text := stat(); strings.Contains(text, "lower bound") || !strings.Contains(text, "raw tracepoint") {
+		t.Errorf("the raw tracepoint gives an exact count, with a notice:\n%s", text)
+	}
+	filtered := testenv.Run(t, sideband(t), "stat", "-e", "syscalls:"+tracepoint, "--filter", "pid == 0", "--", "true")
+	contains(t, filtered.Stderr, "a lower bound", "BPF program hider (id ")
 	if testenv.InGuest() {
 		return
 	}

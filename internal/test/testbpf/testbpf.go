@@ -4,6 +4,7 @@
 package testbpf
 
 import (
+	"encoding/binary"
 	"os"
 	"testing"
 
@@ -103,6 +104,26 @@ func Hide(t *testing.T, tracepoint string) {
 		asm.Mov.Imm(asm.R0, 1),
 		asm.Return().WithSymbol("end"))
 	attached, err := link.Tracepoint("syscalls", tracepoint, program, nil)
+	check(t, err)
+	t.Cleanup(func() { _ = attached.Close() })
+}
+
+// HideHitter is like Hide for any tracepoint, and hides the hits of the test program "hitter".
+func HideHitter(t *testing.T, system, tracepoint string) {
+	t.Helper()
+	name := int64(binary.NativeEndian.Uint64([]byte("hitter\x00\x00")))
+	program := load(t, ebpf.ProgramSpec{Name: "hider", Type: ebpf.TracePoint},
+		asm.Mov.Reg(asm.R1, asm.RFP),
+		asm.Add.Imm(asm.R1, -8),
+		asm.Mov.Imm(asm.R2, 8),
+		asm.FnGetCurrentComm.Call(),
+		asm.LoadMem(asm.R1, asm.RFP, -8, asm.DWord),
+		asm.LoadImm(asm.R2, name, asm.DWord),
+		asm.Mov.Imm(asm.R0, 0),
+		asm.JEq.Reg(asm.R1, asm.R2, "end"),
+		asm.Mov.Imm(asm.R0, 1),
+		asm.Return().WithSymbol("end"))
+	attached, err := link.Tracepoint(system, tracepoint, program, nil)
 	check(t, err)
 	t.Cleanup(func() { _ = attached.Close() })
 }
