@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/symbol/debuginfod"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
@@ -18,5 +19,6 @@ func downloader(cmd *cobra.Command) func(id []byte, kind string) (string, error)
 		return nil
 	}
 	client.Check, client.Progress = object.CheckBuildID, func(text string) { cli.Noticef(cmd, "%s", text) }
+	client.Create = litter.Create
 	return client.Download
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -34,6 +35,8 @@ type Client struct {
 	Check func(path string, id []byte) error
 	// Progress is told of each download as it starts.
 	Progress func(string)
+	// Create makes the new file that a download is written to. Forget is called once that is renamed or removed.
+	Create func(path string, perm os.FileMode) (file *os.File, forget func(), err error)
 
 	cache              string
 	stallTime, maxTime time.Duration
@@ -47,7 +50,7 @@ type Client struct {
 
 // FromEnvironment returns a client, or nil if DEBUGINFOD_URLS names no server.
 func FromEnvironment() (*Client, error) {
-	c := &Client{cache: os.Getenv("DEBUGINFOD_CACHE_PATH")}
+	c := &Client{Create: create, cache: os.Getenv("DEBUGINFOD_CACHE_PATH")}
 	enforcing := false
 	for word := range strings.FieldsSeq(os.Getenv("DEBUGINFOD_URLS")) {
 		switch policy, isPolicy := strings.CutPrefix(strings.ToLower(word), "ima:"); {
@@ -207,12 +210,18 @@ func (c *Client) tooLarge() error {
 	return fmt.Errorf("it is over %d bytes (DEBUGINFOD_MAXSIZE)", c.maxSize)
 }
 
+func create(path string, perm os.FileMode) (*os.File, func(), error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
+	return file, func() {}, err
+}
+
 // save gives a file its place in the cache only once it is whole and has the right id.
 func (c *Client) save(body io.Reader, id []byte, path string, progress func()) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	file, forget, err := c.Create(fmt.Sprintf("%s.%x", path, rand.Uint64()), 0o600)
 	if err != nil {
 		return err
 	}
+	defer forget()
 	defer os.Remove(file.Name())
 	for size := int64(0); err == nil; progress() {
 		var n int64
