@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
 // ErrEnded means that a session makes no more runs: a signal came, an order said stop, or its target has exited.
@@ -155,10 +155,29 @@ func (s *Session) shell(flag, command string) error {
 	if command == "" {
 		return nil
 	}
-	shell := exec.Command("/bin/sh", "-c", command)
-	shell.Stdin, shell.Stdout, shell.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if err := shell.Run(); err != nil && !s.interrupted() {
-		return fmt.Errorf("the command of %s failed: %w", flag, err)
+	if err := runShell(command); err != nil && !s.interrupted() {
+		// The cause is not wrapped, or a shell that cannot start would be taken for the measured command.
+		return fmt.Errorf("the command of %s failed: %v", flag, err)
+	}
+	return nil
+}
+
+// runShell starts a command as a workload is started, so that it too keeps the signals that this process inherited.
+func runShell(command string) error {
+	shell, err := workload.Command{Args: []string{"/bin/sh", "-c", command}}.Hold()
+	if err != nil {
+		return err
+	}
+	defer shell.Close()
+	if err := shell.Release(); err != nil {
+		return err
+	}
+	<-shell.Done()
+	switch exit, _ := shell.Exit(); {
+	case exit.Signal != 0:
+		return fmt.Errorf("signal: %v", exit.Signal)
+	case exit.Status != 0:
+		return fmt.Errorf("exit status %d", exit.Status)
 	}
 	return nil
 }

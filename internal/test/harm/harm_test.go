@@ -4,6 +4,8 @@
 package harm
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -77,6 +79,15 @@ func TestCommandStartsAsItWouldAlone(t *testing.T) {
 	}
 }
 
+func TestPreAndPostKeepIgnoredSignals(t *testing.T) {
+	const script = `trap '' PIPE TERM; show='grep SigIgn /proc/self/status'; `
+	want := shell(t, script+`/bin/sh -c "$show"; /bin/sh -c "$show"`).Stdout
+	contains(t, want, "SigIgn")
+	if got := shell(t, script+`"$S" stat -e cs:u --pre "$show" --post "$show" -- true`); got.Stdout != want {
+		t.Errorf("got %+v, want:\n%s", got, want)
+	}
+}
+
 func TestClosedPipeIsAFailure(t *testing.T) {
 	const spin = ` -- sh -c 'while :; do :; done'`
 	got := shell(t, record+` -o -`+spin+` | head -c 20000 >/dev/null; echo "status ${PIPESTATUS[0]}"`)
@@ -118,6 +129,22 @@ func TestInterruptLeavesNoFile(t *testing.T) {
 		if got := shell(t, "mkdir out; "+script); got.Stdout != "status 143\n" {
 			t.Errorf("%s: got %+v, want status 143 and no file", name, got)
 		}
+	}
+}
+
+func TestInterruptedDownloadLeavesNoFile(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(make([]byte, 64<<10))
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	got := shell(t, `cp "$BASH" gone; `+record+` -q -- ./gone -c 'for ((i = 0; i < 50000; i++)); do :; done'
+		rm -rf gone .debug; mkdir cache
+		DEBUGINFOD_URLS=$1 DEBUGINFOD_CACHE_PATH=cache "$S" report -i perf.data >/dev/null &
+		until [ -n "$(find cache -type f)" ] || ! kill -0 $!; do sleep 0.02; done
+		kill $!; wait $!; echo "status $?"; find cache -type f`, server.URL)
+	if got.Stdout != "status 143\n" {
+		t.Errorf("got %+v, want status 143 and no file", got)
 	}
 }
 
