@@ -95,7 +95,8 @@ func explain(e unwind.Ending, dump dumps) string {
 		return "the limit on frames was reached. Raise kernel.perf_event_max_stack and the N of --call-graph fp,N"
 	case unwind.NoDump:
 		if !dump.kept {
-			return "the stack dump stops at a page that was not in memory, and no frame pointer leads past it"
+			return "the stack dump stops at a page that was not in memory, as in an unused buffer or during an exec, " +
+				"and no frame pointer leads past it"
 		}
 		return "the stack dump stops at a page that was not in memory, as in a large unused buffer. With frame pointers, --call-graph unwind passes it"
 	case unwind.NeverCame:
