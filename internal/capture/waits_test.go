@@ -68,7 +68,8 @@ func readWaits(t *testing.T, path string) (all recordedWaits) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	p, err := load.Request{}.Load(r, load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Labels: true})
+	needs := load.Needs{Keys: []aggregate.Key{aggregate.Comm, aggregate.TID}, Stacks: true, Names: true, Labels: true}
+	p, err := load.Request{}.Load(r, needs)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +95,8 @@ func readWaits(t *testing.T, path string) (all recordedWaits) {
 func (all recordedWaits) of(tid int32, words ...string) (sum time.Duration) {
 	for _, w := range all {
 		text := w.stack + " state=" + w.state + " waker=" + w.waker + ";"
-		if w.tid == tid && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
+		lacks := func(word string) bool { return !strings.Contains(text, word) }
+		if w.tid == tid && !slices.ContainsFunc(words, lacks) {
 			sum += w.length
 		}
 	}
@@ -106,7 +108,8 @@ type misses []string
 
 func (m *misses) near(t *testing.T, what string, got, want time.Duration, percent float64) {
 	t.Helper()
-	text := fmt.Sprintf("%s: %v, and the program says %v (%+.2f%%)", what, got, want, 100*float64(got-want)/float64(want))
+	text := fmt.Sprintf("%s: %v, and the program says %v (%+.2f%%)",
+		what, got, want, 100*float64(got-want)/float64(want))
 	t.Log(text)
 	if math.Abs(float64(got-want)) > float64(want)*percent/100 {
 		*m = append(*m, text)
@@ -187,9 +190,12 @@ func TestWaitsAsRoot(t *testing.T) {
 				m.life(t, a, all)
 				woken := all.of(a.TID, "pipe_read", "state=sleeping", fmt.Sprintf("waker=waiter/%d", a.Waker))
 				if woken < a.Long/2 || all.of(a.TID, "main.awaitByte", "state=runnable") == 0 {
-					*m = append(*m, fmt.Sprintf("the waker ended %v of the long waits, or none was on the run queue", woken))
+					*m = append(*m, fmt.Sprintf(
+						"the waker ended %v of the long waits, or none was on the run queue", woken))
 				}
-				slept := func(waker string) time.Duration { return all.of(a.Waker, "nanosleep", "state=sleeping", waker) }
+				slept := func(waker string) time.Duration {
+					return all.of(a.Waker, "nanosleep", "state=sleeping", waker)
+				}
 				if wrong := slept("") - slept("waker=interrupt;") - slept("waker=;"); wrong > slept("")/2 {
 					*m = append(*m, fmt.Sprintf("a thread is said to have ended %v of sleep that a timer ended", wrong))
 				}
@@ -269,7 +275,8 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 		}
 		took := time.Since(began)
 		t.Logf("%s: recording took %v", name, took)
-		got := readWaits(t, job.Output.Path).of(int32(sleeper.Process.Pid), "nanosleep", "[k] ", "[.] ", "state=sleeping")
+		all := readWaits(t, job.Output.Path)
+		got := all.of(int32(sleeper.Process.Pid), "nanosleep", "[k] ", "[.] ", "state=sleeping")
 		if got < job.Duration || got > took {
 			t.Errorf("%s: it slept for %v of a recording of %v to %v", name, got, job.Duration, took)
 		}
@@ -280,10 +287,14 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 func TestLostWaits(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.NeedHost(t)
-	for name, capabilities := range map[string][]uintptr{"samples": {unix.CAP_PERFMON}, "BPF": {unix.CAP_PERFMON, unix.CAP_BPF}} {
+	for name, capabilities := range map[string][]uintptr{
+		"samples": {unix.CAP_PERFMON},
+		"BPF":     {unix.CAP_PERFMON, unix.CAP_BPF},
+	} {
 		inThreeTries(t, func(m *misses) {
 			const script = `kill -STOP $PPID; "$0" 3 1 account; kill -CONT $PPID`
-			cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-m", "16", "-o", "perf.data", "--",
+			cmd := exec.Command(testenv.Sideband(t), "record", "--off-cpu", "-F", "99", "-m", "16",
+				"-o", "perf.data", "--",
 				"sh", "-c", script, testenv.Program(t, waiterProgram))
 			if out, err := testenv.AsUser(t, cmd, capabilities...).CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
@@ -291,8 +302,10 @@ func TestLostWaits(t *testing.T) {
 			text, _ := os.ReadFile(filepath.Join(cmd.Dir, "account"))
 			a, all := parseAccount(t, string(text)), readWaits(t, filepath.Join(cmd.Dir, "perf.data"))
 			lost := all.of(a.TID, "[lost records]")
-			if lost < a.Long/2 || all.of(a.TID) < (a.Short+a.Long)*98/100 || all.of(a.TID, "main.shortWaits") > a.Short {
-				*m = append(*m, fmt.Sprintf("%s: %v of %v is shown as lost; the program says %+v", name, lost, all.of(a.TID), a))
+			if lost < a.Long/2 || all.of(a.TID) < (a.Short+a.Long)*98/100 ||
+				all.of(a.TID, "main.shortWaits") > a.Short {
+				*m = append(*m, fmt.Sprintf("%s: %v of %v is shown as lost; the program says %+v",
+					name, lost, all.of(a.TID), a))
 			}
 		})
 	}
@@ -302,7 +315,8 @@ func TestPerfReadsWaits(t *testing.T) {
 	perf := testenv.Tool(t, "perf")
 	job := waitsJob(t, offcpu.Options{})
 	a, all := runWaiter(t, job)
-	out := testenv.Run(t, perf, "script", "-i", job.Output.Path, "--tid", strconv.Itoa(int(a.TID)), "-G", "-F", "period,event")
+	out := testenv.Run(t, perf, "script", "-i", job.Output.Path,
+		"--tid", strconv.Itoa(int(a.TID)), "-G", "-F", "period,event")
 	var sum time.Duration
 	for line := range strings.Lines(out.Stdout) {
 		if period, event, _ := strings.Cut(strings.TrimSpace(line), " "); strings.Contains(event, "offcpu-time") {

@@ -124,7 +124,8 @@ func takesLock(symbol string) bool {
 	symbol = strings.TrimLeft(symbol, "_")
 	return symbol == "down" || slices.ContainsFunc([]string{
 		"perf_trace_contention", "traceiter_contention", "trace_contention",
-		"raw_spin_", "raw_read_", "raw_write_", "do_raw_", "queued_", "native_queued_", "pv_queued_", "resilient_queued_",
+		"raw_spin_", "raw_read_", "raw_write_", "do_raw_",
+		"queued_", "native_queued_", "pv_queued_", "resilient_queued_",
 		"mutex_lock", "ww_mutex_lock", "rt_mutex_", "rt_spin_lock", "rt_read_lock", "rt_write_lock", "rtlock_",
 		"rwsem_", "rwbase_", "down_", "percpu_down_", "percpu_rwsem_",
 	}, func(prefix string) bool { return strings.HasPrefix(symbol, prefix) })

@@ -90,7 +90,8 @@ func Read(request load.Request, source load.Source, byThread bool) (_ *Result, e
 	has := r.tracepoints.Has
 	result := &Result{HasKernel: has(Begin) && has(End), HasFutexes: has(FutexEnter) && has(FutexExit)}
 	if !result.HasKernel && !result.HasFutexes {
-		return nil, fmt.Errorf("%s has no events %s and %s.\nRecord with: sideband lock record", request.Name, Begin, End)
+		return nil, fmt.Errorf("%s has no events %s and %s.\nRecord with: sideband lock record",
+			request.Name, Begin, End)
 	}
 	if open := len(r.waiting) + r.dropped; open > 0 && request.Notice != nil {
 		request.Notice(fmt.Sprintf("the recording lacks the end of %d waits, which are in no sum.", open))
@@ -106,7 +107,8 @@ func (r *reader) add(b *replay.Batch) error {
 	for i := range b.Events {
 		if e := &b.Events[i]; e.Other == nil {
 			r.addSample(e)
-		} else if _, lost := e.Other.Record.(*record.Lost); lost { // An end may be among them, and the next one another wait's.
+		} else if _, lost := e.Other.Record.(*record.Lost); lost {
+			// An end may be among them, and the next one another wait's.
 			r.dropped += len(r.waiting)
 			clear(r.waiting)
 		}

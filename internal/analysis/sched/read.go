@@ -324,7 +324,8 @@ func (r *reader) caveats() (caveats []string) {
 		caveats = append(caveats, fmt.Sprintf("the recording lacks the wake-up before %d of its %d turns on a CPU, "+
 			"so their delays are unknown and in no sum.", r.unwoken, r.slices))
 		if !r.sawIdle && (r.sawArrival || r.unseen > 0) {
-			caveats[len(caveats)-1] += "\nTimers, devices and other processes wake threads too. To see those, record with -a"
+			caveats[len(caveats)-1] += "\nTimers, devices and other processes wake threads too. " +
+				"To see those, record with -a"
 		}
 	}
 	return caveats

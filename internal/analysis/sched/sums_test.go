@@ -18,7 +18,8 @@ func TestRowsLeaveUnknownSpansOutOfTheirSums(t *testing.T) {
 	}
 	rows := r.Rows(true)
 	order.Sort(rows)
-	if w := rows[0]; w.Threads != 2 || w.Slices != 4 || w.Moves != 2 || w.Delay.Mean() != 5000 || w.Delay.MaxEnd != 9100 {
+	w := rows[0]
+	if w.Threads != 2 || w.Slices != 4 || w.Moves != 2 || w.Delay.Mean() != 5000 || w.Delay.MaxEnd != 9100 {
 		t.Errorf("the workers have %+v", w)
 	}
 	if m := rows[1]; m.Delay.Mean() != Unknown || m.Run.Mean() != Unknown {

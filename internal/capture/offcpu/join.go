@@ -81,7 +81,8 @@ func newJoiner(t *Tracer, main int) *Joiner {
 	return &Joiner{
 		options: t.Options, method: t.method, cpus: t.Target.CPUs, fields: t.fields, symbols: t.symbols,
 		main: int32(main), notes: int32(t.first), sharesIDs: inInitialNamespace(),
-		threads: map[int32]*timeline{}, inTraces: map[int64]*timeline{}, gaps: map[int32]uint64{}, named: map[int32]bool{},
+		threads: map[int32]*timeline{}, inTraces: map[int64]*timeline{},
+		gaps: map[int32]uint64{}, named: map[int32]bool{},
 	}
 }
 
@@ -122,7 +123,8 @@ func (j *Joiner) addRecord(rec record.Record, own bool) {
 			maps.DeleteFunc(j.threads, func(_ int32, other *timeline) bool { return other.pid == r.PID })
 		}
 	case *record.Fork:
-		if t := j.threads[r.TID]; !r.Existing && r.Stamp.Time != 0 && j.method != byBPF && (t == nil || t.phase == exited) {
+		t := j.threads[r.TID]
+		if !r.Existing && r.Stamp.Time != 0 && j.method != byBPF && (t == nil || t.phase == exited) {
 			j.threads[r.TID] = &timeline{threadID: threadID{r.PID, r.TID}, phase: born, since: j.now, cpu: r.CPU}
 		}
 	case *record.Exit:

@@ -67,7 +67,8 @@ func newContention() *cobra.Command {
 	set := cmd.Flags()
 	set.BoolVarP(&c.table.ByThread, "threads", "t", false, "sum by thread")
 	set.IntVarP(&c.table.Entries, "entries", "E", 0, "show at most `n` rows of each kind of lock")
-	set.StringVarP(&c.key, "key", "k", "wait_total", "sort by this `figure`: contended, wait_total, wait_max, wait_min or avg_wait")
+	set.StringVarP(&c.key, "key", "k", "wait_total",
+		"sort by this `figure`: contended, wait_total, wait_max, wait_min or avg_wait")
 	set.StringVarP(&c.fields, "field", "F", "contended,wait_total,wait_max,avg_wait", "show these `figures`")
 	return cmd
 }

@@ -32,7 +32,8 @@ func addEvents(job *capture.Job, futexes bool) error {
 	case noKernel != nil && (noUser != nil || !futexes):
 		return noKernel
 	case noKernel != nil:
-		job.Notice(fmt.Sprintf("this kernel lacks %s, which came with Linux 5.19. Recording only futexes.", locks.Begin))
+		job.Notice(fmt.Sprintf("this kernel lacks %s, which came with Linux 5.19. Recording only futexes.",
+			locks.Begin))
 		kernel = nil
 	case !futexes:
 		user = nil

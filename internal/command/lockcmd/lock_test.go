@@ -136,7 +136,8 @@ func TestEveryKernelRecordsWhatItCan(t *testing.T) {
 	testenv.NeedGuest(t)
 	sideband, path := testenv.Sideband(t), filepath.Join(t.TempDir(), "perf.data")
 	// The threads of Go's runtime sleep on futexes.
-	testenv.Run(t, sideband, "lock", "record", "--no-bpf-event", "--call-graph", "fp", "-o", path, sideband, "stat", "sleep", "0.1")
+	testenv.Run(t, sideband, "lock", "record", "--no-bpf-event", "--call-graph", "fp", "-o", path,
+		sideband, "stat", "sleep", "0.1")
 	text := testenv.Run(t, sideband, "lock", "contention", "-t", "-i", path).Stdout
 	if _, futexes, _ := strings.Cut(text, "User space"); len(sums(futexes)) == 0 {
 		t.Errorf("no thread waited for a futex:\n%s", text)

@@ -128,7 +128,8 @@ func recordSleep(t *testing.T, flags ...string) []string {
 	testenv.Mounts(t)
 	sideband, path := testenv.Sideband(t), filepath.Join(t.TempDir(), "perf.data")
 	command := []string{"--", "sh", "-c", "sleep 0.2; true"}
-	testenv.Run(t, sideband, slices.Concat([]string{"sched", "record", "--no-bpf-event", "-o", path}, flags, command)...)
+	testenv.Run(t, sideband,
+		slices.Concat([]string{"sched", "record", "--no-bpf-event", "-o", path}, flags, command)...)
 	pattern := strings.Replace(turn, ".*?", "(?:sh|sleep)", 1)
 	turns := rows(t, pattern, sideband, "sched", "timehist", "--state", "-i", path)
 	for _, row := range slices.Backward(turns) {

@@ -33,7 +33,8 @@ func TestPlainCgroupsComeAndGo(t *testing.T) {
 func comeAndGo(t *testing.T, args ...string) *daemon {
 	testenv.NeedHost(t)
 	parent := testenv.NewCgroup(t)
-	d := startServe(t, append(args, "-e", "page-faults,cpu-clock", "--max-cgroups", "2", "--for-each-cgroup", parent.Name+"/.+")...)
+	d := startServe(t, append(args, "-e", "page-faults,cpu-clock", "--max-cgroups", "2",
+		"--for-each-cgroup", parent.Name+"/.+")...)
 	create := func(name string) testenv.Cgroup {
 		c := testenv.Cgroup{Path: filepath.Join(parent.Path, name)}
 		must(t, os.Mkdir(c.Path, 0o755))

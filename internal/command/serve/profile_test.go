@@ -30,9 +30,11 @@ func TestPprofPullsAProfile(t *testing.T) {
 	cgroup := testenv.NewCgroup(t)
 	spinner := startSpinner(t)
 	cgroup.Add(t, spinner.Process.Pid)
-	for _, target := range []string{"--profile-pid=" + strconv.Itoa(spinner.Process.Pid), "--profile-cgroup=" + cgroup.Name} {
+	targets := []string{"--profile-pid=" + strconv.Itoa(spinner.Process.Pid), "--profile-cgroup=" + cgroup.Name}
+	for _, target := range targets {
 		d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-frequency", "999", target)
-		pull := exec.Command(testenv.Tool(t, "go"), "tool", "pprof", "-traces", "-symbolize=none", "http://"+d.address+profilePath+"?seconds=1")
+		pull := exec.Command(testenv.Tool(t, "go"), "tool", "pprof", "-traces", "-symbolize=none",
+			"http://"+d.address+profilePath+"?seconds=1")
 		pull.Env = append(os.Environ(), "PPROF_TMPDIR="+t.TempDir())
 		result := testenv.Try(t, pull)
 		for _, want := range []string{"Type: cpu", "spin_here", " main\n"} {
@@ -40,7 +42,9 @@ func TestPprofPullsAProfile(t *testing.T) {
 				t.Errorf("%s: no %q in %+v", target, want, result)
 			}
 		}
-		if all, ours := strings.Count(result.Stdout, "pid:  "), strings.Count(result.Stdout, fmt.Sprintf("pid:  %d\n", spinner.Process.Pid)); all != ours || all == 0 {
+		all := strings.Count(result.Stdout, "pid:  ")
+		ours := strings.Count(result.Stdout, fmt.Sprintf("pid:  %d\n", spinner.Process.Pid))
+		if all != ours || all == 0 {
 			t.Errorf("%s: %d of %d stacks are the target's:\n%s", target, ours, all, result.Stdout)
 		}
 		m := d.scrape(t)
@@ -92,7 +96,8 @@ func TestWrongStackMethodIsRefused(t *testing.T) {
 func TestOneBoundedProfileAtATime(t *testing.T) {
 	testenv.NeedHost(t)
 	cgroup := testenv.NewCgroup(t)
-	d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-cgroup", cgroup.Name, "--profile-max-seconds", "600")
+	d := startServe(t, plainCounters, "-e", "cs", "--profile", "--profile-cgroup", cgroup.Name,
+		"--profile-max-seconds", "600")
 	status := func(seconds string) int {
 		code, _ := d.get(t, profilePath+"?seconds="+seconds)
 		return code
@@ -112,7 +117,8 @@ func TestOneBoundedProfileAtATime(t *testing.T) {
 		return false
 	}
 	begin := func(ctx context.Context) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+d.address+profilePath+"?seconds=600", nil)
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+			"http://"+d.address+profilePath+"?seconds=600", nil)
 		must(t, err)
 		go func() {
 			if response, err := http.DefaultClient.Do(request); err == nil {

@@ -209,7 +209,10 @@ func (p *profiler) collect(page *exposition.Page) {
 			page.Family(name, help).Add(float64(figure.N) / per)
 		}
 	}
-	add("sideband_profile_lost_samples_total", "Samples that were taken for a profile, but never reached it.", p.sum.Lost, 1)
-	add("sideband_profile_lost_metadata_total", "Lost records of mappings, names and tasks, for want of which frames may lack names.", p.metadata, 1)
-	add("sideband_profile_throttled_seconds_total", "Time for which the kernel stopped the sampling, summed over CPUs.", p.sum.Throttled, float64(time.Second))
+	add("sideband_profile_lost_samples_total",
+		"Samples that were taken for a profile, but never reached it.", p.sum.Lost, 1)
+	add("sideband_profile_lost_metadata_total",
+		"Lost records of mappings, names and tasks, for want of which frames may lack names.", p.metadata, 1)
+	add("sideband_profile_throttled_seconds_total",
+		"Time for which the kernel stopped the sampling, summed over CPUs.", p.sum.Throttled, float64(time.Second))
 }

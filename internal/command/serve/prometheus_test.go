@@ -37,7 +37,8 @@ func secure(t *testing.T, dir string) (string, *http.Client) {
 	roots.AppendCertsFromPEM(certText)
 	write(t, dir, "cert.pem", string(certText))
 	write(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	path := write(t, dir, "web.yml", "tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users: {scraper: "+string(hash)+"}\n")
+	path := write(t, dir, "web.yml", "tls_server_config: {cert_file: cert.pem, key_file: key.pem}\n"+
+		"basic_auth_users: {scraper: "+string(hash)+"}\n")
 	return path, &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 }
 
@@ -90,7 +91,8 @@ scrape_configs:
 		"--config.file", scrapes, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", "127.0.0.1:0")
 	query := func(text string) (int, string) { return server.get(t, "/api/v1/query?query="+url.QueryEscape(text)) }
 	testenv.Eventually(t, "both instances have a rate and the cgroup", func() bool {
-		_, answer := query(`count(rate(sideband_clock_seconds_total[1m]) > 0 and on (instance) sideband_cgroup_events_total{cgroup="/` + cgroup.Name + `"})`)
+		_, answer := query(`count(rate(sideband_clock_seconds_total[1m]) > 0 and on (instance) ` +
+			`sideband_cgroup_events_total{cgroup="/` + cgroup.Name + `"})`)
 		return strings.Contains(answer, `,"2"]`)
 	})
 

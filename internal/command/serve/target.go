@@ -20,7 +20,8 @@ func (f profileFlags) forbid() error {
 	if f.pid != 0 {
 		return forbiddenError(fmt.Sprintf("this server profiles only process %d, which is --profile-pid", f.pid))
 	}
-	return forbiddenError(fmt.Sprintf("this server profiles only cgroups within %s, which is --profile-cgroup", f.cgroup))
+	return forbiddenError(fmt.Sprintf("this server profiles only cgroups within %s, which is --profile-cgroup",
+		f.cgroup))
 }
 
 func setPID(f profileFlags, value string, request *profileRequest) error {

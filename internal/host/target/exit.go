@@ -93,5 +93,6 @@ func readStatus(id int) status {
 	if len(fields) <= started {
 		return status{}
 	}
-	return status{zombie: fields[state] == "Z" || fields[state] == "X", threads: fields[threads], started: fields[started]}
+	zombie := fields[state] == "Z" || fields[state] == "X"
+	return status{zombie: zombie, threads: fields[threads], started: fields[started]}
 }

@@ -79,7 +79,8 @@ func (t *Target) choose(named []int, find func() []int) (err error) {
 	case len(refused) == len(found): // Opening the events will say why.
 		refused = nil
 	case len(refused) > 0:
-		t.Notices = append(t.Notices, fmt.Sprintf("no permission to measure %d of the %d processes: %s. Leaving those out.",
+		t.Notices = append(t.Notices, fmt.Sprintf(
+			"no permission to measure %d of the %d processes: %s. Leaving those out.",
 			len(refused), len(found), someOf(refused)))
 	}
 	t.Threads, err = perf.ChosenThreads(func() []int {

@@ -56,7 +56,8 @@ func TestDescendantsAreIncludedOrAnnounced(t *testing.T) {
 	pids := startService(t, nil)
 	first, last := strconv.Itoa(pids[0]), strconv.Itoa(pids[2])
 	checkThreads(t, target.Flags{PIDs: []string{first}, Descendants: true}, "", pids...)
-	checkThreads(t, target.Flags{PIDs: []string{first}}, fmt.Sprintf("not measured: %d, %d.", pids[1], pids[2]), pids[0])
+	checkThreads(t, target.Flags{PIDs: []string{first}},
+		fmt.Sprintf("not measured: %d, %d.", pids[1], pids[2]), pids[0])
 	checkThreads(t, target.Flags{PIDs: []string{last, "2147483647"}}, "process 2147483647 has exited", pids[2])
 }
 

@@ -112,7 +112,8 @@ func (f Flags) tasks(kind Kind, flag string, lists []string) (*Target, error) {
 		}
 	}
 	if len(t.IDs) == 0 {
-		return nil, fmt.Errorf("no such %s: %d has exited, or never existed.\nTo list those that run: ps -eL", noun, ids[0])
+		return nil, fmt.Errorf("no such %s: %d has exited, or never existed.\nTo list those that run: ps -eL",
+			noun, ids[0])
 	}
 	switch {
 	case kind == Threads:

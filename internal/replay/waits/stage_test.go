@@ -56,7 +56,8 @@ func TestOurLayout(t *testing.T) {
 	early := wait(900, 500, waits.Details{State: waits.Uninterruptible, Waker: 9})
 	early.Weight = 100
 	r := synthetic.New(t, synthetic.Clock(0), offCPU(waits.Fields))
-	r.Add(synthetic.Comm(9, 1, "writer"), early, wait(900, 100, waits.Details{State: waits.Runnable, Waker: waits.Interrupt}))
+	r.Add(synthetic.Comm(9, 1, "writer"), early,
+		wait(900, 100, waits.Details{State: waits.Runnable, Waker: waits.Interrupt}))
 	check(t, r, "7 at 800: 500 ns at 0x1010 uninterruptible writer/9", "7 at 900: 100 ns at 0x1010 runnable interrupt")
 }
 
@@ -70,7 +71,8 @@ func TestPerfsRawLayout(t *testing.T) {
 	e := offCPU(record.SampleRaw)
 	e.Attr.SampleType &^= record.SampleCallchain
 	whole, damaged := wait(5000, 1, waits.Details{}), wait(6000, 1, waits.Details{})
-	whole.Raw, _ = binary.Append(nil, binary.NativeEndian, []uint64{12<<32 | 11, 3e6, 3, record.ContextUser, 0x2020, 0x3030, 0})
+	whole.Raw, _ = binary.Append(nil, binary.NativeEndian,
+		[]uint64{12<<32 | 11, 3e6, 3, record.ContextUser, 0x2020, 0x3030, 0})
 	damaged.Raw = whole.Raw[:30]
 	check(t, synthetic.New(t, synthetic.Clock(0), e).Add(whole, damaged),
 		"12 at 5000: 3.000 ms at 0x2020 blocked", "7 at 6000: 1 ns at 0x1010 blocked")

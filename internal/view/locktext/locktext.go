@@ -59,7 +59,8 @@ func (t *Table) writeRows(out *bufio.Writer, rows []locks.Row, heading string, w
 	}
 	for i := range rows {
 		for _, figure := range t.Figures {
-			if value := figure.Of(rows[i].Waits); figure == locks.Contended {
+			value := figure.Of(rows[i].Waits)
+			if figure == locks.Contended {
 				fmt.Fprintf(out, "%10d ", value)
 			} else {
 				fmt.Fprintf(out, "%12s ", duration(value))

@@ -26,7 +26,8 @@ func rounded(s sched.Span) string {
 func Latency(w io.Writer, rows []sched.Row) error {
 	out := bufio.NewWriter(w)
 	rule := " " + strings.Repeat("-", 139) + "\n"
-	fmt.Fprint(out, "\n", rule, "  Task                  |   Runtime ms  | Switches | Avg delay ms    | Max delay ms    |",
+	fmt.Fprint(out, "\n", rule,
+		"  Task                  |   Runtime ms  | Switches | Avg delay ms    | Max delay ms    |",
 		" Max delay start           | Max delay end          |\n", rule)
 	total := sched.Totals{Runtime: sched.Unknown}
 	for i := range rows {
@@ -69,7 +70,8 @@ func Histogram(w io.Writer, h *sched.Histogram) error {
 	for i := max(first, 0); i <= last; i++ {
 		limit := uint64(1) << i
 		bar := strings.Repeat("#", (h[i]*barWidth+most-1)/most)
-		line := fmt.Sprintf("  %9d to %-9d |%9d |%7.2f%% | %s", limit/2, limit, h[i], 100*float64(h[i])/float64(total), bar)
+		line := fmt.Sprintf("  %9d to %-9d |%9d |%7.2f%% | %s",
+			limit/2, limit, h[i], 100*float64(h[i])/float64(total), bar)
 		fmt.Fprintln(out, strings.TrimRight(line, " "))
 	}
 	return out.Flush()

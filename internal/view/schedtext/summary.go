@@ -17,7 +17,8 @@ import (
 func Summary(w io.Writer, r *sched.Result) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprint(out, "\nRuntime summary\n",
-		"                          comm  parent   sched-in     run-time    min-run     avg-run     max-run  stddev  migrations\n",
+		"                          comm  parent   sched-in     run-time",
+		"    min-run     avg-run     max-run  stddev  migrations\n",
 		"                                          (count)       (msec)     (msec)      (msec)      (msec)       %\n",
 		strings.Repeat("-", 117), "\n")
 	threads := slices.DeleteFunc(slices.Clone(r.Threads), func(t *sched.Thread) bool { return t.Totals.Slices == 0 })
@@ -30,14 +31,16 @@ func Summary(w io.Writer, r *sched.Result) error {
 		fmt.Fprint(out, "\nIdle stats:\n")
 		for _, cpu := range slices.Sorted(maps.Keys(r.Idle)) {
 			idle := r.Idle[cpu]
-			fmt.Fprintf(out, "    CPU %2d idle for %s msec  (%6.2f%%)\n", cpu, appendSpan(nil, idle), 100*float64(idle)/float64(r.Length))
+			fmt.Fprintf(out, "    CPU %2d idle for %s msec  (%6.2f%%)\n",
+				cpu, appendSpan(nil, idle), 100*float64(idle)/float64(r.Length))
 		}
 	}
 	var total sched.Totals
 	for _, t := range threads {
 		total.Merge(&t.Totals)
 	}
-	fmt.Fprintf(out, "\n    Total number of unique tasks: %d\nTotal number of context switches: %d\n", len(threads), r.Switches)
+	fmt.Fprintf(out, "\n    Total number of unique tasks: %d\n", len(threads))
+	fmt.Fprintf(out, "Total number of context switches: %d\n", r.Switches)
 	fmt.Fprintf(out, "           Total run time (msec): %s\n", rounded(total.Run.Known(total.Run.Total)))
 	if r.Length > 0 {
 		fmt.Fprintf(out, "    Total scheduling time (msec): %s  (x %d)\n", rounded(r.Length), len(r.Idle))
