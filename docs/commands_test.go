@@ -14,11 +14,12 @@ import (
 
 // The manual's ./app and ./server. One of its functions is hot.
 const app = `
+#include <cstdio>
 #include <cstdlib>
 volatile long sink;
 extern "C" void hot() { while (sink < 20000000) sink++; }
 namespace ns { void parse(const char *) { free(malloc(1)); } }
-int main() { ns::parse(""); hot(); }`
+int main() { ns::parse(""); hot(); puts("done"); }`
 
 // The shell's stand-ins for what examples assume.
 const prelude = `
