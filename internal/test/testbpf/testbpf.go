@@ -113,6 +113,8 @@ func HideHitter(t *testing.T, system, tracepoint string) {
 	t.Helper()
 	name := int64(binary.NativeEndian.Uint64([]byte("hitter\x00\x00")))
 	program := load(t, ebpf.ProgramSpec{Name: "hider", Type: ebpf.TracePoint},
+		asm.Mov.Imm(asm.R1, 0),
+		asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), // Linux 6.1 does not pad the name.
 		asm.Mov.Reg(asm.R1, asm.RFP),
 		asm.Add.Imm(asm.R1, -8),
 		asm.Mov.Imm(asm.R2, 8),
