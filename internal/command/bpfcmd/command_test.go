@@ -52,9 +52,9 @@ func loadProgram(t *testing.T) (id string, run func(int)) {
 func TestListAndPipedTop(t *testing.T) {
 	id, _ := loadProgram(t)
 	for args, pattern := range map[string]string{
-		"list":              `(?m)^ *` + id + `  raw_tracepoint +[0-9a-f]{16}  .* yes .* subject$`,
+		"list":              `(?m)^ *` + id + `  raw_tracepoint +[0-9a-f]{16}  .* yes .* subject +.*bpfrun\(\d+\).* unknown$`,
 		"list --json":       `"id":` + id + `,"name":"subject","type":"raw_tracepoint"`,
-		"top -i 20ms -n 2":  `(?ms)(^ *ID +CPU%.*^ *` + id + ` +0.00 +0.0 +- [^\n]* subject +raw_tracepoint$.*){2}`,
+		"top -i 20ms -n 2":  `(?ms)(^ *ID +CPU%.*^ *` + id + ` +0.00 +0.0 +- [^\n]* subject +raw_tracepoint [^\n]*bpfrun\(.*){2}`,
 		"top -i .02 -n1 -j": `"id":` + id + `,"name":"subject","type":"raw_tracepoint","new":false,"gone":false,"runs":0,`,
 	} {
 		out := testenv.Run(t, testenv.Sideband(t), strings.Fields("bpf "+args)...).Stdout

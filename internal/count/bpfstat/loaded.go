@@ -13,6 +13,7 @@ func Loaded() ([]result.LoadedProgram, error) {
 	if err != nil {
 		return nil, err
 	}
+	uses := findUses()
 	loaded := make([]result.LoadedProgram, len(infos))
 	for i, info := range infos {
 		loaded[i] = result.LoadedProgram{
@@ -25,6 +26,7 @@ func Loaded() ([]result.LoadedProgram, error) {
 			BTF:    info.HasBTF,
 			Maps:   info.Maps,
 		}
+		loaded[i].ProgramUses = uses[uint32(info.ID)]
 		if info.CodeBytes > 0 {
 			loaded[i].CodeBytes = &info.CodeBytes
 		}

@@ -39,6 +39,9 @@ type Monitor struct {
 	tailCalls meter.TailCalls
 	nextScan  time.Time // of the arrays of programs
 
+	uses     uses
+	nextUses time.Time
+
 	// mu guards what note uses. It is held briefly, or a new program would be gone by then.
 	mu      sync.Mutex
 	arrived map[bpf.ProgramID]*program
@@ -127,12 +130,26 @@ func (m *Monitor) Refresh() (result.ProgramInterval, error) {
 		}
 		interval.Programs = append(interval.Programs, usage)
 	}
+	m.addUses(interval.Programs)
 	if m.loads != nil {
 		lost, _ := m.loads.Lost()
 		interval.Complete = lost == m.lost
 		m.lost = lost
 	}
 	return interval, nil
+}
+
+// addUses takes at most a twentieth of the time, since a machine can have millions of descriptors.
+func (m *Monitor) addUses(programs []result.ProgramUsage) {
+	if now := time.Now(); !now.Before(m.nextUses) {
+		m.uses = findUses()
+		m.nextUses = now.Add(20 * time.Since(now))
+	}
+	for i := range programs {
+		if p := &programs[i]; !p.Gone {
+			p.ProgramUses = m.uses[p.ID]
+		}
+	}
 }
 
 // gather adds to the known programs those that have arrived, and those that are loaded.

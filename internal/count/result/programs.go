@@ -13,6 +13,8 @@ type LoadedProgram struct {
 	BTF       bool      `json:"btf"`
 	CodeBytes *int      `json:"code_bytes"` // the size of the JIT's output; nil if it is unknown
 	Maps      int       `json:"maps"`
+
+	ProgramUses
 }
 
 // ProgramUsage is what a BPF program did in an interval. A nil field is unknown.
@@ -28,6 +30,8 @@ type ProgramUsage struct {
 
 	// Uncounted says why the kernel may have left out runs. Runs and RunTime are then lower bounds, or nil.
 	Uncounted string `json:"uncounted,omitempty"`
+
+	ProgramUses
 }
 
 // ProgramInterval is what all BPF programs did between two refreshes.
@@ -36,4 +40,17 @@ type ProgramInterval struct {
 	Length   time.Duration
 	Programs []ProgramUsage
 	Complete bool // no program can have come and gone unnoticed
+}
+
+// ProgramUses is what is known to keep a BPF program loaded.
+type ProgramUses struct {
+	Holders  []ProgramHolder `json:"holders,omitempty"`
+	Pins     []string        `json:"pins,omitempty"`
+	Attached []string        `json:"attached,omitempty"` // each link's kind and target
+}
+
+// ProgramHolder is a process that has a descriptor of a program, or of one of its links.
+type ProgramHolder struct {
+	PID  int    `json:"pid"`
+	Comm string `json:"comm"`
 }

@@ -23,7 +23,7 @@ const (
 
 // List writes a table of programs.
 func List(w io.Writer, programs []result.LoadedProgram) error {
-	rows := [][]string{{"ID", "TYPE", "TAG", "LOADED", "UID", "BTF", "CODE", "MAPS", "NAME"}}
+	rows := [][]string{{"ID", "TYPE", "TAG", "LOADED", "UID", "BTF", "CODE", "MAPS", "NAME", "HOLDERS", "ATTACHED"}}
 	for _, p := range programs {
 		btf := "no"
 		if p.BTF {
@@ -32,9 +32,10 @@ func List(w io.Writer, programs []result.LoadedProgram) error {
 		rows = append(rows, []string{
 			fmt.Sprint(p.ID), p.Type, p.Tag, p.Loaded.Format(time.DateTime), fmt.Sprint(p.UID), btf,
 			figure("%d", p.CodeBytes), strconv.Itoa(p.Maps), name(p.Name),
+			holders(p.ProgramUses), few(p.Attached),
 		})
 	}
-	_, err := io.WriteString(w, strings.Join(align(rows, "rlllrlrrl"), "\n")+"\n")
+	_, err := io.WriteString(w, strings.Join(align(rows, "rlllrlrrlll"), "\n")+"\n")
 	return err
 }
 
@@ -125,7 +126,7 @@ func JSON(w io.Writer, in result.ProgramInterval, order Order) error {
 // Lines returns a summary, the headings, and a line for each program.
 func Lines(in result.ProgramInterval, order Order) []string {
 	// A narrow terminal cuts off the end of a line, so the type comes after the name.
-	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "NAME", "TYPE"}}
+	table := [][]string{{"ID", "CPU%", "RUNS/s", "NS/RUN", "MISSES", "STATE", "NAME", "TYPE", "HOLDERS", "ATTACHED"}}
 	var share float64
 	var added, gone int
 	var reasons []string
@@ -143,7 +144,7 @@ func Lines(in result.ProgramInterval, order Order) []string {
 		}
 		table = append(table, []string{
 			fmt.Sprint(r.ID), r.counted("%.2f", r.Share), r.counted("%.1f", r.Rate), perRun, figure("%d", r.Misses),
-			state(r.ProgramUsage), label, figure("%s", r.Type),
+			state(r.ProgramUsage), label, figure("%s", r.Type), holders(r.ProgramUses), few(r.Attached),
 		})
 		share += max(0, ByShare.key(r))
 		if r.New {
@@ -158,7 +159,7 @@ func Lines(in result.ProgramInterval, order Order) []string {
 	if !in.Complete {
 		summary += "; brief programs may be missing"
 	}
-	lines := append([]string{summary}, align(table, "rrrrrlll")...)
+	lines := append([]string{summary}, align(table, "rrrrrlllll")...)
 	slices.Sort(reasons)
 	for _, reason := range slices.Compact(reasons) {
 		lines = append(lines, notCounted+" or >=: "+reason)
@@ -187,6 +188,24 @@ func state(u result.ProgramUsage) string {
 		return "gone"
 	}
 	return "-"
+}
+
+func holders(u result.ProgramUses) string {
+	var names []string
+	for _, h := range u.Holders {
+		names = append(names, fmt.Sprintf("%s(%d)", h.Comm, h.PID))
+	}
+	return few(append(names, u.Pins...))
+}
+
+// few joins the first of some texts. None means unknown, since not every use of a program can be seen.
+func few(texts []string) string {
+	const most = 2
+	text := safe.Text(strings.Join(texts[:min(most, len(texts))], ", "))
+	if len(texts) > most {
+		return fmt.Sprintf("%s and %d more", text, len(texts)-most)
+	}
+	return cmp.Or(text, unknown)
 }
 
 func name(s string) string { return cmp.Or(safe.Text(s), "-") }

@@ -23,6 +23,11 @@ func interval() result.ProgramInterval {
 			{
 				ID: 12, Name: new("busy"), Type: new("xdp"), New: true,
 				Runs: number(1000), RunTime: number(5e8), Misses: number(0),
+				ProgramUses: result.ProgramUses{
+					Holders:  []result.ProgramHolder{{PID: 7, Comm: "a\x1b"}},
+					Pins:     []string{"/p/a", "/p/b"},
+					Attached: []string{"xdp ifindex=2"},
+				},
 			},
 		},
 	}
@@ -31,10 +36,10 @@ func interval() result.ProgramInterval {
 func TestLines(t *testing.T) {
 	want := []string{
 		"03:04:05  2 loaded, 2 new, 1 gone, 25.00% of a CPU in 2.00 s; brief programs may be missing",
-		"ID     CPU%   RUNS/s   NS/RUN   MISSES  STATE  NAME      TYPE",
-		"12    25.00    500.0   500000        0  new    busy      xdp",
-		` 3     0.00      0.0        -        5  -      idle\x1b  kprobe`,
-		" 9  unknown  unknown  unknown  unknown  brief  unknown   unknown",
+		"ID     CPU%   RUNS/s   NS/RUN   MISSES  STATE  NAME      TYPE     HOLDERS                    ATTACHED",
+		`12    25.00    500.0   500000        0  new    busy      xdp      a\x1b(7), /p/a and 1 more  xdp ifindex=2`,
+		` 3     0.00      0.0        -        5  -      idle\x1b  kprobe   unknown                    unknown`,
+		" 9  unknown  unknown  unknown  unknown  brief  unknown   unknown  unknown                    unknown",
 	}
 	if diff := cmp.Diff(want, Lines(interval(), ByShare)); diff != "" {
 		t.Error(diff)
