@@ -47,6 +47,9 @@ func (m *measurement) measure(finished func(*Run)) (err error) {
 		}
 		defer m.command.Close()
 	}
+	if m.plan.awaited != "" {
+		return m.measureAwaited(finished)
+	}
 	if m.plan.target.Kind == target.Command {
 		request.Targets = []perf.Target{m.command.Target()}
 		request.OnExec = m.job.Timing.startsAtOnce()
@@ -66,6 +69,11 @@ func (m *measurement) measure(finished func(*Run)) (err error) {
 	if err := m.start(request.OnExec); err != nil {
 		return err
 	}
+	return m.follow(request, finished)
+}
+
+// follow sees a run that has started to its end.
+func (m *measurement) follow(request counting.Request, finished func(*Run)) error {
 	for !m.over && !m.cutShort {
 		if err := m.step(); err != nil {
 			return m.explainEnd(err)

@@ -23,6 +23,7 @@ type Plan struct {
 	target  *target.Target
 	request counting.Request
 	rules   counting.Rules
+	awaited string // the name or pin of a BPF program that the command is to load
 }
 
 // Plan looks up what the job names, and refuses what cannot be counted together.
@@ -122,7 +123,12 @@ func (p *Plan) chooseTarget() (err error) {
 func (p *Plan) findPrograms(lists []string) error {
 	for _, list := range lists {
 		for name := range strings.SplitSeq(list, ",") {
-			id, err := bpf.FindProgram(strings.TrimSpace(name))
+			name = strings.TrimSpace(name)
+			id, err := bpf.FindProgram(name)
+			if p.mayAwait(name, err) {
+				p.awaited = name
+				return nil
+			}
 			if err != nil {
 				return err
 			}
@@ -151,6 +157,9 @@ func (p *Plan) choosePlaces(split result.Split) (err error) {
 
 // subject names the target in perf's words.
 func (p *Plan) subject() string {
+	if p.awaited != "" {
+		return fmt.Sprintf("'BPF program(s) %s'", p.awaited)
+	}
 	if len(p.request.Programs) > 0 {
 		return fmt.Sprintf("'BPF program(s) %s'", joinNumbers(p.request.Programs))
 	}

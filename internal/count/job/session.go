@@ -84,6 +84,10 @@ func (s *Session) Run() (*Run, error) {
 // Repeat makes n runs, and reports their average. If a run fails or the session ends early, it reports the runs up
 // to then, if there are any. With an n of 0 it goes on until the session ends, and reports each run by itself.
 func (s *Session) Repeat(n int, report func(result.Total) error) error {
+	if n != 1 && s.plan.awaited != "" {
+		return usagef("no BPF program is named %q yet, and one that the command loads cannot be counted with -r",
+			s.plan.awaited)
+	}
 	if n > 0 {
 		return s.average(n, report)
 	}
