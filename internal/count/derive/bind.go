@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/sideband-perf/sideband/internal/count/formula"
 	"github.com/sideband-perf/sideband/internal/host/eventtable"
@@ -15,8 +16,11 @@ import (
 // missing reports that the machine lacks something that a metric needs. It leaves that metric unknown, and no other.
 type missing struct{ error }
 
-// maxExpansions bounds how often one formula may refer to other metrics, directly or not.
-const maxExpansions = 10_000
+// These bound how often one formula may refer to other metrics, directly or not, and the length of them all.
+const (
+	maxExpansions = 10_000
+	maxExpanded   = 2 << 20
+)
 
 // A binder resolves the names in one metric's formula, for one kind of core.
 type binder struct {
@@ -25,6 +29,7 @@ type binder struct {
 	peers      []eventtable.Metric // looked in first
 	path       []string            // the metrics that are being expanded
 	expansions int
+	expanded   int             // bytes
 	inputs     [][]record.Spec // an event has a spec for each of its units
 	names      []string
 }
@@ -33,8 +38,13 @@ func (b *binder) expand(m eventtable.Metric) (*formula.Node, error) {
 	if slices.Contains(b.path, m.Name) {
 		return nil, fmt.Errorf("%s: metric %s refers to itself: %s, %[2]s", m.Source, m.Name, strings.Join(b.path, ", "))
 	}
-	if b.expansions++; b.expansions > maxExpansions {
+	b.expansions++
+	b.expanded += len(m.Formula)
+	if b.expansions > maxExpansions {
 		return nil, fmt.Errorf("metric %s refers to other metrics more than %d times", b.path[0], maxExpansions)
+	}
+	if b.expanded > maxExpanded && len(b.path) > 0 {
+		return nil, fmt.Errorf("metric %s, with those that it refers to, is over %d MiB long", b.path[0], maxExpanded>>20)
 	}
 	n, err := parse(m)
 	if err != nil {
@@ -42,7 +52,21 @@ func (b *binder) expand(m eventtable.Metric) (*formula.Node, error) {
 	}
 	b.path = append(b.path, m.Name)
 	defer func() { b.path = b.path[:len(b.path)-1] }()
-	return n.Bind(b.replace)
+	bound, err := n.Bind(b.replace)
+	if lack, ok := errors.AsType[missing](err); ok && len(b.path) == 1 && hasBareHyphen(m.Formula) {
+		err = missing{fmt.Errorf(`%w; a hyphen subtracts, so in JSON write page-faults as page\\-faults`, lack.error)}
+	}
+	return bound, err
+}
+
+// hasBareHyphen reports whether a formula has a minus between two letters, which was probably meant as part of a name.
+func hasBareHyphen(text string) bool {
+	for i := 1; i+1 < len(text); i++ {
+		if text[i] == '-' && unicode.IsLetter(rune(text[i-1])) && unicode.IsLetter(rune(text[i+1])) {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *binder) replace(n *formula.Node) (*formula.Node, error) {
@@ -83,6 +107,9 @@ func (b *binder) name(name string) (*formula.Node, error) {
 			b.peers = slices.Concat(b.peers, all)
 			return b.expand(m)
 		}
+		if m, ok := b.metricInAnyCase(name); ok {
+			return b.expand(m)
+		}
 		return nil, cmp.Or(tableErr, err)
 	}
 	i := slices.Index(b.names, strings.ToLower(name))
@@ -100,6 +127,16 @@ func (b *binder) metricNamed(name string, among []eventtable.Metric) (eventtable
 	for _, m := range among {
 		if m.Name == name && (m.Core == "" || m.Core == b.core.name) {
 			return m, true
+		}
+	}
+	return eventtable.Metric{}, false
+}
+
+// metricInAnyCase finds another of the user's metrics. One that is being expanded is not meant, but its namesake event.
+func (b *binder) metricInAnyCase(name string) (eventtable.Metric, bool) {
+	for _, m := range b.own {
+		if strings.EqualFold(m.Name, name) && !slices.Contains(b.path, m.Name) {
+			return b.metricNamed(m.Name, b.own)
 		}
 	}
 	return eventtable.Metric{}, false

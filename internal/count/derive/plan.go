@@ -2,6 +2,7 @@ package derive
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -76,10 +77,14 @@ func (m Metric) Compute(count func(spec int) (value float64, whyNone string)) me
 		}
 		return sum
 	})
-	if math.IsNaN(value) {
+	value *= m.scale
+	switch {
+	case math.IsNaN(value):
 		figure.Unknown = reason
-	} else {
-		figure.Value = value * m.scale
+	case math.IsInf(value, 0):
+		figure.Unknown = "it is too large"
+	default:
+		figure.Value = value
 	}
 	return figure
 }
@@ -118,7 +123,11 @@ func (c *Catalog) Plan(request Request) (*Plan, error) {
 	}
 	for _, list := range request.Names {
 		for name := range strings.SplitSeq(list, ",") {
-			if err := p.addNamed(strings.TrimSpace(name)); err != nil {
+			name = strings.TrimSpace(name)
+			if name == "" {
+				return nil, fmt.Errorf("the list of metrics %q has an empty name", list)
+			}
+			if err := p.addNamed(name); err != nil {
 				return nil, err
 			}
 		}

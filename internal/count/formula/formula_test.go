@@ -25,7 +25,8 @@ func TestValues(t *testing.T) {
 		`a / cpu@b\-c\,x\=1@u`: 4, "a-2": 10, "min(a, 5) + max(a, 5) * 2": 29, "d_ratio(3, a)": 0.25,
 		"a > 10 & a < 11": 0, "a > 10 | a < 11": 1, "1 ^ 1": 0, "1 | 1 ^ 1": 1, "a > = 12": 1, "a <= 11": 0,
 		"a if #SMT_on else absent": 12, "1 if a < 5 else 2 if a < 20 else 3": 2, "1 if a else lost": 1,
-		"a / 0": unknown, "d_ratio(a, 0)": unknown, "0 * lost": unknown, "max(0, lost)": unknown,
+		"MAX(a, 5) IF a ELSE 0": 12,
+		"a / 0":                 unknown, "d_ratio(a, 0)": unknown, "0 * lost": unknown, "max(0, lost)": unknown,
 		"1 if lost else 2": unknown, "a % 0": unknown, "lost > 1": unknown,
 	} {
 		n, err := Parse(text)

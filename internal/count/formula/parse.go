@@ -73,7 +73,7 @@ func (p *parser) need(punctuation string) {
 
 func (p *parser) takeWord(word string) bool {
 	before := p.offset
-	if p.err == nil && p.word() == word {
+	if p.err == nil && strings.EqualFold(p.word(), word) {
 		return true
 	}
 	p.offset = before
@@ -155,7 +155,7 @@ func (p *parser) operand() *Node {
 	}
 	word := p.name()
 	if p.take("(") {
-		return p.call(word)
+		return p.call(strings.ToLower(word))
 	}
 	if number, err := strconv.ParseFloat(word, 64); err == nil && (isDigit(word[0]) || word[0] == '.') {
 		return &Node{Number: number}

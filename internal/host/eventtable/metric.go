@@ -8,11 +8,13 @@ import (
 	"unicode"
 )
 
+func partsGroups(r rune) bool { return r == ';' || r == ',' || unicode.IsSpace(r) }
+
 func (f *file) metric(e *entry) (Metric, error) {
 	m := Metric{
-		Name:        cmp.Or(e.MetricName, e.EventName),
+		Name:        strings.TrimSpace(cmp.Or(e.MetricName, e.EventName)),
 		Formula:     e.MetricExpr,
-		Groups:      strings.FieldsFunc(e.MetricGroup, func(r rune) bool { return r == ';' || r == ' ' }),
+		Groups:      strings.FieldsFunc(e.MetricGroup, partsGroups),
 		Core:        f.unit,
 		Description: cmp.Or(e.BriefDescription, e.PublicDescription),
 		Constraint:  e.MetricConstraint,

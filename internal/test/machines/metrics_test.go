@@ -2,6 +2,7 @@ package machines
 
 import (
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/test/simulated"
@@ -58,6 +59,24 @@ func TestOwnMetrics(t *testing.T) {
 	b.refuses(stat+" -M mis_rate /bin/true", "Did you mean miss_rate?")
 	b.write("own.json", `[{"MetricName": "bad", "MetricExpr": "cycles / * 2"}]`)
 	b.refuses(stat+" -M bad /bin/true", "own.json: metric bad: expected a number or a name at column 10")
+}
+
+func TestMetricsAsPeopleWriteThem(t *testing.T) {
+	b, stat := withOwnMetrics(t, simulated.IntelServer(8))
+	b.write("own.json", "\ufeff[\r\n\r\n"+`
+{"metricname": " IPC ", "MetricExpr": " Instructions / CYCLES ", "MetricGroup": "Mine, Other"},
+{"MetricName": "twice", "MetricExpr": "2 * ipc", "MetricGroup": "mine"},
+{"MetricName": "hyphen", "MetricExpr": "branch-misses / branches"},
+{"MetricName": "huge", "MetricExpr": "cycles * 1e300", "ScaleUnit": "1e300x"}]`)
+	b.expect(stat+" -x, -M ipc /bin/true", "2.50,IPC\n")
+	b.expect(stat+" -x, -M mine /bin/true", "2.50,IPC\n", "5.00,twice")
+	b.expect(stat+" -M hyphen /bin/true", "unknown hyphen", "a hyphen subtracts")
+	b.expect(stat+" -j -M huge /bin/true", `"metric-value" : null`, "too large")
+	b.refuses(stat+" -M ipc, /bin/true", "empty name")
+
+	b.write("own.json", `[{"MetricName": "long", "MetricExpr": "cycles`+strings.Repeat(" ", 100_000)+`"},
+{"MetricName": "many", "MetricExpr": "long`+strings.Repeat("+long", 50)+`"}]`)
+	b.refuses(stat+" -M many /bin/true", "over 2 MiB")
 }
 
 func TestAMetricWithoutAnInputIsUnknown(t *testing.T) {
