@@ -21,6 +21,9 @@ type Options struct {
 	Session session.Options
 	Stacks  int  // how many pairs of thread and stack to keep apart
 	CPUs    bool // tell CPUs apart
+
+	// Move, if set, may give a sample another event and other labels. It sees only those two.
+	Move func(aggregate.Context) aggregate.Context
 }
 
 // Profiler is a sink that follows a stream. Its methods may be called while Run runs.
@@ -99,6 +102,11 @@ func (p *Profiler) addSample(b *replay.Batch, e *replay.Event) {
 	}
 	if p.labels.Any() {
 		c.labels = p.labels.Keep(e.Labels)
+	}
+	if p.options.Move != nil {
+		moved := p.options.Move(aggregate.Context{Event: c.event, Labels: c.labels})
+		c.event = moved.Event
+		c.labels = moved.Labels
 	}
 	c.stack = p.window.stacks.Intern(p.incoming.stack(e.Frames, b.Locations))
 	p.window.add(c, len(e.Frames), e.Weight)

@@ -33,14 +33,17 @@ type script struct {
 
 const steady = 1 // the only thread that goes on existing
 
-func play(t *testing.T, play func(*script)) {
+func play(t *testing.T, play func(*script)) { playMoved(t, nil, play) }
+
+func playMoved(t *testing.T, move func(aggregate.Context) aggregate.Context, play func(*script)) {
 	attr := record.Attr{SampleType: record.SampleIP | record.SampleTID | record.SamplePeriod | record.SampleCallchain}
 	s := &script{t: t, layout: record.NewLayout(binary.NativeEndian), play: play}
 	if err := s.layout.Add(attr, nil); err != nil {
 		t.Fatal(err)
 	}
 	probes := &machine.Probes{Now: time.Now, ThreadExists: func(_, tid int32) bool { return tid == steady }}
-	s.Profiler = live.New(s, live.Options{Session: session.Options{Detail: names.Detail{Symbols: true}, Live: probes}, Stacks: 512})
+	naming := session.Options{Detail: names.Detail{Symbols: true}, Live: probes}
+	s.Profiler = live.New(s, live.Options{Session: naming, Stacks: 512, Move: move})
 	defer s.Close()
 	if err := s.Run(); err != nil {
 		t.Fatal(err)
@@ -98,6 +101,17 @@ func shares(p *aggregate.Profile) map[string]float64 {
 		shares[row.Labels[0]] = float64(row.Self[0].Period) / float64(h.Totals[0].Period)
 	}
 	return shares
+}
+
+func TestSamplesMoveToAnotherEvent(t *testing.T) {
+	move := func(aggregate.Context) aggregate.Context { return aggregate.Context{Event: 1} }
+	playMoved(t, move, func(s *script) {
+		s.sample(1, record.ModeUser, 1)
+		s.endRound()
+		if got := s.Refresh(true).Contexts; len(got) != 1 || got[0].Event != 1 {
+			t.Errorf("got %+v, want one context of event 1", got)
+		}
+	})
 }
 
 func TestDecay(t *testing.T) {

@@ -1,12 +1,14 @@
 package load
 
 import (
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/perfdata"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // kinds joins the events that a hybrid CPU has one of for each kind of core, so that a view shows the whole program.
@@ -18,13 +20,17 @@ type kinds struct {
 	units  []string // by event: its kind of core, or ""
 }
 
+// isKindOfCore tells a unit from an event, such as cpu_clk_unhalted.thread, which may also stand before a slash.
+func isKindOfCore(name string) bool {
+	return name == "cpu_core" || name == "cpu_atom" || name == "cpu_lowpower" ||
+		strings.HasPrefix(name, "armv") || strings.HasPrefix(name, "apple_")
+}
+
 // splitKind splits a name such as cpu_atom/cycles/P into its kind of core and the rest, cycles:P.
 // Any other name has no kind.
 func splitKind(name string) (unit, event string) {
 	unit, rest, found := strings.Cut(name, "/")
-	isCore := slices.ContainsFunc([]string{"cpu_", "armv", "apple_"},
-		func(prefix string) bool { return strings.HasPrefix(unit, prefix) })
-	if !found || !isCore {
+	if !found || !isKindOfCore(unit) {
 		return "", name
 	}
 	event, modifiers, _ := strings.Cut(rest, "/")
@@ -37,18 +43,21 @@ func splitKind(name string) (unit, event string) {
 // isCode reports whether an event is given by its number, which each kind of core may use for something else.
 func isCode(event string) bool {
 	name, _, _ := strings.Cut(event, ":")
+	name, _, _ = strings.Cut(name, ",")
 	digits, isRaw := strings.CutPrefix(name, "r")
 	isRaw = isRaw && strings.Trim(digits, "0123456789abcdefABCDEFx") == ""
 	return isRaw || strings.Contains(event, "event=") || strings.Contains(event, "config=")
 }
 
 // update takes in the source's events, which may grow as it is read.
-func (k *kinds) update() {
+func (k *kinds) update() { k.take(k.source.Events()) }
+
+func (k *kinds) take(events []perfdata.Event) {
 	type twin struct {
 		name string
 		turn int // an event that is named twice stays two
 	}
-	k.events = slices.Clone(k.source.Events())
+	k.events = slices.Clone(events)
 	k.first = make([]int, len(k.events))
 	k.units = make([]string, len(k.events))
 	turns := map[[2]string]int{}
@@ -65,6 +74,9 @@ func (k *kinds) update() {
 		if first, found := firsts[key]; found {
 			k.first[i] = first
 			k.events[first].Name = name
+			if attr := &k.events[first].Attr; attr.Type == record.PMUHardware || attr.Type == record.PMUCache {
+				attr.Config &= math.MaxUint32 // The upper half names the kind of core.
+			}
 		} else {
 			firsts[key] = i
 		}
@@ -75,9 +87,13 @@ func (k *kinds) update() {
 func (k *kinds) join(c *aggregate.Context, labelled bool) {
 	if c.Event >= len(k.first) {
 		k.update()
-		if c.Event >= len(k.first) {
-			return
-		}
+	}
+	k.move(c, labelled)
+}
+
+func (k *kinds) move(c *aggregate.Context, labelled bool) {
+	if c.Event >= len(k.first) {
+		return
 	}
 	if unit := k.units[c.Event]; unit != "" {
 		c.Event = k.first[c.Event]
@@ -85,6 +101,24 @@ func (k *kinds) join(c *aggregate.Context, labelled bool) {
 			c.Labels = c.Labels.With(label.CPUType, unit)
 		}
 	}
+}
+
+// Joined is a stream's events, with the kinds of core counted as one.
+type Joined struct {
+	Events []perfdata.Event // as from [Profile.Events]
+	Kept   []int            // the events that samples are counted under
+	Move   func(aggregate.Context) aggregate.Context
+}
+
+// JoinKinds does for a stream what loading does for a recording. If labelled, Move also adds the kind of core.
+func JoinKinds(events []perfdata.Event, labelled bool) Joined {
+	var k kinds
+	k.take(events)
+	move := func(c aggregate.Context) aggregate.Context {
+		k.move(&c, labelled)
+		return c
+	}
+	return Joined{Events: k.events, Kept: slices.Compact(slices.Sorted(slices.Values(k.first))), Move: move}
 }
 
 // Events returns the recording's events. One that stands for several kinds of core has a name without any.

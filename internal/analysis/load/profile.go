@@ -128,7 +128,7 @@ func (p *Profile) EventNames() string {
 // the one that has it without its modifiers.
 func (p *Profile) FindEvent(name string) (int, bool) {
 	const wholeName = "\x00"
-	for _, end := range []string{wholeName, ":", "/"} {
+	for _, end := range []string{wholeName, ":", "/", ","} {
 		if strings.HasSuffix(name, "/") && end == "/" {
 			end = "" // modifiers follow the slash directly
 		}

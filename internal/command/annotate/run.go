@@ -36,7 +36,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	defer func() { err = errors.Join(err, samples.Close()) }()
 	profile := annotate.NewProfile(samples.Names, samples.Profile, o.keepsObject)
 	programs := r.Header().BPFPrograms
-	all := columns(samples.Events(), true, profile.Total)
+	all := columns(samples, true, profile.Total)
 	if len(all) == 0 {
 		return fmt.Errorf("%s has no event that takes samples", o.reading.Input.Name(cmd))
 	}
@@ -45,7 +45,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return listing.WriteIndex(cmd.OutOrStdout(), functions, all[0].Indexes)
 	}
 	var jobs []job
-	groups := columns(samples.Events(), o.group, profile.Total)
+	groups := columns(samples, o.group, profile.Total)
 	for _, events := range groups {
 		for _, f := range o.chosen(profile.Hottest(events.Indexes), events) {
 			jobs = append(jobs, job{f, events})
@@ -78,13 +78,14 @@ func (o *options) read(cmd *cobra.Command, r *perfdata.Reader) (*load.Profile, e
 
 // columns divides the events into those that are printed side by side: the groups that
 // they were recorded in, or else all together.
-func columns(events []perfdata.Event, together bool, total annotate.Weights) []listing.Events {
+func columns(samples *load.Profile, together bool, total annotate.Weights) []listing.Events {
 	grouping := tables.AsRecorded
 	if together {
 		grouping = tables.Together
 	}
 	var groups []listing.Events
-	for _, table := range tables.Divide(events, grouping) {
+	events := samples.Events()
+	for _, table := range samples.WithoutJoined(tables.Divide(events, grouping)) {
 		groups = append(groups, listing.Events{Title: tables.GroupTitle(events, table), Indexes: table, Total: total})
 	}
 	return groups

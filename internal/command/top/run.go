@@ -48,8 +48,8 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	view := browser.Options{Name: o.targetName(), Layout: o.table, Rows: int(o.entries), Notices: o.display.Notices}
-	for i, e := range s.events[:len(s.events)-1] { // the last one brings the metadata
-		view.Tables = append(view.Tables, browser.Table{Title: e.Name, Events: []int{i}})
+	for _, i := range s.events.Kept[:len(s.events.Kept)-1] { // the last one brings the metadata
+		view.Tables = append(view.Tables, browser.Table{Title: s.events.Events[i].Name, Events: []int{i}})
 	}
 	if o.recording.OffCPU {
 		slices.Reverse(view.Tables) // The waits come last, and are what was asked for.

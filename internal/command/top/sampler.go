@@ -14,15 +14,16 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/annotate"
 	"github.com/sideband-perf/sideband/internal/analysis/live"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/view/browser"
-	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -33,7 +34,7 @@ const maxStacks = 1 << 15
 type sampler struct {
 	job      *capture.Live
 	profiler *live.Profiler
-	events   []perfdata.Event
+	events   load.Joined
 	chains   bool // some of the events have call chains
 	warn     func(string)
 	warned   bool             // of stacks that are cut short
@@ -51,12 +52,14 @@ type sampler struct {
 
 // start begins to sample. The caller stops the sampler even after an error.
 func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error) {
-	s := &sampler{job: job, events: job.Events(), ended: make(chan struct{}), warn: o.names.Notice(cmd), sources: *o.names.Sources(cmd)}
+	s := &sampler{job: job, ended: make(chan struct{}), warn: o.names.Notice(cmd), sources: *o.names.Sources(cmd)}
+	s.events = load.JoinKinds(job.Events(), aggregate.Labels(o.keys).Has(label.CPUType))
 	s.chains = replay.AnyHas(job.Layout().Attrs(), record.SampleCallchain)
 	s.profiler = live.New(job, live.Options{
 		Session: o.session(cmd, s.chains),
 		Stacks:  maxStacks,
 		CPUs:    slices.Contains(o.keys, aggregate.CPU),
+		Move:    s.events.Move,
 	})
 	s.running.Go(func() {
 		defer close(s.ended)

@@ -1,6 +1,11 @@
 package machines
 
 import (
+	"bufio"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/test/simulated"
@@ -10,20 +15,31 @@ import (
 
 const base = 0x400000
 
-func TestViewsShowEveryKindOfCore(t *testing.T) {
-	b := boot(t, simulated.IntelHybrid())
+// twoEvents writes a recording in which the first event has one sample of five.
+func twoEvents(t *testing.T, first, second string) string {
+	t.Helper()
 	big := synthetic.Clock(0)
-	big.Name = "cpu_core/cycles/P"
+	big.Name = first
 	big.Attr.Type = record.PMUHardware
 	small := big
-	small.Name = "cpu_atom/cycles/P"
+	small.Name = second
+	if strings.HasPrefix(first, "cpu_core/") {
+		big.Attr.Config = 4 << 32
+		small.Attr.Config = 10 << 32
+	}
 	r := synthetic.New(t, big, small).Add(synthetic.Comm(1, 1, "app")).Program(1, 2, base, "/app", "both", "hot")
 	for i, function := range []uint64{0, 0, 1, 1, 1} {
 		sample := synthetic.Sample(1, uint64(10+i), base+function*synthetic.FunctionSize)
 		sample.ID = uint64(1 + min(i, 1)) // only the first is a big core's
 		r.Add(sample)
 	}
-	input := " -i " + r.Write()
+	return r.Write()
+}
+
+func TestViewsShowEveryKindOfCore(t *testing.T) {
+	b := boot(t, simulated.IntelHybrid())
+	path := twoEvents(t, "cpu_core/cycles/P", "cpu_atom/cycles/P")
+	input := " -i " + path
 	report := "report --stdio --no-children -g none" + input
 	b.expect(report+" --sort symbol --no-skip-empty", "of event 'cycles:P'", "60.00% [.] hot", "40.00% [.] both", "!cpu_atom")
 	b.expect(report+" --sort cputype", "80.00% cpu_atom", "20.00% cpu_core")
@@ -33,6 +49,39 @@ func TestViewsShowEveryKindOfCore(t *testing.T) {
 	}
 	b.expect("convert --to folded -o - -e cpu_core/cycles/"+input, "app;both 1", "!hot")
 	b.expect("convert --to folded -o - -e cpu_atom/cycles/P"+input, "app;both 1", "app;hot 3")
+	b.expect("diff "+path+" "+path, "cycles:P", "60.00%", "hot", "!cpu_atom")
+	b.expect("diff "+path+" "+twoEvents(t, "cycles", "other"), "60.00%")
+}
+
+func TestOnlyKindsOfCoreAreJoined(t *testing.T) {
+	b := boot(t, simulated.IntelHybrid())
+	for _, names := range [][2]string{
+		{"cpu_clk_unhalted.thread/period=9/", "cpu_clk_unhalted.ref_tsc/period=9/"},
+		{"cpu_core/r12,period=9/", "cpu_atom/r12,period=9/"},
+	} {
+		b.expect("report --stdio -g none -i "+twoEvents(t, names[0], names[1]), names[0], names[1])
+	}
+	path := twoEvents(t, "cpu_core/cpu_clk_unhalted.thread,period=9/", "cpu_atom/cpu_clk_unhalted.thread,period=9/")
+	b.expect("convert --to folded -o - -e cpu_clk_unhalted.thread -i "+path, "app;both 2", "app;hot 3")
+}
+
+func TestTopJoinsKindsOfCore(t *testing.T) {
+	b := boot(t, simulated.IntelHybrid())
+	top := b.command("top --stdio -d 0.1 -e cycles,instructions --no-bpf-event -p " + strconv.Itoa(os.Getpid()))
+	out, err := top.StdoutPipe()
+	must(t, err)
+	must(t, top.Start())
+	var titles []string
+	for lines := bufio.NewScanner(out); len(titles) < 3 && lines.Scan(); {
+		if _, title, found := strings.Cut(lines.Text(), "of event "); found {
+			titles = append(titles, title)
+		}
+	}
+	must(t, top.Process.Kill())
+	_ = top.Wait() // it reports the signal
+	if want := []string{"'cycles'", "'instructions'", "'cycles'"}; !slices.Equal(titles, want) {
+		t.Errorf("the tables are %q, want %q", titles, want)
+	}
 }
 
 func TestGuestSamplesAreNamed(t *testing.T) {
