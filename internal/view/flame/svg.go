@@ -40,6 +40,7 @@ type picture struct {
 	wholes  []aggregate.Weight   // by side
 	doubt   uint64               // the largest change of a period that cut stacks could explain
 	boxes   []box
+	periods []statePeriods // by step; only where states have colours
 }
 
 // WriteSVG draws the first event as a picture with no script, so that it can stand in a bug
@@ -47,6 +48,7 @@ type picture struct {
 func (p *Page) WriteSVG(w io.Writer) error {
 	pic := &picture{Page: p, tree: &p.stacks().trunk(thinnest / graphWidth / 2).tree}
 	pic.weigh()
+	pic.weighStates()
 	pic.place()
 	var rows int32
 	for _, b := range pic.boxes {
@@ -78,8 +80,14 @@ func (p *Page) WriteSVG(w io.Writer) error {
 		y := height - margin - rowHeight*int(b.depth+1)
 		width := scale * float64(pic.weights[0][b.step].Period)
 		name := safe.Text(pic.functions[pic.steps[b.step].Function].Name)
-		printf(`<g><title>%s</title><rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>`,
-			escape(name)+"\n"+pic.figures(b.step), x, y, max(thinnest, width-thinnest), rowHeight-1, pic.fill(b.step))
+		printf(`<g><title>%s</title>`, escape(name)+"\n"+pic.figures(b.step))
+		left := x
+		for _, part := range pic.parts(b.step) {
+			partWidth := part.share * max(thinnest, width-thinnest)
+			printf(`<rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>`,
+				left, y, partWidth, rowHeight-1, pic.fill(b.step, part.colour))
+			left += partWidth
+		}
 		if label := fit(name, int((width-5)/letterWidth)); label != "" {
 			printf(`<text x="%.1f" y="%d">%s</text>`, x+3, y+12, escape(label))
 		}
@@ -241,17 +249,20 @@ func (p *picture) colour(step int32) colour {
 }
 
 // fill varies a frame's colour by its name, so that neighbours stand apart.
-func (p *picture) fill(step int32) string {
+func (p *picture) fill(step int32, c colour) string {
 	name := p.functions[p.steps[step].Function].Name
-	return p.colour(step).shade(5 * int(crc32.ChecksumIEEE([]byte(name))%5))
+	return c.shade(5 * int(crc32.ChecksumIEEE([]byte(name))%5))
 }
 
 func (p *picture) legend() (used []colour) {
 	if p.Baseline != nil {
 		return []colour{grewColour, shrankColour, noiseColour}
 	}
-	for _, c := range kindColours {
-		if c.name != "" && slices.ContainsFunc(p.boxes, func(b box) bool { return p.colour(b.step) == c }) {
+	for _, c := range slices.Concat(kindColours[:], stateColours[:]) {
+		has := func(b box) bool {
+			return slices.ContainsFunc(p.parts(b.step), func(part part) bool { return part.colour == c })
+		}
+		if c.name != "" && slices.ContainsFunc(p.boxes, has) {
 			used = append(used, c)
 		}
 	}

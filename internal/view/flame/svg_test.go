@@ -3,10 +3,12 @@ package flame
 import (
 	"bytes"
 	"encoding/xml"
+	"math"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/test/profiles"
 )
 
@@ -51,6 +53,24 @@ func TestAPictureHasTheFramesInTheirPlaces(t *testing.T) {
 	load := d.Frames[3].Rect
 	same(t, []float64{margin + graphWidth/4, graphWidth*3/4 - thinnest}, []float64{load.X, load.Width})
 	same(t, d.Frames[1].Rect.Y-rowHeight, load.Y)
+}
+
+func TestAPictureOfWallTimeColoursTheStates(t *testing.T) {
+	p := newPage(t, "app;main;work 1 1000000", "app;main;read 3 1000000")
+	p.Wall = true
+	for i, cell := range p.Profile.Cells {
+		if cell.Samples == 3 {
+			wait := p.Profile.Contexts[cell.Context]
+			wait.Wait = true
+			wait.Labels = wait.Labels.With(label.State, "sleeping")
+			p.Profile.Contexts = append(p.Profile.Contexts, wait)
+			p.Profile.Cells[i].Context++
+		}
+	}
+	d := draw(t, p)
+	same(t, []string{"Running", "Waiting"}, d.Captions[len(d.Captions)-2:])
+	waited := d.Frames[1].Rect // Of the two parts of main, this is the last.
+	same(t, true, math.Abs(waited.Width-graphWidth*3/4) < 1 && waited.Fill[1:3] < "a0")
 }
 
 func TestAPictureOfAComparison(t *testing.T) {
