@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/replay/waits"
 )
 
 // Key is something that a histogram tells its rows apart by. Any name other than those of
@@ -165,6 +166,9 @@ func (k Key) contextLabel(c *Context) string {
 	}
 	if value, ok := c.Labels.Get(string(k)); ok {
 		return value
+	}
+	if k == label.State && !c.Wait {
+		return waits.Running
 	}
 	return "unknown"
 }
