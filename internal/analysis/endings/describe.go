@@ -13,8 +13,20 @@ import (
 func Cuts(e unwind.Ending) bool { return explain(e, dumps{}) != "" }
 
 // Describe says what share of the user stacks lacks frames, and why, if that is 1% or more.
-// It takes the events that the stacks are of.
+// It takes the events that the stacks are of. Waits that a look has cut are always told of,
+// since a few of them may have most of the time.
 func (counts Counts) Describe(attrs []record.Attr) string {
+	looked := counts[unwind.NoRegister]
+	counts[unwind.NoRegister] = 0
+	text := counts.describeShares(attrs)
+	if looked == 0 {
+		return text
+	}
+	waits := fmt.Sprintf("the stacks of %d of the waits are cut short: %s", looked, explain(unwind.NoRegister, dumps{}))
+	return strings.TrimSpace(text + "\n" + waits)
+}
+
+func (counts Counts) describeShares(attrs []record.Attr) string {
 	var dump dumps
 	for i := range attrs {
 		dump.size = max(dump.size, attrs[i].SampleStackUser)
@@ -99,6 +111,9 @@ func explain(e unwind.Ending, dump dumps) string {
 				"and no frame pointer leads past it"
 		}
 		return "the stack dump stops at a page that was not in memory, as in a large unused buffer. With frame pointers, --call-graph unwind passes it"
+	case unwind.NoRegister:
+		return "they were read from a blocked thread, which gives no frame pointer and no link register.\n" +
+			"Recorded as root, each wait that lies within the recording has its whole stack"
 	case unwind.NeverCame:
 		return "the kernel put off their user part, and the recording does not have it"
 	default:

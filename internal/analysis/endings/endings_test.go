@@ -99,3 +99,10 @@ func TestTheCauseIsTheTrueOne(t *testing.T) {
 		t.Errorf("the largest dump: %s", got)
 	}
 }
+
+func TestAFewCutWaitsAreToldOf(t *testing.T) {
+	counts := Counts{unwind.Whole: 100000, unwind.NoRegister: 2}
+	if text := counts.Describe(nil); !strings.HasPrefix(text, "the stacks of 2 of the waits are cut short") {
+		t.Errorf("got %q", text)
+	}
+}

@@ -94,6 +94,9 @@ func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
 	if ending == unwind.TooDeep && limit == u.Depth {
 		ending = unwind.Unclear // The sink asked for no more.
 	}
+	if ending == unwind.NoRegister && !u.Recording {
+		ending = unwind.Unclear // Looks are unwound while recording, so this is a sample with few registers.
+	}
 	u.scratch = chain
 	e.Callchain = b.KeepChain(chain)
 	e.Ending, e.Unwound = ending, ending != unwind.Unexamined

@@ -20,6 +20,7 @@ const (
 	SkipsCaller                  // only the sampled function has none, so its caller is missing
 	NeverCame                    // the kernel deferred it, and no record brought it
 	GeneratedCode                // as NoInformation, in code that was made at run time
+	NoRegister                   // it needs a register that a look at a blocked thread does not give
 
 	Endings // their number
 )

@@ -26,6 +26,7 @@ type Unwinder struct {
 	compat *architecture // of 32-bit programs; nil if they cannot be unwound
 	tables func(*machine.Object) *Table
 	frame  frame
+	hasFP  bool // the sample has the frame pointer, and so is not a look at a blocked thread
 
 	// Unwind leaves these for Extend.
 	firstFP  uint64 // the sampled frame pointer
@@ -165,7 +166,7 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	f.known &^= 1 << registerCount
 	f.stack = s.UserStack
 	f.base = f.values[u.arch.sp]
-	u.firstFP = f.values[u.arch.fp]
+	u.firstFP, u.hasFP = f.get(u.arch.fp)
 	u.firstCFA = 0
 }
 
@@ -197,6 +198,9 @@ func (u *Unwinder) Unwind(
 		f.miss = 0
 		u.last = r
 		if ending := u.step(space, r, called); ending != Unexamined {
+			if u.lacksRegister(r) {
+				return chain, NoRegister
+			}
 			return chain, u.explain(ending, r, s)
 		}
 		if u.firstCFA <= f.base {
@@ -218,6 +222,19 @@ func (u *Unwinder) Unwind(
 		chain = append(chain, pc)
 	}
 	return chain, Whole
+}
+
+// lacksRegister reports whether a step failed for want of a register that was not sampled.
+func (u *Unwinder) lacksRegister(r *rule) bool {
+	f := &u.frame
+	if u.hasFP || len(f.stack) == 0 {
+		return false
+	}
+	if r.kind == undescribed {
+		_, found := f.get(u.arch.fp)
+		return !found
+	}
+	return r.kind == described && f.miss == 0 // It wanted no memory.
 }
 
 // nearby is how far above a dump an address is taken to be on the same stack.

@@ -38,6 +38,11 @@ func describe(m elf.Machine, programs ...string) []byte {
 
 // run unwinds a stack of words. The binary is mapped at 0x1000 and an undescribed vDSO at 0x9000.
 func run(b Binary, registers map[register]uint64, words []uint64, walked ...uint64) ([]uint64, Ending) {
+	return runWith(SampledRegisters(b.Machine), b, registers, words, walked)
+}
+
+// runWith is run for a sample that has only some registers.
+func runWith(sampled uint64, b Binary, registers map[register]uint64, words, walked []uint64) ([]uint64, Ending) {
 	m := machine.New()
 	m.Apply(&record.Mmap{Mode: record.ModeUser, PID: 1, TID: 1, Addr: 0x1000, FileOffset: 0x1000, Len: 0x1000, Path: "/a"})
 	m.Apply(&record.Mmap{Mode: record.ModeUser, PID: 1, TID: 1, Addr: 0x9000, Len: 0x1000, Path: "[vdso]"})
@@ -45,12 +50,12 @@ func run(b Binary, registers map[register]uint64, words []uint64, walked ...uint
 	u := New(b.Machine, func(o *machine.Object) *Table { return tables[o.Path] })
 	s := &record.Sample{UserRegs: record.Registers{ABI: 2}, UserStackSize: uint64(8 * len(words))}
 	registers[u.arch.sp] = stackTop
-	for mask := SampledRegisters(b.Machine); mask != 0; mask &= mask - 1 {
+	for mask := sampled; mask != 0; mask &= mask - 1 {
 		s.UserRegs.Values = append(s.UserRegs.Values, registers[u.arch.sampled[bits.TrailingZeros64(mask)]])
 	}
 	s.UserStack, _ = binary.Append(nil, binary.LittleEndian, words)
 	space := m.Thread(1, 1).Space
-	chain, ending := u.Unwind(nil, space, s, SampledRegisters(b.Machine), maxFrames)
+	chain, ending := u.Unwind(nil, space, s, sampled, maxFrames)
 	return u.Extend(chain, ending, space, walked, maxFrames)
 }
 
@@ -138,6 +143,31 @@ func TestUnwind(t *testing.T) {
 		got, ending := run(c.binary, c.registers, c.stack, c.walked...)
 		if !slices.Equal(got[1:], c.want) || ending != c.ending {
 			t.Errorf("%s: got %x and ending %d, want %x and %d", c.name, got[1:], ending, c.want, c.ending)
+		}
+	}
+}
+
+func TestALookSaysWhereItLacksARegister(t *testing.T) {
+	amd64 := Binary{Machine: elf.EM_X86_64}
+	amd64.Frames.Data = describe(amd64.Machine, amd64Leafy, amd64Framed, amd64First)
+	arm64 := Binary{Machine: elf.EM_AARCH64}
+	arm64.Frames.Data = describe(arm64.Machine, "\x00", arm64Signed, arm64First)
+	looked := map[elf.Machine]uint64{elf.EM_X86_64: 1<<7 | 1<<8, elf.EM_AARCH64: 1<<31 | 1<<32}
+	type registers = map[register]uint64
+	for name, c := range map[string]struct {
+		binary    Binary
+		registers registers
+		stack     []uint64
+		ending    Ending
+	}{
+		"no frame pointers": {amd64, registers{amd64PC: 0x1000}, []uint64{0x1210}, Whole},
+		"a framed caller":   {amd64, registers{amd64PC: 0x1000}, []uint64{0x1110, 0, 0x1210}, NoRegister},
+		"generated code":    {amd64, registers{amd64PC: 0x1000}, []uint64{0x9010, 0, 0x1210}, NoRegister},
+		"a short dump":      {amd64, registers{amd64PC: 0x1000}, []uint64{0x1010}, DumpTooSmall},
+		"an arm64 leaf":     {arm64, registers{arm64PC: 0x1000}, []uint64{0, 0x1210}, NoRegister},
+	} {
+		if _, ending := runWith(looked[c.binary.Machine], c.binary, c.registers, c.stack, nil); ending != c.ending {
+			t.Errorf("%s: got ending %d, want %d", name, ending, c.ending)
 		}
 	}
 }
