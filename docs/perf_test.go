@@ -26,7 +26,7 @@ var different = map[string]string{
 	"lock contention": "max-stack field",
 	"probe":           "add module",
 	"record":          "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
-	"report":          "sort call-graph dsos symbols max-stack field-separator",
+	"report":          "sort call-graph dsos symbols max-stack field-separator branch-stack branch-history",
 	"script":          "fields max-stack show-round-events",
 	"stat":            "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
 	"top":             "event sort call-graph children",
@@ -89,7 +89,8 @@ func TestFlagTablesAreCurrent(t *testing.T) {
 			want += flagTable(cmd)
 		}
 		for _, sub := range cmd.Commands() {
-			if len(cli.PerfFlags(sub)) > 0 && sub.Name() != "record" { // That one has the flags of record.
+			borrowed := sub.Name() == "record" || sub.Name() == "report" // Those have the flags of the command of that name.
+			if len(cli.PerfFlags(sub)) > 0 && !borrowed {
 				want += flagTable(sub)
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/lockcmd"
+	"github.com/sideband-perf/sideband/internal/command/memcmd"
 	"github.com/sideband-perf/sideband/internal/command/probecmd"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
 	"github.com/sideband-perf/sideband/internal/command/repaircmd"
@@ -54,6 +55,7 @@ func New(name string) *cobra.Command {
 		trace.New(),
 		schedcmd.New(),
 		lockcmd.New(),
+		memcmd.New(),
 		annotate.New(),
 		flame.New(),
 		diff.New(),

@@ -3,8 +3,10 @@ package aggregate
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
@@ -89,7 +91,23 @@ func (h *Histogram) label(row *Row) {
 		} else {
 			row.Labels[i] = k.contextLabel(&h.profile.Contexts[row.context])
 		}
+		if k == hardware.TotalLatency {
+			row.Labels[i] = row.timesSamples(row.Labels[i])
+		}
 	}
+}
+
+// timesSamples turns a number that each of the row's samples has into their sum. Other text stays.
+func (r *Row) timesSamples(label string) string {
+	each, err := strconv.ParseUint(label, 10, 64)
+	if err != nil {
+		return label
+	}
+	var sum uint64
+	for _, w := range r.Weights() {
+		sum += each * w.Samples
+	}
+	return strconv.FormatUint(sum, 10)
 }
 
 func compareRows(a, b *Row) int {

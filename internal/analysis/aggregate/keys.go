@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -43,6 +44,11 @@ type namedKey struct {
 	advice string // for a label: how to make a recording whose samples have it
 }
 
+const (
+	memoryAdvice = "Record with sideband mem record"
+	branchAdvice = "Record with -b, and report with -b"
+)
+
 // namedKeys are what --sort takes. A stage's label becomes a sort key by a line here.
 var namedKeys = [...]namedKey{
 	{key: Comm, title: "Command"},
@@ -59,6 +65,22 @@ var namedKeys = [...]namedKey{
 	{key: label.Trace, title: "Trace output"},
 	{key: label.State, title: "State", advice: "Record with --off-cpu"},
 	{key: label.Waker, title: "Waker", advice: "Record with --off-cpu, as root"},
+	{key: hardware.Level, title: "Memory access", advice: memoryAdvice},
+	{key: hardware.TLB, title: "TLB access", advice: memoryAdvice},
+	{key: hardware.Snoop, title: "Snoop", advice: memoryAdvice},
+	{key: hardware.Locked, title: "Locked", advice: memoryAdvice},
+	{key: hardware.Blocked, title: "Blocked", advice: memoryAdvice},
+	{key: hardware.DataSymbol, title: "Data Symbol", advice: memoryAdvice},
+	{key: hardware.DataObject, title: "Data Object", advice: memoryAdvice},
+	{key: hardware.Latency, title: "Local Weight", advice: memoryAdvice},
+	{key: hardware.TotalLatency, title: "Weight", advice: memoryAdvice},
+	{key: hardware.InstructionLatency, title: "Local INSTR Latency", advice: memoryAdvice},
+	{key: hardware.FromObject, title: "Source Shared Object", advice: branchAdvice},
+	{key: hardware.FromSymbol, title: "Source Symbol", advice: branchAdvice},
+	{key: hardware.ToObject, title: "Target Shared Object", advice: branchAdvice},
+	{key: hardware.ToSymbol, title: "Target Symbol", advice: branchAdvice},
+	{key: hardware.Mispredicted, title: "Branch Mispredicted", advice: branchAdvice},
+	{key: hardware.Cycles, title: "Basic Block Cycles", advice: branchAdvice},
 }
 
 // KeyNames lists the keys, for help and messages.
@@ -177,10 +199,8 @@ func (k Key) frameLabel(f *stack.Frame) string {
 	switch {
 	case k == Object:
 		return f.Object
-	case k == Symbol && f.Symbol == "":
-		return fmt.Sprintf("[%c] 0x%016x", f.Level(), f.Address)
 	case k == Symbol:
-		return "[" + string(f.Level()) + "] " + f.Name()
+		return f.Marked()
 	case k == SourceFile && f.File == "":
 		return stack.Unknown
 	case k == SourceFile:

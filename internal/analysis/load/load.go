@@ -13,12 +13,12 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
-	"github.com/sideband-perf/sideband/record"
 )
 
 // Source is a recording that may have been found damaged. A [perfdata.Reader] is one.
@@ -48,6 +48,7 @@ type Request struct {
 // Needs says what a view will tell apart. What it does not need is not kept.
 type Needs struct {
 	Keys    []aggregate.Key
+	Subject hardware.Subject
 	Stacks  bool // callers, and not only the sampled address
 	Names   bool // symbols, even if no key needs them
 	Lines   bool // places in the source, even if no key needs them
@@ -97,6 +98,9 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	if err := CheckKeys(source.Events(), source.Header().TracingData, needs.Keys); err != nil {
 		return nil, err
 	}
+	if err := r.checkSubject(source, needs.Subject); err != nil {
+		return nil, err
+	}
 	weighed, err := r.checkWeight(source)
 	if err != nil {
 		return nil, err
@@ -108,7 +112,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	if needs.Timeline {
 		sums.timeline = new(aggregate.Timeline)
 	}
-	if options.Depth != 1 {
+	if options.Depth != 1 && needs.Subject != hardware.Paths {
 		sums.endings = &endings.Counter{Depth: options.Depth, Marks: needs.CutStacks}
 		if detail.Symbols { // It takes names to tell where a thread starts.
 			sums.endings.Names = s.Names
@@ -143,12 +147,13 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
 	detail := names.Detail{Lines: needs.Lines || needs.has(aggregate.SourceLine, aggregate.SourceFile)}
 	detail.Symbols = needs.Names || detail.Lines || needs.has(aggregate.Symbol) || r.Filter.BySymbol()
-	detail.Inline = r.Inline && needs.Stacks && detail.Symbols
+	detail.Inline = r.Inline && needs.Stacks && detail.Symbols && needs.Subject != hardware.Paths
 	options := r.Session()
 	options.Detail, options.Labels = detail, needs.labels()
 	options.Detail.Symbols = detail.Symbols || needs.Code
 	options.Weight = r.Weight
 	options.Wall = needs.Wall
+	options.Subject = needs.Subject
 	if !needs.Stacks {
 		options.Depth = 1
 	}
@@ -179,9 +184,7 @@ func (r *Request) warnBeforeNaming(source Source, s *session.Session, needs Need
 		return
 	}
 	r.WarnOfGaps(source, s)
-	if replay.AnyHas(source.Layout().Attrs(), record.SampleBranchStack) {
-		r.notice("the samples have branch stacks, which only sideband script shows. Showing the sampled addresses")
-	}
+	r.warnOfSubject(source, s, needs.Subject)
 	switch {
 	case sampled:
 	case r.Filter.ByMoment():

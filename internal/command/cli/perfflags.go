@@ -83,7 +83,7 @@ func perfFlagNames(command string) string {
 		return `a:add bootconfig cache D:definition d:del demangle demangle-kernel n:dry-run x:exec externs filter f:force
 			F:funcs inlines L:line l:list max-probes m:module q:quiet range s:source symfs target-ns V:vars v:verbose
 			k:vmlinux`
-	case "record", "lock record", "sched record":
+	case "record", "lock record", "mem record", "sched record":
 		return `g: affinity aio all-cgroups a:all-cpus all-kernel all-user aux-sample b:branch-any j:branch-filter
 			buildid-all buildid-mmap call-graph G:cgroup clang-opt clang-path k:clockid code-page-size
 			z:compression-level control c:count C:cpu d:data data-page-size debuginfod D:delay dry-run e:event
@@ -94,7 +94,7 @@ func perfFlagNames(command string) string {
 			strict-freq switch-events switch-max-files switch-output switch-output-event synth tail-synthesize
 			threads t:tid T:timestamp timestamp-boundary timestamp-filename transaction u:uid user-callchains
 			user-regs v:verbose vmlinux W:weight`
-	case "report":
+	case "report", "mem report":
 		return `addr2line asm-raw branch-history b:branch-stack g:call-graph children w:column-widths c:comms C:cpu
 			demangle demangle-kernel disable-order M:disassembler-style d:dsos D:dump-raw-trace x:exclude-other
 			t:field-separator F:fields f:force full-source-path group group-sort-idx header header-only

@@ -25,11 +25,14 @@ type options struct {
 	header, headerOnly, showInfo bool
 	stats, loss, json            bool
 	spread                       bool
+
+	accesses, branches, paths bool
 }
 
 // New returns the command.
-func New() *cobra.Command {
-	o := new(options)
+func New() *cobra.Command { return newCommand(new(options)) }
+
+func newCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [flags]",
 		Short: "Show where a recording's samples fell",
@@ -49,6 +52,7 @@ On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe g
 	o.display.Register(cmd)
 	o.reading.RegisterWeight(cmd)
 	o.reading.RegisterKinds(cmd)
+	o.registerSubjects(f)
 	f.BoolVar(&o.spread, "histogram", false, "print how the samples' weights are spread, in place of the profile")
 	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")

@@ -15,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/text"
@@ -26,6 +27,9 @@ import (
 // are neither children nor trees.
 func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 	chains, graph := replay.AnyHas(r.Layout().Attrs(), record.SampleCallchain), s.table.CallGraph
+	if s.subject == hardware.Branches || s.subject == hardware.Paths {
+		chains = s.subject == hardware.Paths
+	}
 	return aggregate.Options{
 		Keys:        s.keys,
 		Children:    chains && s.children,
@@ -38,7 +42,7 @@ func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 
 func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) (err error) {
 	shape := s.histogramOptions(r)
-	needs := load.Needs{Keys: s.keys, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
+	needs := load.Needs{Keys: s.keys, Subject: s.subject, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
 	if s.display.Browses() {
 		needs.Keys = append(slices.Clone(s.keys), aggregate.TID) // to narrow to a thread
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
@@ -18,6 +19,7 @@ import (
 type settings struct {
 	*options
 	keys     []aggregate.Key
+	subject  hardware.Subject
 	recorded bool // show recorded groups side by side
 }
 
@@ -36,7 +38,7 @@ func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 	if o.inverted {
 		s.table.CallGraph.Order = text.Caller
 	}
-	err := errors.Join(s.check(), s.checkMode(cmd))
+	err := errors.Join(s.check(), s.checkMode(cmd), s.chooseSubject(cmd))
 	s.keys = aggregate.ParseKeysAndFields(o.sort)
 	for _, list := range o.callGraphs {
 		err = errors.Join(err, s.table.CallGraph.Set(list))

@@ -13,7 +13,7 @@ import (
 
 // writeSpread prints a histogram of each event's weights.
 func (s *settings) writeSpread(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) error {
-	p, err := s.reading.Load(cmd, r, load.Needs{Moments: true})
+	p, err := s.reading.Load(cmd, r, load.Needs{Moments: true, Subject: s.subject})
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,18 @@
 package session
 
 import (
+	"slices"
+
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
 )
 
 // fieldStages returns the stage for tracepoints' fields, if any is wanted.
 func (s *Session) fieldStages(options Options) []func() replay.Stage {
-	use := stage.FieldUse{Labels: options.Labels.Names, Symbols: s.kernelSymbol}
+	fields := slices.DeleteFunc(slices.Clone(options.Labels.Names), hardware.IsLabel)
+	use := stage.FieldUse{Labels: fields, Symbols: s.kernelSymbol}
 	if options.Weight != stage.Latency {
 		use.Weight = options.Weight
 	}

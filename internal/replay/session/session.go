@@ -7,8 +7,10 @@ import (
 	"debug/elf"
 	"iter"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -41,6 +43,7 @@ type Options struct {
 	Labels  label.Wanted             // by the sink
 	Weight  string                   // a field, or [stage.Latency]; if empty, the period
 	Records func(record.Type) bool   // as in [replay.Options]
+	Subject hardware.Subject         // what the events that reach the sink stand for
 	Wall    bool                     // add the stage [waits.Wall]
 	Rounds  bool                     // as in [replay.Options]
 	Live    *machine.Probes          // as in [replay.Options]
@@ -55,8 +58,9 @@ type Session struct {
 	Names *names.Namer
 	Loss  *loss.Tally // may be read once the batches have ended
 
-	engine *replay.Engine
-	pairs  stage.Pairs
+	engine    *replay.Engine
+	pairs     stage.Pairs
+	unweighed atomic.Int64
 }
 
 // New returns a session at the start of source. The caller closes it.
@@ -102,7 +106,8 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 		stages = append(stages, stage.Filter(options.Keep))
 	}
 	stages = append(stages, s.fieldStages(options)...)
-	if options.Depth != 1 {
+	stages = append(stages, s.hardwareStages(options)...)
+	if options.Depth != 1 && options.Subject != hardware.Paths {
 		stages = append(stages, stage.Unwind(stage.Unwinding{Machine: architecture, Table: s.Names.Table, Depth: options.Depth}))
 	}
 	locating := stage.Locating{Depth: options.Depth}

@@ -67,6 +67,14 @@ func (f *Frame) Name() string {
 	return fmt.Sprintf("%#x", f.Address)
 }
 
+// Marked returns the name after the mark of its level, as the "Symbol" column shows it.
+func (f *Frame) Marked() string {
+	if f.Symbol == "" {
+		return fmt.Sprintf("[%c] 0x%016x", f.Level(), f.Address)
+	}
+	return "[" + string(f.Level()) + "] " + f.Name()
+}
+
 // Level returns perf's one-letter mark for the privilege level.
 func (f *Frame) Level() byte { return "Hk.Hgu??"[f.Mode&7] }
 

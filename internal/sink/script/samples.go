@@ -2,6 +2,7 @@ package script
 
 import (
 	"github.com/sideband-perf/sideband/internal/replay"
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/lines"
@@ -62,7 +63,7 @@ func (p *Printer) detail(d *lines.Detail, e *event, sample *replay.Event) {
 		d.Data = e.Style.Data().Leaf(p.sites.anywhere(task, s.Addr, e.Style.Symbols()))
 	}
 	if e.Fields.Has(lines.DataSource) {
-		p.sourceWidth = max(p.sourceWidth, len(lines.DescribeSource(s.DataSource)))
+		p.sourceWidth = max(p.sourceWidth, len(hardware.Source(s.DataSource).String()))
 		d.SourceWidth = p.sourceWidth
 	}
 	if e.Branching() {

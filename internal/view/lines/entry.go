@@ -93,7 +93,7 @@ type Detail struct {
 	DataPageSize, CodePageSize uint64
 	Data                       string // from Style.Leaf, if the event is Named
 	DataSource                 uint64
-	SourceWidth                int // of the widest DescribeSource so far
+	SourceWidth                int // of the widest data source so far
 }
 
 // Code is an address in the kernel, with its symbol if it has one.

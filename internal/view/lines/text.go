@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
@@ -167,7 +168,7 @@ func (f *Formatter) appendBeforeCode(dst []byte, e *Entry) []byte {
 		dst = append(appendNumber(dst, d.Addr, 16, 16, ' '), d.Data...)
 	}
 	if fields.Has(DataSource) {
-		dst = fmt.Appendf(dst, "%16x %-*s", d.DataSource, d.SourceWidth, DescribeSource(d.DataSource))
+		dst = fmt.Appendf(dst, "%16x %-*s", d.DataSource, d.SourceWidth, hardware.Source(d.DataSource))
 	}
 	if fields.Has(Weight) {
 		dst = appendNumber(dst, e.weight(), 10, 16, ' ')

@@ -25,6 +25,7 @@ type Table struct {
 	Separator    string          // between fields, in place of alignment
 	SharesOnly   bool            // the weights are no counts, so the heading gives none
 	Decayed      bool            // the weights are in no unit
+	Latencies    bool            // the weights are those of memory accesses
 	Quiet        bool            // no headings
 }
 
@@ -155,6 +156,9 @@ func (t Table) heading(h *aggregate.Histogram, title string, columns []column) s
 		noun = "events"
 	}
 	head := fmt.Sprintf("# Samples: %s of %s '%s'\n# Event count (approx.): %d\n#\n# ", abbreviate(total.Samples), noun, safe.Remark(title, t.Separator), total.Period)
+	if t.Latencies {
+		head = strings.Replace(head, "\n# Event count (approx.):", "\n# Total weight :", 1)
+	}
 	if h.Waits() {
 		head = strings.TrimSuffix(head, "#\n# ") + "# Time off the CPU, of all threads: " + unit.Time(total.Period) + "\n#\n# "
 	}
