@@ -85,6 +85,7 @@ linters:
           allow:
             - github.com/sideband-perf/sideband/internal/symbol
             - github.com/sideband-perf/sideband/internal/replay/machine
+            - github.com/sideband-perf/sideband/internal/sys
             - github.com/sideband-perf/sideband/internal/text
             - github.com/sideband-perf/sideband/internal/wire
             - github.com/sideband-perf/sideband/internal/parallel
@@ -97,6 +98,7 @@ linters:
             - github.com/sideband-perf/sideband/internal/replay
             - github.com/sideband-perf/sideband/internal/symbol
             - github.com/sideband-perf/sideband/internal/host
+            - github.com/sideband-perf/sideband/internal/grow
             - github.com/sideband-perf/sideband/internal/text
             - github.com/sideband-perf/sideband/internal/wire
             - github.com/sideband-perf/sideband/internal/parallel

@@ -18,7 +18,8 @@ func isTraceUnit(name string) bool {
 // sampleBesideSlots moves the sampling of each top-down group from slots, which then may not sample, to the first
 // event that can. It takes the specs as they were asked for, and changes those that were set up from them.
 func (s Sampling) sampleBesideSlots(asked, specs []record.Spec) error {
-	for start, end := 0, 0; start < len(specs); start = end {
+	var end int
+	for start := 0; start < len(specs); start = end {
 		end = start + 1
 		for end < len(specs) && specs[end].Member {
 			end++

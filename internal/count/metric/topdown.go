@@ -10,7 +10,8 @@ type Node struct {
 // MarkBottlenecks follows the largest share down each kind of core's tree, and marks the metrics on the way. Each
 // metric must come before its parts. It stops at a level with an unknown share, which might be the largest.
 func MarkBottlenecks(metrics []Metric) {
-	for start, end := 0, 0; start < len(metrics); start = end {
+	var end int
+	for start := 0; start < len(metrics); start = end {
 		end = start + 1
 		for end < len(metrics) && metrics[end].Node != nil && metrics[end].Core == metrics[start].Core {
 			end++

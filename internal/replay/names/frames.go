@@ -56,9 +56,10 @@ func (n *Namer) frame(l stack.Location, d Detail) (stack.Frame, []object.Line) {
 	o := l.Object
 	if o == nil {
 		// A guest's code has no mappings here, but whose it is can be told.
-		if l.Mode == record.ModeGuestKernel {
+		switch l.Mode {
+		case record.ModeGuestKernel:
 			f.Object = "[guest.kernel]"
-		} else if l.Mode == record.ModeGuestUser {
+		case record.ModeGuestUser:
 			f.Object = "[guest.user]"
 		}
 		return f, nil

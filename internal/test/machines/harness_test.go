@@ -112,7 +112,7 @@ func (b *bed) expect(line string, texts ...string) {
 	out := b.run(line)
 	rest := out
 	for _, text := range texts {
-		found := false
+		var found bool
 		if absent, ok := strings.CutPrefix(text, "!"); ok {
 			found = !strings.Contains(out, absent)
 		} else {

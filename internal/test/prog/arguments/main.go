@@ -23,7 +23,7 @@ func main() {
 	for i := range int32(3) {
 		work(i-1, "hello"[:2+i], &point{-3, 1 << 40}, [2]int64{5, 6}, 200)
 	}
-	if _, err := unix.Openat(unix.AT_FDCWD, "/absent\tfile", unix.O_RDONLY, 0); err == nil {
+	if _, err := unix.Openat(unix.AT_FDCWD, "/absent\tfile", unix.O_RDONLY, 0); err == nil || sink == 0 {
 		os.Exit(1)
 	}
 }
