@@ -51,6 +51,7 @@ type recordedWait struct {
 	tid          int32
 	stack        string
 	state, waker string
+	cgroup       string
 	length       time.Duration
 }
 
@@ -82,6 +83,7 @@ func readWaits(t *testing.T, path string) (all recordedWaits) {
 		w := recordedWait{tid: c.Thread.TID, length: time.Duration(cell.Period)}
 		w.state, _ = c.Labels.Get(label.State)
 		w.waker, _ = c.Labels.Get(label.Waker)
+		w.cgroup, _ = c.Labels.Get(label.Cgroup)
 		w.stack = "comm=" + c.Comm + " "
 		for _, id := range p.Stacks(cell.Stack) {
 			w.stack += fmt.Sprintf("[%c] %s;", p.Frames[id].Level(), p.Frames[id].Symbol)
@@ -94,7 +96,7 @@ func readWaits(t *testing.T, path string) (all recordedWaits) {
 // of returns the time of a thread's waits that have all the words in their stack, state or waker.
 func (all recordedWaits) of(tid int32, words ...string) (sum time.Duration) {
 	for _, w := range all {
-		text := w.stack + " state=" + w.state + " waker=" + w.waker + ";"
+		text := w.stack + " state=" + w.state + " waker=" + w.waker + "; cgroup=" + w.cgroup + ";"
 		lacks := func(word string) bool { return !strings.Contains(text, word) }
 		if w.tid == tid && !slices.ContainsFunc(words, lacks) {
 			sum += w.length
@@ -268,6 +270,7 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 	for name, aim := range targets {
 		job := waitsJob(t, offcpu.Options{})
 		job.Duration = 300 * time.Millisecond
+		job.SampleCgroups = true
 		aim(&job)
 		began := time.Now()
 		if _, err := job.Run(t.Context()); err != nil {
@@ -276,7 +279,8 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 		took := time.Since(began)
 		t.Logf("%s: recording took %v", name, took)
 		all := readWaits(t, job.Output.Path)
-		got := all.of(int32(sleeper.Process.Pid), "nanosleep", "[k] ", "[.] ", "state=sleeping")
+		got := all.of(int32(sleeper.Process.Pid), "nanosleep", "[k] ", "[.] ", "state=sleeping",
+			cgroup.Name+";")
 		if got < job.Duration || got > took {
 			t.Errorf("%s: it slept for %v of a recording of %v to %v", name, got, job.Duration, took)
 		}

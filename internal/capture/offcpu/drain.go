@@ -38,6 +38,7 @@ func (t *Tracer) Describe(layout *record.Layout, main int) (*Joiner, error) {
 	notes := t.spec(record.PMUSoftware, record.SoftwareDummy).Attr
 	notes.SampleType |= record.SampleAddr | record.SampleCallchain | record.SampleRaw | record.SampleWeight |
 		record.SampleTransaction | record.SampleRegsUser | record.SampleStackUser
+	notes.SampleType |= t.Stacks.SampleType & record.SampleCgroup
 	notes.SampleRegsUser, notes.SampleStackUser = lookedRegisters(), t.Dump.SampleStackUser
 	notes.SampleMaxStack = t.Stacks.SampleMaxStack
 	if err := layout.Add(notes, []uint64{noteID}); err != nil {

@@ -294,6 +294,9 @@ func (j *Joiner) addNote(e *replay.Event) {
 func (j *Joiner) addLook(e *replay.Event) {
 	began := e.Fields.Addr
 	t := j.threads[e.Fields.TID]
+	if t != nil && e.Fields.Cgroup != 0 {
+		t.cgroup = e.Fields.Cgroup
+	}
 	if t != nil && j.mayHaveMissed(t) {
 		t.phase = lost
 	}

@@ -41,6 +41,7 @@ func (id threadID) read(name string) ([]byte, error) {
 type looker struct {
 	latest  map[threadID]record.Switch // each thread's last switch, until that has been dealt with
 	stack   []byte
+	cgroups cgroupFinder
 	stale   bool // records were lost since all threads were looked at
 	refused bool
 }
@@ -121,6 +122,9 @@ func (t *Tracer) look(id threadID) (s record.Sample, blocked bool) {
 		kernel, _ = id.read("stack") // It takes CAP_SYS_ADMIN, and the user part does without it.
 	}
 	s.Stamp = id.stamp(t.now())
+	if t.Stacks.SampleType&record.SampleCgroup != 0 {
+		s.Cgroup = t.looker.cgroups.of(id)
+	}
 	s.CPU = cpu
 	s.Weight = uint64(state)
 	s.Callchain = t.symbols().chain(kernel)
