@@ -96,6 +96,7 @@ func encodeProgram(c *codec, p record.BPFProgram) {
 	put(&info.lines, len(p.Lines), func(i int) { data.lineInfo(&p.Lines[i]) })
 	put(&info.lineAddresses, len(p.Lines), func(i int) { data.U64(&p.Lines[i].Addr) })
 	put(&info.tags, len(fs), func(i int) { data.Array(fs[i].Tag[:]) })
+	encodeBytecode(data, p)
 
 	p.Name = p.Name[:min(len(p.Name), 15)]
 	c.U32(new(uint32(programInfoSize)))
@@ -175,6 +176,7 @@ func decodeProgram(c *codec) (p record.BPFProgram) {
 	}
 	each(6, info.lines, lineInfoSize, n, func(e *codec, i int) { e.lineInfo(&p.Lines[i]) })
 	each(7, info.lineAddresses, 8, n, func(e *codec, i int) { e.U64(&p.Lines[i].Addr) })
+	decodeBytecode(c, data, info.tags, &p)
 	return p
 }
 

@@ -13,6 +13,11 @@ type BPFProgram struct {
 
 	Functions []BPFFunction // the main function first
 	Lines     []BPFLine     // in the order of the instructions
+
+	// Bytecode is the instructions as the verifier left them, little-endian, with maps by id.
+	// It is nil if it was not captured, and then so is References.
+	Bytecode   []byte
+	References []BPFReference
 }
 
 // BPFFunction is one function of a [BPFProgram].
@@ -36,4 +41,10 @@ type BPFLine struct {
 type BTF struct {
 	ID   uint32
 	Data []byte
+}
+
+// BPFReference names the map or global variable whose address a BPF instruction loads.
+type BPFReference struct {
+	Instruction uint32
+	Name        string // such as "map counts", "total" or "table+0x8"
 }

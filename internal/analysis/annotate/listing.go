@@ -30,6 +30,7 @@ type Instruction struct {
 	Note       string      // what the instruction does not tell of itself
 	Line       object.Line // the innermost, where calls were inlined
 	Source     []Source    // what to show before it, where it starts another line
+	Bytecode   []string    // of a BPF program: what the code from here on was made from
 	Weights    Weights
 }
 
@@ -41,8 +42,9 @@ type Source struct {
 
 // ListingOptions says how much a listing holds.
 type ListingOptions struct {
-	Lines   bool     // find each instruction's file and line
-	Sources *Sources // with Lines, where to read their text; nil for no source
+	Lines    bool     // find each instruction's file and line
+	Sources  *Sources // with Lines, where to read their text; nil for no source
+	Bytecode bool     // add a BPF function's bytecode
 }
 
 // Listing disassembles a function.
@@ -68,6 +70,15 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 			if lines := f.file.Lines(in.Addr); len(lines) > 0 {
 				l.Instructions[i].Line = lines[0]
 			}
+		}
+	}
+	if f.BPF {
+		code := bytecodeOf(f)
+		l.nameAddresses(code)
+		if options.Bytecode {
+			l.addBytecode(code, func(addr uint64) string {
+				return p.targetName(f, disasm.Instruction{Use: disasm.Call, Target: addr})
+			})
 		}
 	}
 	l.markTailCalls(p.programAt, func(addr uint64) []string {

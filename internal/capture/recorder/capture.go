@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/symbol/bytecode"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -29,6 +30,7 @@ func (r *Recorder) startCapture() {
 	}
 	watcher, err := bpf.Watch(bpf.WatchOptions{
 		Program: func(p record.BPFProgram) {
+			bytecode.Describe(&p)
 			deliver(func() error {
 				r.followTailCalls(p)
 				return r.sink.AddBPFProgram(p)

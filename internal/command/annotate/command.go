@@ -31,6 +31,7 @@ type options struct {
 
 	samples, period, source  bool
 	group, list, skipMissing bool
+	bytecode                 bool
 }
 
 // New returns the command.
@@ -51,7 +52,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
   sideband annotate --list
   sideband annotate -d libc.so.6 --no-source -n malloc`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := errors.Join(o.check(args), o.display.Choose(cmd, "list", "print-line"), o.configure(cmd)); err != nil {
+			if err := errors.Join(o.check(args), o.display.Choose(cmd, "list", "print-line", "bytecode"), o.configure(cmd)); err != nil {
 				return o.display.Close(err)
 			}
 			return o.display.Close(o.run(cmd))
@@ -75,6 +76,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 	f.StringVar(&o.percentType, "percent-type", "local-period", "the `kind` of share: local-period, local-hits, global-period or global-hits")
 	f.BoolVar(&o.group, "group", false, "show all events side by side")
 	f.BoolVar(&o.source, "source", true, "show source lines; --no-source leaves them out")
+	f.BoolVar(&o.bytecode, "bytecode", false, "show a BPF function's bytecode under its source lines")
 	f.BoolVar(&o.view.Raw, "asm-raw", false, "show each instruction's bytes")
 	f.BoolVarP(&o.view.HotLines, "print-line", "l", false, "begin with the hottest source lines, and mark their instructions")
 	f.BoolVarP(&o.view.FullPaths, "full-paths", "P", false, "show the whole path of each file")

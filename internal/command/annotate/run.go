@@ -132,7 +132,7 @@ func (o *options) nothingFound(cmd *cobra.Command, profile *annotate.Profile, pr
 
 // write prints what it can, and fails only if that is nothing.
 func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []job) error {
-	wanted := annotate.ListingOptions{Lines: o.source || o.view.HotLines}
+	wanted := annotate.ListingOptions{Lines: o.source || o.view.HotLines, Bytecode: o.bytecode}
 	if o.source {
 		wanted.Sources = &o.sources
 	}
@@ -147,6 +147,10 @@ func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []jo
 				o.noticef(cmd, "cannot annotate the code of %s", reason)
 			}
 			continue
+		}
+		hasBytecode := func(in annotate.Instruction) bool { return in.Bytecode != nil }
+		if o.bytecode && j.function.BPF && !slices.ContainsFunc(l.Instructions, hasBytecode) {
+			o.noticef(cmd, "the recording lacks the bytecode of %s", j.function.Name)
 		}
 		if o.symbol != "" && wanted.Lines && !slices.ContainsFunc(l.Instructions, func(in annotate.Instruction) bool { return in.Line.Line != 0 }) {
 			o.noticef(cmd, "%s has no line information. %s", j.function.Name, linesAdvice(j.function))

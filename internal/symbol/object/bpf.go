@@ -14,7 +14,7 @@ import (
 // BPF returns a file for a BPF program. Its positions and addresses are those at
 // which the program ran. Without its BTF, which may be nil, it has no source lines.
 func (s *Store) BPF(program record.BPFProgram, btf []byte) *File {
-	return s.newFile(fmt.Sprintf("BPF program %d", program.ID), func() (contents, error) {
+	file := s.newFile(fmt.Sprintf("BPF program %d", program.ID), func() (contents, error) {
 		types, btfErr := parseBTF(btf)
 		p := bpfProgram{program, types}
 		c := contents{code: p.code, lines: func() (lineSource, error) { return p.lines(), btfErr }}
@@ -24,7 +24,12 @@ func (s *Store) BPF(program record.BPFProgram, btf []byte) *File {
 		c.symbols.Finish()
 		return c, nil
 	})
+	file.program = &program
+	return file
 }
+
+// Program returns the BPF program that the file stands for, or nil.
+func (f *File) Program() *record.BPFProgram { return f.program }
 
 type bpfProgram struct {
 	record.BPFProgram

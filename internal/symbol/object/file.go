@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // Symbol is a function or variable, which covers the addresses [Start, End).
@@ -45,8 +46,9 @@ type lineSource func(addr uint64, places bool) ([]Line, error)
 
 // File is a binary, a kernel, a module or a BPF program. It is safe for concurrent use.
 type File struct {
-	store *Store
-	path  string
+	store   *Store
+	path    string
+	program *record.BPFProgram
 
 	loaded sync.Once
 	load   func() (contents, error)

@@ -77,6 +77,9 @@ func Write(w io.Writer, l *annotate.Listing, events Events, options Options) err
 		for _, source := range in.Source {
 			p.source(source, in.Line)
 		}
+		for _, text := range in.Bytecode {
+			p.remark("     %s", safe.Text(text))
+		}
 		p.instruction(in, digits)
 	}
 	_, err := io.WriteString(w, p.String())
