@@ -1,7 +1,7 @@
 // Bench measures sideband beside the installed perf and samply, in one run, on real programs and on
 // workloads that it builds itself. It needs gcc, g++, node, perf and samply, and root for the BPF figures.
 //
-//	go run ./tools/bench [-only report,flame,script,start,recorder,switch,waits,sched,trace,serve,compare]
+//	go run ./tools/bench [-only SUITE,...]
 package main
 
 import (
@@ -68,17 +68,18 @@ func run(names []string, perf string) (err error) {
 		return err
 	}
 	fmt.Print("sideband beside ", version)
+	var failures []error
 	for _, name := range names {
 		suite, ok := suites[name]
 		if !ok {
 			return fmt.Errorf("no suite %q: there are %v", name, slices.Sorted(maps.Keys(suites)))
 		}
 		if err := suite(b); err != nil {
-			return err
+			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 		}
 	}
 	fmt.Printf("\n%d goals missed\n", b.missed)
-	return nil
+	return errors.Join(failures...)
 }
 
 // command runs in the scratch folder, which is also its home: perf keeps a cache there.
