@@ -27,9 +27,9 @@ type uses map[uint32]result.ProgramUses
 // findUses returns what it can see. Processes, pins and links come and go, and any may be closed to us.
 func findUses() uses {
 	found := uses{}
-	found.addProcesses()
 	found.addPins()
 	found.addLinks()
+	found.addProcesses()
 	return found
 }
 
@@ -52,12 +52,24 @@ func (u uses) addProcesses() {
 	for _, path := range descriptors {
 		folder, fd, _ := strings.Cut(path, "/fd/")
 		kind, _ := os.Readlink(path)
-		if !strings.HasPrefix(kind, "anon_inode:") || !strings.Contains(kind, "bpf") || filepath.Base(folder) == own {
+		if !strings.HasPrefix(kind, "anon_inode:") || filepath.Base(folder) == own {
 			continue
 		}
-		_, id := readInfo(folder + "/fdinfo/" + fd)
-		comm, err := os.ReadFile(folder + "/comm")
 		pid, _ := strconv.Atoi(filepath.Base(folder))
+		var id uint32
+		if strings.Contains(kind, "bpf") {
+			_, id = readInfo(folder + "/fdinfo/" + fd)
+		} else if kind == "anon_inode:[perf_event]" {
+			number, _ := strconv.Atoi(fd)
+			var event string
+			if id, event = queryEvent(pid, number); id != 0 {
+				u.addEvent(id, event)
+			}
+		}
+		if id == 0 {
+			continue
+		}
+		comm, err := os.ReadFile(folder + "/comm")
 		holder := result.ProgramHolder{PID: pid, Comm: strings.TrimSuffix(string(comm), "\n")}
 		if use := u[id]; err == nil && !slices.Contains(use.Holders, holder) {
 			use.Holders = append(use.Holders, holder)
