@@ -247,9 +247,9 @@ int main(int argc, char **argv) { work(atol(argv[1])); }`, "-O0", "-fno-omit-fra
 		advice  string
 	}{
 		{"dwarf", []string{plain, "100", "deep"}, []unwind.Ending{unwind.DumpTooSmall}, "stack dump too small (8192 bytes). Record with --call-graph unwind,32768"},
-		{"unwind", []string{plain, "100", "deep"}, []unwind.Ending{unwind.DumpTooSmall}, "stack dump too small"},
+		{"unwind,8192", []string{plain, "100", "deep"}, []unwind.Ending{unwind.DumpTooSmall}, "stack dump too small"},
 		{"unwind,32768", []string{plain, "100", "deep"}, []unwind.Ending{unwind.Whole}, ""},
-		{"unwind", []string{large, "50000000"}, []unwind.Ending{unwind.Whole}, ""},
+		{"unwind,8192", []string{large, "50000000"}, []unwind.Ending{unwind.Whole}, ""},
 		{"dwarf", []string{bare, "100"}, []unwind.Ending{unwind.NoInformation}, "no unwind information"},
 		{"fp", []string{plain, "100"}, []unwind.Ending{unwind.NoFramePointer, unwind.SkipsCaller, unwind.Unclear}, "no frame pointers. Record with --call-graph unwind"},
 		{"fp,2", []string{framed, "100"}, []unwind.Ending{unwind.TooDeep, unwind.NoFramePointer, unwind.Unclear}, "the limit on frames"},
