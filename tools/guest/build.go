@@ -17,9 +17,9 @@ import (
 
 // A testPackage is a package with tests.
 type testPackage struct {
-	ImportPath, Dir           string
-	TestGoFiles, XTestGoFiles []string
-	Deps                      []string // of its test binary
+	ImportPath, Dir                    string
+	TestGoFiles, XTestGoFiles          []string
+	Imports, TestImports, XTestImports []string
 }
 
 // A builder compiles for each architecture once, for all of its guests.
@@ -63,7 +63,9 @@ func (b *builder) compile(ctx context.Context, arch, tags string) error {
 		siblings[dir] = append(siblings[dir], p.ImportPath)
 	}
 	for dir, paths := range siblings {
-		if _, err := goTool(ctx, arch, append([]string{"test", "-c", "-vet=off", "-tags=" + tags, "-o", dir + "/"}, paths...)...); err != nil {
+		// The binaries lie in the guest's memory. Like those of go test, they have no DWARF.
+		args := []string{"test", "-c", "-vet=off", "-ldflags=-w", "-tags=" + tags, "-o", dir + "/"}
+		if _, err := goTool(ctx, arch, append(args, paths...)...); err != nil {
 			return err
 		}
 	}
@@ -82,33 +84,30 @@ func listPackages(ctx context.Context, o options) ([]testPackage, error) {
 	if len(patterns) == 0 {
 		patterns = []string{"./..."}
 	}
-	out, err := goTool(ctx, "", append([]string{"list", "-test", "-tags=" + o.tags, "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles,Deps"}, patterns...)...)
+	const fields = "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles,Imports,TestImports,XTestImports"
+	out, err := goTool(ctx, "", append([]string{"list", "-tags=" + o.tags, fields}, patterns...)...)
 	if err != nil {
 		return nil, err
 	}
-	byPath := map[string]testPackage{}
 	var packages []testPackage
 	for decoder := json.NewDecoder(strings.NewReader(out)); decoder.More(); {
 		var p testPackage
 		if err := decoder.Decode(&p); err != nil {
 			return nil, err
 		}
-		byPath[p.ImportPath] = p
-		if tested, ok := strings.CutSuffix(p.ImportPath, ".test"); ok {
-			subject := byPath[tested]
-			subject.Deps = p.Deps
-			if len(o.packages) > 0 || subject.touchesKernel() {
-				packages = append(packages, subject)
-			}
+		hasTests := len(p.TestGoFiles)+len(p.XTestGoFiles) > 0
+		if hasTests && (len(o.packages) > 0 || p.touchesKernel()) {
+			packages = append(packages, p)
 		}
 	}
 	return packages, nil
 }
 
-// touchesKernel reports whether the package makes our system calls, or its tests
-// run our programs or ask for something that only a guest may have.
+// touchesKernel reports whether the package or its tests import one that works with the kernel,
+// or its tests run our programs or ask for something that only a guest may have.
 func (p testPackage) touchesKernel() bool {
-	if slices.ContainsFunc(p.Deps, func(dep string) bool { return strings.HasSuffix(dep, "/sideband/internal/sys") }) {
+	kernel := regexp.MustCompile(`/sideband/(perf|pmu|bpf|internal/(sys|capture|capture/recorder|host/.*|count/(job|meter|counting)))$`)
+	if slices.ContainsFunc(slices.Concat([]string{p.ImportPath}, p.Imports, p.TestImports, p.XTestImports), kernel.MatchString) {
 		return true
 	}
 	asks := regexp.MustCompile(`testenv\.(Need(Guest|Fentry|HardwareCounters|NUMA)|InGuest|Mounts|Sideband|Program)\(`)

@@ -77,11 +77,11 @@ func (g guest) qemu(kernel, initramfs, kernelLog string) []string {
 		machine = "-M virt -cpu cortex-a72 -smp 2 -icount shift=0,sleep=off -device pci-serial,chardev=out"
 	case g.numa:
 		machine = `-M pc -serial chardev:out -cpu max,-cx16,vendor=GenuineIntel -smp 8,sockets=2,cores=2,threads=2
-			-object memory-backend-ram,id=m0,size=1G -numa node,cpus=0-3,memdev=m0
-			-object memory-backend-ram,id=m1,size=1G -numa node,cpus=4-7,memdev=m1`
+			-object memory-backend-ram,id=m0,size=1536M -numa node,cpus=0-3,memdev=m0
+			-object memory-backend-ram,id=m1,size=1536M -numa node,cpus=4-7,memdev=m1`
 	}
 	// With a thread for each CPU, guests crash now and then while they patch their code.
-	const common = "-accel tcg,thread=single -m 2G -nodefaults -nic none -display none -no-reboot -chardev stdio,id=out"
+	const common = "-accel tcg,thread=single -m 3G -nodefaults -nic none -display none -no-reboot -chardev stdio,id=out"
 	return slices.Concat(
 		[]string{program, "-kernel", kernel, "-initrd", initramfs, "-serial", "file:" + kernelLog},
 		[]string{"-append", console + " quiet panic=-1 mitigations=off cryptomgr.notests"},
