@@ -36,7 +36,7 @@ type Catalog struct {
 	sysfs, tracefs fs.FS
 	findTracefs    bool
 	tables         *eventtable.Library // nil if vendors' names are not looked up
-	programs       []string            // in which to look for USDT probes
+	programs       *[]string           // in which to look for USDT probes; a slice would make catalogs incomparable
 }
 
 // System returns the catalog of this machine. Where tracefs is not mounted, a

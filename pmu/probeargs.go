@@ -13,7 +13,7 @@ import (
 // they name. A program without a slash is looked for in PATH.
 func (c *Catalog) For(programs ...string) *Catalog {
 	with := *c.open().Catalog
-	with.programs = programs
+	with.programs = &programs
 	return &with
 }
 
@@ -90,7 +90,11 @@ func (p *parser) perfMarker(ph *phrase) ([]event, error) {
 		p.scanner = before
 		return nil, nil
 	}
-	file, marker := probe.SearchMarker(p.programs, provider, name.text)
+	var programs []string
+	if p.programs != nil {
+		programs = *p.programs
+	}
+	file, marker := probe.SearchMarker(programs, provider, name.text)
 	if marker == nil {
 		return nil, ph.head.errorf("no tracepoint has that name, and the program that is measured has no USDT probe %s:%s\n"+
 			"Name the file that has it: usdt:PATH:%[1]s:%[2]s", provider, name.text)

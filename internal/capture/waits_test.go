@@ -283,6 +283,8 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 			cgroup.Name+";")
 		if got < job.Duration || got > took {
 			t.Errorf("%s: it slept for %v of a recording of %v to %v", name, got, job.Duration, took)
+			others := func(w recordedWait) bool { return int(w.tid) != sleeper.Process.Pid }
+			t.Logf("its waits: %+v", slices.DeleteFunc(all, others))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -38,6 +39,12 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 		fields = record.SampleIP | record.SampleTID | record.SampleTime | record.SampleIdentifier
 		flags  = record.FlagSampleIDAll | record.FlagExcludeGuest
 	)
+	chainFields := record.SampleCallchain
+	var chainRegisters uint64
+	if runtime.GOARCH == "arm64" { // A leaf's caller is in the link register.
+		chainFields |= record.SampleRegsUser
+		chainRegisters = 1 << 30
+	}
 	type attr = record.Attr
 	for line, want := range map[string]attr{
 		"":                     {},
@@ -65,6 +72,10 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 		want.Type, want.Config = record.PMUSoftware, record.SoftwarePageFaults
 		want.SampleType |= fields | record.SamplePeriod
 		want.Flags |= flags | record.FlagFreq
+		if want.SampleType&record.SampleCallchain != 0 {
+			want.SampleType |= chainFields
+			want.SampleRegsUser = chainRegisters
+		}
 		if want.SamplePeriod == 0 { // a slow machine may have lowered its limit
 			limit, err := capture.MaxFrequency()
 			must(t, err)
@@ -82,7 +93,8 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 	for _, spec := range p.Specs() {
 		got = append(got, [3]uint64{spec.Attr.SamplePeriod, uint64(spec.Attr.SampleType &^ fields), uint64(spec.Attr.ReadFormat)})
 	}
-	const chain, read, group = uint64(record.SampleCallchain), uint64(record.SampleRead), uint64(record.FormatGroup)
+	chain := uint64(chainFields)
+	const read, group = uint64(record.SampleRead), uint64(record.FormatGroup)
 	check(t, "periods, fields and formats", [][3]uint64{{7, chain}, {9, uint64(record.SamplePeriod)}, {3, chain}, {7, chain | read, group}, {0, chain | read, group}}, got)
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/sideband-perf/sideband/internal/sys"
 )
 
 // The scopes and kinds of hits.c.
@@ -38,6 +40,7 @@ func CountHits(point RawTracepoint, tasks Tasks, cgroup string) (*Hits, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer sys.LiftMemoryLock()()
 	collection, err := o.load()
 	if err != nil {
 		return nil, err

@@ -32,6 +32,9 @@ func commands(t *testing.T, v version) surface {
 		for _, match := range flagLine.FindAllStringSubmatch(flags, -1) {
 			shorthand, name, placeholder := match[1], match[2], match[3]
 			found.add(command+" "+name, valueForm(placeholder))
+			if placeholder == "count" { // A plain switch may become one that counts, but not the reverse.
+				found.add(command+" "+name+" repeated", "counts")
+			}
 			if shorthand != "" {
 				found.add(command+" "+shorthand, "short for "+name)
 			}
@@ -48,10 +51,8 @@ func commands(t *testing.T, v version) surface {
 
 func valueForm(placeholder string) string {
 	switch {
-	case placeholder == "":
+	case placeholder == "" || placeholder == "count":
 		return "without a value"
-	case placeholder == "count":
-		return "repeatable, without a value"
 	case strings.Contains(placeholder, "[="):
 		return "with an optional value"
 	default:
