@@ -38,6 +38,16 @@ var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|mem|(reco
 	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
 	`--fetch|l3_miss|--topdown|--td-level| -M `)
 
+// pages returns the paths of the manual's pages.
+func pages(t *testing.T) []string {
+	top, _ := filepath.Glob("*.md")
+	below, _ := filepath.Glob("*/*.md")
+	if len(top) == 0 || len(below) == 0 {
+		t.Fatal("the manual is missing")
+	}
+	return append(top, below...)
+}
+
 func examples(t *testing.T, page string) []string {
 	text, err := os.ReadFile(page)
 	if err != nil {
@@ -61,12 +71,8 @@ func TestDocumentedCommands(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	testenv.Tool(t, "make")
-	pages, err := filepath.Glob("*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	sideband, program := testenv.Sideband(t), testenv.Compile(t, "app.cc", app, "-g")
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages(t), "../README.md") {
 		dir := t.TempDir()
 		run := func(line string) {
 			cmd := exec.Command("bash", "-eo", "pipefail", "-c", prelude+"exec >output\n"+line)
@@ -89,10 +95,9 @@ func TestDocumentedCommands(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	testenv.NeedHost(t)
-	pages, _ := filepath.Glob("*.md")
 	link := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
 	linked := map[string]bool{}
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages(t), "../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
@@ -104,7 +109,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			linked[m[1]] = true
 		}
 	}
-	for _, page := range pages {
+	for _, page := range pages(t) {
 		if !linked["docs/"+page] {
 			t.Errorf("the README does not list %s", page)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables of perf.md")
+var update = flag.Bool("update", false, "rewrite the tables of reference/perf.md")
 
 // different lists the flags that take less than perf's do, or act otherwise. The
 // page of each command says how.
@@ -78,7 +78,7 @@ func flagTable(cmd *cobra.Command) string {
 func TestFlagTablesAreCurrent(t *testing.T) {
 	testenv.NeedHost(t)
 	const marker = "<!-- go test ./docs -run FlagTables -update writes the rest. -->\n"
-	page, err := os.ReadFile("perf.md")
+	page, err := os.ReadFile("reference/perf.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -96,7 +96,7 @@ func TestFlagTablesAreCurrent(t *testing.T) {
 		}
 	}
 	if *update {
-		if err := os.WriteFile("perf.md", []byte(want), 0o644); err != nil {
+		if err := os.WriteFile("reference/perf.md", []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	} else if diff := cmp.Diff(want, string(page)); diff != "" {

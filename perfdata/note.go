@@ -8,7 +8,7 @@ import (
 )
 
 // A note is this package's extension of the format. It travels in EVENT_TYPE
-// records, which perf skips wherever it finds them. See docs/file-format.md.
+// records, which perf skips wherever it finds them. See docs/reference/file-format.md.
 const (
 	noteMagic     = "SIDEBAND"
 	noteVersion   = 1

@@ -96,7 +96,7 @@ scrape_configs:
 		return strings.Contains(answer, `,"2"]`)
 	})
 
-	manual, err := os.ReadFile("../../../docs/serving.md")
+	manual, err := os.ReadFile("../../../docs/reference/serving.md")
 	must(t, err)
 	queries := regexp.MustCompile("(?s)```promql\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
 	if len(queries) == 0 {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// EventName names the event whose samples each hold one call, as docs/file-format.md describes.
+// EventName names the event whose samples each hold one call, as docs/reference/file-format.md describes.
 const EventName = "sideband:syscalls"
 
 // State says how much of a call was seen.

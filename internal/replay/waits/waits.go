@@ -1,5 +1,5 @@
 // Package waits knows how a recording holds the time that threads spend off the CPU, and has
-// the stages that read it. docs/file-format.md describes the format.
+// the stages that read it. docs/reference/file-format.md describes the format.
 package waits
 
 import (
