@@ -66,6 +66,8 @@ const (
 	JIT     Kind = "jit"
 	BPF     Kind = "bpf"
 	Inlined Kind = "inlined" // its code is part of the next frame's
+
+	Interpreted Kind = "interpreted" // a function of a language such as Python, which an interpreter ran
 )
 
 func kindOf(k stack.Kind) Kind {
@@ -74,6 +76,8 @@ func kindOf(k stack.Kind) Kind {
 		return Kernel
 	case stack.JIT:
 		return JIT
+	case stack.Interpreted:
+		return Interpreted
 	case stack.BPF:
 		return BPF
 	case stack.Inlined:

@@ -59,6 +59,7 @@ type Batch struct {
 	Attrs     []record.Attr
 	Recording Recording
 	Kernel    machine.Space
+	Languages bool // call chains may have the frames of languages
 
 	// Locations is by [stack.LocationID]. Batches with the same Numbering agree on the ids.
 	Locations []stack.Location

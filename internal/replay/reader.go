@@ -80,6 +80,7 @@ func (r *reader) add(raw record.Raw) (err error) {
 func (r *reader) flush() {
 	b := r.batch
 	b.Attrs, b.Kernel = r.layout.Attrs(), r.Machine.Kernel
+	b.Languages = r.Machine.Languages
 	if d, ok := r.source.(Describer); ok {
 		b.Recording = Recording{d.Events(), *d.Header()}
 	}
@@ -114,7 +115,7 @@ func (r *reader) addSample(raw record.Raw) error {
 	if err := r.layout.Sample(raw, s); err != nil {
 		return err
 	}
-	if r.options.NoStacks {
+	if r.options.NoStacks && !r.Machine.Languages { // A language's innermost frame is in the chain.
 		s.Callchain = nil
 	}
 	if n := len(s.Callchain); n <= cap(room) && (n == 0 || &s.Callchain[0] == &room[:1][0]) {

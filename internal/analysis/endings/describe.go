@@ -114,6 +114,8 @@ func explain(e unwind.Ending, dump dumps) string {
 	case unwind.NoRegister:
 		return "they were read from a blocked thread, which gives no frame pointer and no link register.\n" +
 			"Recorded as root, each wait that lies within the recording has its whole stack"
+	case unwind.RuntimeUnread:
+		return "the frames of a language's runtime could not all be read, as while it starts, ends or is between two functions"
 	case unwind.NeverCame:
 		return "the kernel put off their user part, and the recording does not have it"
 	default:

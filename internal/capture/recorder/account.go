@@ -84,7 +84,7 @@ func (r *Recorder) Finish() (Account, error) {
 	}
 	if err == nil {
 		err = r.locked(r.round, r.saveLastJumps, r.redescribe,
-			r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish)
+			r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish, r.announceLanguages)
 	}
 	return r.withWaits(r.account), err
 }

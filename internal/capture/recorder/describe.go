@@ -21,7 +21,7 @@ import (
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
 	if r.waits != nil || slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
-		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes(), r.joiner())
+		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes(), r.joiner(), r.openLanguages())
 		r.sink = r.unwinding
 	}
 	if err := r.locked(r.describeEvents, r.describeKernel, r.startWaits); err != nil {

@@ -142,6 +142,9 @@ func (r *Recorder) round() error {
 	if err := r.redescribeIfDue(); err != nil {
 		return err
 	}
+	if err := r.announceLanguages(); err != nil {
+		return err
+	}
 	return r.sink.EndRound()
 }
 

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"iter"
 	"runtime"
@@ -30,6 +31,7 @@ type unwinding struct {
 	loans           loans
 	waits           joined
 	pages           *stackPages
+	languages       *languages
 
 	reached chan struct{} // a barrier
 	stopped chan struct{} // closed once the engine has
@@ -45,7 +47,9 @@ type unwinding struct {
 	body, samples []byte
 }
 
-func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Probes, j *offcpu.Joiner) *unwinding {
+func startUnwinding(
+	sink Sink, sampled, stored *record.Layout, probes machine.Probes, j *offcpu.Joiner, l *languages,
+) *unwinding {
 	u := &unwinding{
 		backlog: newBacklog(),
 		sampled: sampled,
@@ -55,7 +59,10 @@ func startUnwinding(sink Sink, sampled, stored *record.Layout, probes machine.Pr
 		reached: make(chan struct{}),
 		stopped: make(chan struct{}),
 		sink:    sink,
+
+		languages: l,
 	}
+	l.host.Files = &u.tables.holder
 	if j != nil {
 		u.waits.joiner = j
 		j.Write = u.writeJoined
@@ -116,7 +123,8 @@ func (u *unwinding) close() error {
 		return nil
 	}
 	defer u.tables.close()
-	return u.finish()
+	err := u.finish()
+	return errors.Join(err, u.languages.close())
 }
 
 func (u *unwinding) run(probes machine.Probes) {
@@ -125,6 +133,7 @@ func (u *unwinding) run(probes machine.Probes) {
 			Machine:   func(*replay.Batch) elf.Machine { return object.MachineOf(runtime.GOARCH) },
 			Table:     u.tables.table,
 			Recording: true,
+			Runtimes:  u.languages.stages(),
 		})},
 		Records: func(t record.Type) bool { return t != record.TypeFinishedRound },
 		Whole:   true,
@@ -143,6 +152,9 @@ func (u *unwinding) run(probes machine.Probes) {
 			break
 		}
 		u.tables.holder.Forget(batch.Gone)
+		for _, reader := range u.languages.readers {
+			reader.Forget(batch.Gone)
+		}
 		if batch.EndsRound {
 			u.loans.endRound(u.recycle)
 		}
@@ -185,11 +197,14 @@ func (u *unwinding) hold(raw record.Raw) {
 		return // The engine reports it.
 	}
 	m, ok := rec.(*record.Mmap)
-	if !ok || !machine.IsJITMemory(m) {
+	generated := ok && machine.IsJITMemory(m)
+	if !generated {
 		u.tables.holder.Note(rec) // A sink's holder shares the file when its turn comes.
-		return
 	}
-	if sink, ok := u.sink.(Previewer); ok && !m.Data && m.Time != 0 {
+	for _, reader := range u.languages.readers {
+		reader.Note(rec)
+	}
+	if sink, ok := u.sink.(Previewer); ok && generated && !m.Data && m.Time != 0 {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		sink.Preview(m)
@@ -198,6 +213,9 @@ func (u *unwinding) hold(raw record.Raw) {
 
 // write passes a batch on. Samples that follow each other go in one piece, as from a ring.
 func (u *unwinding) write(b *replay.Batch) error {
+	if err := u.writeFunctions(); err != nil {
+		return err
+	}
 	for i := range b.Events {
 		if err := u.writeEvent(&b.Events[i]); err != nil {
 			return err

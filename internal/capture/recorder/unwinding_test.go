@@ -55,7 +55,7 @@ func newSelfSampler(t *testing.T) *selfSampler {
 	dumps.Attr.SampleStackUser = DefaultDumpSize
 
 	s := &selfSampler{T: t}
-	s.unwinding = startUnwinding(&s.out, synthetic.New(t, dumps).Layout(), synthetic.New(t).Layout(), synth.Probes(""), nil)
+	s.unwinding = startUnwinding(&s.out, synthetic.New(t, dumps).Layout(), synthetic.New(t).Layout(), synth.Probes(""), nil, new(languages))
 	t.Cleanup(func() { _ = s.close() })
 	for _, f := range []any{strings.Fields, strings.Repeat, os.ReadFile, time.Parse, errors.Join} {
 		s.entries = append(s.entries, uint64(reflect.ValueOf(f).Pointer()))

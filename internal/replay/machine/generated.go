@@ -1,12 +1,14 @@
 package machine
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
+	"github.com/sideband-perf/sideband/internal/symbol/language"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -82,6 +84,12 @@ func (l *loads) during(o *Object) []uint32 {
 }
 
 func (m *Machine) ksymbol(r *record.Ksymbol) {
+	if f := language.Parse(r); f != nil {
+		m.Languages = true
+		o := &Object{Kind: Language, Path: cmp.Or(f.File, f.Module), Name: f.Module, PID: -1, Base: f.Start(), Function: f}
+		m.place(&m.Kernel, r.Addr, uint64(r.Len), 0, o)
+		return
+	}
 	old, position := m.Kernel.Find(r.Addr)
 	known := old != nil && old.Kind == Generated && position == 0
 	if known && old.Name == r.Name && !r.Removed {

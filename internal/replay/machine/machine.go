@@ -38,7 +38,8 @@ type Thread struct {
 
 // Machine is the state of the recorded system at one moment.
 type Machine struct {
-	Kernel Space
+	Kernel    Space // with the functions of languages, which no process owns either
+	Languages bool  // it has had such a function
 
 	threads    map[int32]*Thread
 	recent     *Thread

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"math/rand/v2"
 	"sync/atomic"
+
+	"github.com/sideband-perf/sideband/internal/symbol/language"
 )
 
 // Kind says what sort of code an Object holds.
@@ -16,6 +18,7 @@ const (
 	Kernel
 	Module
 	Generated // kernel code made at run time: a BPF function or a trampoline
+	Language  // a function of Python or the like, whose positions are lines
 )
 
 // Object is something that holds code. Objects compare by pointer, and any goroutine
@@ -30,6 +33,8 @@ type Object struct {
 	PID     int32  // a process that mapped it
 	Base    uint64 // added to a position to give the address that is shown
 	Size    uint64 // of generated code
+
+	Function *language.Function // of the kind Language
 
 	Loaded uint64 // a module's address
 	Mapped uint64 // when a file was first mapped; 0 if before the recording

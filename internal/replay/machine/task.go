@@ -1,6 +1,9 @@
 package machine
 
-import "github.com/sideband-perf/sideband/record"
+import (
+	"github.com/sideband-perf/sideband/internal/symbol/language"
+	"github.com/sideband-perf/sideband/record"
+)
 
 // Task is a thread at one moment. It never changes, so any goroutine may read it while
 // the machine moves on.
@@ -59,4 +62,12 @@ func (t *Task) Space(mode record.Mode) *Space {
 		return &t.Kernel
 	}
 	return &nowhere
+}
+
+// SpaceOf returns the address space that an address of a call chain is in.
+func (t *Task) SpaceOf(link record.Link) *Space {
+	if language.Is(link.Addr) {
+		return &t.Kernel
+	}
+	return t.Space(link.Mode)
 }

@@ -40,7 +40,7 @@ func (n *Namer) function(l stack.Location) (symbol object.Symbol, addr uint64) {
 	switch {
 	case l.Object == nil:
 		return symbol, 0
-	case l.Object.Kind == machine.Generated, l.Object.Kind == machine.Anonymous:
+	case l.Object.Kind == machine.Generated, l.Object.Kind == machine.Anonymous, l.Object.Kind == machine.Language:
 		return object.Symbol{Name: n.Frame(l, Detail{Symbols: true}).Symbol}, 0
 	}
 	if c := n.carried(l.Object); c != nil {

@@ -30,7 +30,7 @@ func (n *Namer) Frame(l stack.Location, d Detail) stack.Frame {
 // innermost first, and then the function that holds them. Each has its own place in the
 // source, which for all but the first is a call.
 func (n *Namer) AppendFrames(frames []stack.Frame, l stack.Location, d Detail) []stack.Frame {
-	if !d.Inline || l.Object == nil || l.Object.Kind == machine.Generated {
+	if !d.Inline || l.Object == nil || l.Object.Kind == machine.Generated || l.Object.Kind == machine.Language {
 		return append(frames, n.Frame(l, d))
 	}
 	holder, found := n.frame(l, d)
@@ -65,6 +65,10 @@ func (n *Namer) frame(l stack.Location, d Detail) (stack.Frame, []object.Line) {
 		return f, nil
 	}
 	f.Object, f.Path, f.ObjectKind = o.Name, o.Path, o.Kind
+	if o.Kind == machine.Language {
+		lines := nameInLanguage(&f, l, d)
+		return f, lines
+	}
 	f.Address += o.Base
 	if o.Kind == machine.Generated {
 		f.Symbol, f.Start = o.Name, o.Base
@@ -126,7 +130,7 @@ func isNamed(f *stack.Frame) bool { return f.Symbol != "" && !object.IsPlacehold
 // Place returns the file that holds a location, or nil, and the address to look up in it.
 // Call it late: a pipe may describe a file after its samples.
 func (n *Namer) Place(l stack.Location) (*object.File, uint64) {
-	if l.Object == nil {
+	if l.Object == nil || l.Object.Kind == machine.Language {
 		return nil, l.Position
 	}
 	file := n.file(l.Object)

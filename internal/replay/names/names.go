@@ -29,7 +29,7 @@ type Namer struct {
 	options object.Options
 	machine *machine.Machine
 	// given says, by kind of object, that the user has named a file to use in place of what is carried.
-	given [machine.Generated + 1]bool
+	given [machine.Language + 1]bool
 	// lookAhead takes in all of the recording's symbols once, and reports whether it could.
 	lookAhead func() bool
 	warnings  warnings
@@ -224,7 +224,7 @@ func (n *Namer) file(o *machine.Object) *object.File {
 func (n *Namer) findFile(o *machine.Object) *object.File {
 	e := n.entry(o)
 	switch {
-	case e.file != nil:
+	case e.file != nil, o.Kind == machine.Language:
 	case o.Kind != machine.Generated:
 		e.file = n.store.File(n.key(o))
 	case o.IsBPFProgram():

@@ -12,7 +12,7 @@ import (
 // it is there by the time that the recording has been read.
 func (n *Namer) Prepare(l stack.Location, d Detail) {
 	o := l.Object
-	if !d.Symbols || o == nil || o.Kind == machine.Generated || o.Kind == machine.Anonymous {
+	if !d.Symbols || o == nil || o.Kind == machine.Generated || o.Kind == machine.Anonymous || o.Kind == machine.Language {
 		return
 	}
 	debugInfo := d.Inline && o.Kind == machine.File

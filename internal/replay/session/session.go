@@ -38,6 +38,8 @@ type Options struct {
 	Detail names.Detail
 	// OwnPace leaves it to the sink to say what should load, with [names.Namer.Prepare].
 	OwnPace bool
+	// Unfolded keeps the native frames that the frames of a language stand for.
+	Unfolded bool
 
 	Keep    func(*replay.Event) bool // if set, which samples to keep; all cores call it
 	Labels  label.Wanted             // by the sink
@@ -102,6 +104,7 @@ func New(source Source, options Options) *Session {
 }
 
 func (s *Session) parallelStages(options Options) (stages []func() replay.Stage) {
+	stages = append(stages, stage.Fold(stage.Folding{Keep: options.Unfolded, NoStacks: options.Depth == 1}))
 	if options.Keep != nil {
 		stages = append(stages, stage.Filter(options.Keep))
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/symbol/language"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -15,12 +16,13 @@ type Kind uint8
 
 // The kinds.
 const (
-	User    Kind = iota
-	Kernel       // with its modules
-	JIT          // made at run time, in user space
-	BPF          // a BPF function, or a trampoline that leads to one
-	Inlined      // a function whose code is part of the next frame's
-	Command      // no code: a view may put a thread's name above its stacks
+	User        Kind = iota
+	Kernel           // with its modules
+	JIT              // made at run time, in user space
+	BPF              // a BPF function, or a trampoline that leads to one
+	Inlined          // a function whose code is part of the next frame's
+	Command          // no code: a view may put a thread's name above its stacks
+	Interpreted      // a function of a language, which an interpreter ran
 )
 
 // Kind returns the kind of the frame that holds a location.
@@ -28,6 +30,9 @@ func (l Location) Kind() Kind {
 	switch o := l.Object; {
 	case o != nil && o.IsBPF():
 		return BPF
+	case o != nil && o.Kind == machine.Language:
+		_, kind := language.Place(l.Position)
+		return [...]Kind{language.Interpreted: Interpreted, language.Compiled: JIT, language.Inlined: Inlined, 3: JIT}[kind]
 	case o != nil && o.Kind == machine.Anonymous:
 		return JIT
 	case l.Mode == record.ModeKernel || l.Mode == record.ModeGuestKernel:

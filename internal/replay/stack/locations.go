@@ -158,7 +158,7 @@ func (l *Locator) Use(locations *Locations) { l.locations = locations }
 // Locate returns the location of one of a task's addresses.
 func (l *Locator) Locate(task *machine.Task, link record.Link) LocationID {
 	const partBits = 20
-	space := task.Space(link.Mode)
+	space := task.SpaceOf(link)
 	version := space.Version()
 	m := &l.recent[(version^link.Addr>>partBits<<16)*golden>>(64-recentBits)]
 	if (m.version != version || link.Addr-m.start >= m.size) && !m.fill(space, link) {

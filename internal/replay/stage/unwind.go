@@ -22,6 +22,24 @@ type Unwinding struct {
 	// even where the kernel has followed frame pointers, which then lead on where the dump
 	// ends, and they keep to the event's own limit on frames.
 	Recording bool
+	// Runtimes makes, on each core, what adds the frames of languages.
+	Runtimes []func() Runtime
+}
+
+// Runtime adds a language's frames, as package language has them, to the stacks that one core unwinds.
+type Runtime interface {
+	// Walker returns what steps through the generated code of a sample's process, or nil.
+	Walker(*replay.Event) unwind.Walker
+	// Merge may change a sample's stack once that is unwound.
+	Merge(*replay.Event, *Stack)
+}
+
+// Stack is a call chain that has been unwound.
+type Stack struct {
+	Chain  []uint64 // with its kernel part; it may be changed in place, or replaced
+	Ending unwind.Ending
+	// Pointers has the stack pointer of each native user frame, innermost first, as far as the dump reached.
+	Pointers []uint64
 }
 
 // maxStored keeps a call chain well within a record.
@@ -30,13 +48,21 @@ const maxStored = 4096
 // Unwind is a parallel stage that fills in the user part of a sample's call chain from its
 // registers and its stack dump, or completes it from the link register.
 func Unwind(options Unwinding) func() replay.Stage {
-	return func() replay.Stage { return (&unwinding{Unwinding: options}).process }
+	return func() replay.Stage {
+		u := &unwinding{Unwinding: options}
+		for _, newRuntime := range options.Runtimes {
+			u.runtimes = append(u.runtimes, newRuntime())
+		}
+		return u.process
+	}
 }
 
 type unwinding struct {
 	Unwinding
 	unwinder *unwind.Unwinder // made for the first dump
 	scratch  []uint64
+	runtimes []Runtime
+	stack    Stack
 }
 
 func (u *unwinding) process(b *replay.Batch) {
@@ -86,6 +112,7 @@ func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
 	limit := u.limit(attr)
 	user := unwind.UserPart(e.Callchain)
 	chain := append(u.scratch[:0], e.Callchain[:user]...)
+	u.unwinder.Walker = u.walker(e)
 	chain, ending := u.unwinder.Unwind(chain, &e.Task.User, e.Fields, attr.SampleRegsUser, limit)
 	if u.Recording {
 		walked := e.Callchain[min(user+1, len(e.Callchain)):]
@@ -98,8 +125,32 @@ func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
 		ending = unwind.Unclear // Looks are unwound while recording, so this is a sample with few registers.
 	}
 	u.scratch = chain
-	e.Callchain = b.KeepChain(chain)
-	e.Ending, e.Unwound = ending, ending != unwind.Unexamined
+	u.stack = Stack{chain, ending, u.unwinder.StackPointers()}
+	if ending != unwind.Unexamined {
+		u.merge(e)
+	}
+	e.Callchain = b.KeepChain(u.stack.Chain)
+	e.Ending, e.Unwound = u.stack.Ending, ending != unwind.Unexamined
+}
+
+func (u *unwinding) walker(e *replay.Event) unwind.Walker {
+	for _, r := range u.runtimes {
+		if w := r.Walker(e); w != nil {
+			return w
+		}
+	}
+	return nil
+}
+
+// merge has the runtimes add their frames, and keeps the chain within a record.
+func (u *unwinding) merge(e *replay.Event) {
+	const room = maxStored * 3 / 2
+	for _, r := range u.runtimes {
+		r.Merge(e, &u.stack)
+	}
+	if len(u.runtimes) > 0 && len(u.stack.Chain) > room {
+		u.stack.Chain, u.stack.Ending = u.stack.Chain[:room], unwind.TooDeep
+	}
 }
 
 func (u *unwinding) limit(attr *record.Attr) int {

@@ -21,6 +21,7 @@ const (
 	NeverCame                    // the kernel deferred it, and no record brought it
 	GeneratedCode                // as NoInformation, in code that was made at run time
 	NoRegister                   // it needs a register that a look at a blocked thread does not give
+	RuntimeUnread                // the frames of a language's runtime could not all be read
 
 	Endings // their number
 )

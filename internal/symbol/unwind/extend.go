@@ -13,7 +13,7 @@ import (
 func (u *Unwinder) Extend(
 	chain []uint64, ending Ending, space *machine.Space, walked []uint64, limit int,
 ) ([]uint64, Ending) {
-	if ending != DumpTooSmall && ending != OtherStack && ending != NoDump {
+	if ending != DumpTooSmall && ending != OtherStack && ending != NoDump || u.walked {
 		return chain, ending
 	}
 	own := chain[UserPart(chain):]

@@ -21,6 +21,9 @@ const maxFrames = 1<<16/8 + 1
 
 // Unwinder unwinds the samples of one machine. It is not safe for concurrent use.
 type Unwinder struct {
+	// Walker, if set, is offered the frames of generated code. It may change between samples.
+	Walker Walker
+
 	arch   *architecture // of the sample at hand
 	native architecture
 	compat *architecture // of 32-bit programs; nil if they cannot be unwound
@@ -32,6 +35,9 @@ type Unwinder struct {
 	firstFP  uint64 // the sampled frame pointer
 	firstCFA uint64 // the end of the first frame that takes room
 	last     *rule  // the rule of the last frame
+	walked   bool   // the walker took that frame
+
+	pointers []uint64 // the stack pointer of each frame
 
 	// Most addresses repeat, so a direct-mapped cache spares them all searching.
 	recent [1 << recentBits]recentRule
@@ -168,6 +174,7 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	f.base = f.values[u.arch.sp]
 	u.firstFP, u.hasFP = f.get(u.arch.fp)
 	u.firstCFA = 0
+	u.pointers = append(u.pointers[:0], f.base)
 }
 
 // Unwind appends the user part of a sample's call chain, of at most limit frames, to
@@ -197,11 +204,9 @@ func (u *Unwinder) Unwind(
 		}
 		f.miss = 0
 		u.last = r
-		if ending := u.step(space, r, called); ending != Unexamined {
-			if u.lacksRegister(r) {
-				return chain, NoRegister
-			}
-			return chain, u.explain(ending, r, s)
+		var ending Ending
+		if chain, ending = u.leave(chain, space, r, called, s); ending != Unexamined {
+			return chain, ending
 		}
 		if u.firstCFA <= f.base {
 			u.firstCFA = f.values[u.arch.sp]
@@ -212,6 +217,9 @@ func (u *Unwinder) Unwind(
 			break // how some thread libraries mark the first frame
 		}
 		caller := u.rule(space, pc, called)
+		if caller.kind == unmapped && u.walked {
+			return chain, RuntimeUnread
+		}
 		if caller.kind == unmapped {
 			return chain, u.explain(Unclear, r, s)
 		}
@@ -220,8 +228,30 @@ func (u *Unwinder) Unwind(
 			chain = append(chain, record.ContextUser)
 		}
 		chain = append(chain, pc)
+		u.pointers = append(u.pointers, f.values[u.arch.sp])
 	}
 	return chain, Whole
+}
+
+// leave moves to the caller's frame and returns Unexamined, or else why the chain ends.
+func (u *Unwinder) leave(
+	chain []uint64, space *machine.Space, r *rule, called bool, s *record.Sample,
+) ([]uint64, Ending) {
+	var ending Ending
+	if u.Walker != nil && r == &u.undescribed {
+		chain, ending, u.walked = u.walk(chain, called, s)
+		if u.walked {
+			return chain, ending
+		}
+	}
+	u.walked = false
+	switch ending = u.step(space, r, called); {
+	case ending == Unexamined:
+		return chain, ending
+	case u.lacksRegister(r):
+		return chain, NoRegister
+	}
+	return chain, u.explain(ending, r, s)
 }
 
 // lacksRegister reports whether a step failed for want of a register that was not sampled.

@@ -1,7 +1,7 @@
 // The profile that data.go wrote.
 
-const CLASSES = ['user', 'kernel', 'jit', 'bpf', 'inlined', 'command'];
-const CLASS_NAMES = ['User', 'Kernel', 'JIT', 'BPF', 'Inlined', 'Command'];
+const CLASSES = ['user', 'kernel', 'jit', 'bpf', 'inlined', 'command', 'interpreted'];
+const CLASS_NAMES = ['User', 'Kernel', 'JIT', 'BPF', 'Inlined', 'Command', 'Interpreted'];
 const INLINED = 4, COMMAND = 5;
 const NO_FUNCTION = -1; // that of the root
 
