@@ -167,7 +167,8 @@ func (o *opener) excludeKernel(r refusal) bool {
 	e.spec.Attr.Flags |= record.FlagExcludeKernel | record.FlagExcludeHypervisor
 	e.spec.Attr.BranchSampleType &^= record.BranchKernel | record.BranchHypervisor
 	e.spec.Name, e.userOnly = withModifier(e.spec, "u", "kh"), true
-	e.took(FallbackUserOnly, fmt.Sprintf("cannot count kernel events: kernel.perf_event_paranoid is %d. Counting user space only.\nTo include the kernel: %s", level, setcap("cap_perfmon")))
+	e.took(FallbackUserOnly, fmt.Sprintf(
+		"counting user space only: kernel.perf_event_paranoid is %d. To include the kernel: %s", level, setcap("cap_perfmon")))
 	return true
 }
 

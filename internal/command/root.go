@@ -35,7 +35,8 @@ func New(name string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sideband",
 		Short: "Count and profile on Linux, with perf's commands, flags and files",
-		Example: `  sideband stat -- make
+		Example: `  sideband flame -- ./app
+  sideband stat -- make
   sideband record -g -- ./app && sideband report`,
 	}
 	// Not cobra's own --version: a template would keep the linker from dropping unused methods.
@@ -72,6 +73,7 @@ func New(name string) *cobra.Command {
 		doctorcmd.New(),
 		versionCommand,
 	)
-	completeEvents(root)
+	groupByTask(root)
+	completeValues(root)
 	return root
 }

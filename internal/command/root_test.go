@@ -7,14 +7,71 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
-func TestEventNamesComplete(t *testing.T) {
-	testenv.NeedHost(t)
-	for _, name := range []string{"stat", "record"} {
-		if got := testenv.Run(t, testenv.Sideband(t), "__complete", name, "-e", "{cs,page-f").Stdout; got != "{cs,page-faults\n:4\n" {
-			t.Errorf("%s: got %q", name, got)
+// printed returns the standard output of a command line that succeeds.
+func printed(t *testing.T, args ...string) string {
+	t.Helper()
+	var out, errs strings.Builder
+	root := New("sideband")
+	root.SetOut(&out)
+	root.SetErr(&errs)
+	if status := cli.Run(root, args); status != 0 {
+		t.Fatalf("%q: exit status %d\n%s", args, status, &errs)
+	}
+	return out.String()
+}
+
+func TestValuesComplete(t *testing.T) {
+	for typed, want := range map[string]string{
+		"stat -e {cs,page-f":           "{cs,page-faults",
+		"record -e {cs,page-f":         "{cs,page-faults",
+		"flame -e page-f":              "page-faults",
+		"sched record -e page-f":       "page-faults",
+		"trace -e read,!nanos":         "read,!nanosleep",
+		"record --call-graph ":         "fp dwarf unwind",
+		"flame --call-graph u":         "unwind",
+		"top --call-graph d":           "dwarf",
+		"trace --call-graph d":         "dwarf",
+		"serve --profile-call-graph f": "fp",
+		"report --call-graph=flat,cal": "flat,caller flat,callee",
+		"report --sort comm,srcl":      "comm,srcline",
+		"diff -s +cgr":                 "+cgroup",
+		"sched latency --sort avg,m":   "avg,max",
+		"bpf top --sort m":             "misses",
+		"convert --to f":               "folded firefox",
+	} {
+		out := printed(t, strings.Split("__complete "+typed, " ")...)
+		if got := strings.Join(strings.Fields(out), " "); got != want+" :4" {
+			t.Errorf("%s: got %q, want %q and no files", typed, got, want)
+		}
+	}
+}
+
+func TestHelpPutsEachCommandUnderATask(t *testing.T) {
+	help := printed(t, "--help")
+	if _, rest, found := strings.Cut(help, "Additional Commands:"); found {
+		t.Errorf("add these to a task in groups.go:%s", rest)
+	}
+	if _, rest, _ := strings.Cut(help, "Tell what a change did:\n"); !strings.HasPrefix(rest, "  compare ") {
+		t.Errorf("compare is not under its task:\n%s", help)
+	}
+}
+
+func TestOrdinaryUserGetsOneNotice(t *testing.T) {
+	if level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); string(level) != "2\n" {
+		t.Skip("needs kernel.perf_event_paranoid 2")
+	}
+	for _, line := range []string{"stat true", "record -o perf.data true", "flame -c 10000 true"} {
+		result := testenv.Try(t, testenv.AsUser(t, exec.Command(testenv.Sideband(t), strings.Fields(line)...)))
+		first, rest, _ := strings.Cut(result.Stderr, "\n")
+		if result.Status != 0 || !strings.Contains(first, "user space only") {
+			t.Errorf("%s: status %d, and no word of user space in:\n%s", line, result.Status, result.Stderr)
+		}
+		if strings.Contains(rest, "sudo") || strings.Contains(rest, "sideband: cannot") {
+			t.Errorf("%s: more notices follow the first:\n%s", line, result.Stderr)
 		}
 	}
 }

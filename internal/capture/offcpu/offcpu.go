@@ -114,9 +114,8 @@ func Open(setup Setup) (*Tracer, error) {
 	if err := t.open(t.everywhere(), t.switchRecords()); err != nil {
 		return nil, err
 	}
-	t.notice("may not sample context switches. Each thread's waiting time is exact, but only waits of about %v "+
-		"or more get a stack, without its kernel part, and a wait includes its time on the run queue.\n"+
-		"For every stack, and who woke each thread: run as root", 2*LookInterval)
+	t.notice("without root, only waits of about %v or more get a stack, with no kernel part and no waker. "+
+		"Each thread's total is exact, and includes time on the run queue.", 2*LookInterval)
 	return t, nil
 }
 

@@ -47,7 +47,9 @@ func (r *Recorder) startCapture() {
 	})
 	if err != nil {
 		r.account.BPF = &BPFAccount{Refused: err}
-		r.notice("%v. Recording without them.", err)
+		if r.samplesKernel() { // Otherwise no sample can fall in a program.
+			r.notice("%v. Recording without them.", err)
+		}
 		return
 	}
 	r.watcher = watcher

@@ -177,8 +177,8 @@ func (r *Recorder) notice(format string, args ...any) {
 }
 
 func (r *Recorder) announce(list *perf.List) {
-	for _, f := range list.Fallbacks() {
-		r.notice("%s", f.Message)
+	for _, message := range fallbackMessages(list.Fallbacks()) {
+		r.notice("%s", message)
 	}
 }
 

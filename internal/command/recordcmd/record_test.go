@@ -184,8 +184,8 @@ func TestOrdinaryUser(t *testing.T) {
 	}
 	r := finish(t, asUser("-g", "-F", "999", load(t), "-spin", "50ms"))
 	r.namesSpin(t)
-	contains(t, r.stderr, "kernel.perf_event_paranoid is 2", "locked memory allows rings of only")
-	check(t, "notices about BPF", 1, strings.Count(r.stderr, "BPF"))
+	contains(t, r.stderr, "user space only", "locked memory allows rings of only")
+	check(t, "notices about BPF", 0, strings.Count(r.stderr, "BPF"))
 	contains(t, r.header.BPFCapture.Unknown, "CAP_SYS_ADMIN")
 
 	for line, fix := range map[string]string{"-m 64M": "perf_event_mlock_kb", "-p " + strconv.Itoa(os.Getpid()): "another user"} {

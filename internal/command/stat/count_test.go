@@ -88,7 +88,7 @@ func TestOrdinaryUser(t *testing.T) {
 	}
 	r := parse(t, stderrOf(t, testenv.AsUser(t, stat(t, "-j", "-r", "2", faulter(t), "child", "5000"))))
 	within(t, "faults", r.find(t, "page-faults:u").value(), 5000, 5000+startup)
-	if strings.Count(r.comments, "Counting user space only") != 1 {
+	if strings.Count(r.comments, "counting user space only") != 1 {
 		t.Errorf("the fallback is not announced once:\n%s", r.comments)
 	}
 	refusal := testenv.Try(t, testenv.AsUser(t, stat(t, "-a", "true")))
