@@ -2,14 +2,17 @@
 // would copy each of them many times, and leave four times its size as garbage.
 package grow
 
-import "slices"
+const least = 4
 
 // Room returns s with room for more items. If that takes a copy, it has twice the length.
 func Room[T any](s []T, more int) []T {
 	if more <= cap(s)-len(s) {
 		return s
 	}
-	return slices.Grow(s, max(more, len(s)))
+	// Unlike append, make does not clear fresh pages, so the unused end takes no memory.
+	larger := make([]T, len(s), len(s)+max(more, len(s), least))
+	copy(larger, s)
+	return larger
 }
 
 // Append is append for one item, with Room.

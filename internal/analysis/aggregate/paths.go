@@ -80,14 +80,41 @@ type Step struct {
 	Function int32
 }
 
-// Paths is the whole call tree of one or more profiles, without weights. The zero value is empty.
+// Trie is a call tree without weights. The zero value is empty.
+type Trie struct {
+	Steps []Step
+
+	// byStep has the steps that do not directly follow their caller, which are few.
+	byStep pairs.Table
+}
+
+// Step returns the index of a step, which it adds if it is new.
+func (t *Trie) Step(s Step) int32 {
+	fresh, next := int32(len(t.Steps)), s.Caller+1
+	if next < fresh {
+		if t.Steps[next] == s {
+			return next
+		}
+		if id := t.byStep.Number(s.Caller, s.Function, fresh); id != fresh {
+			return id
+		}
+	}
+	t.Steps = grow.Append(t.Steps, s)
+	return fresh
+}
+
+// Reset empties the tree, and keeps its storage.
+func (t *Trie) Reset() {
+	t.Steps = t.Steps[:0]
+	t.byStep.Reset()
+}
+
+// Paths is the whole call tree of one or more profiles. The zero value is empty.
 type Paths struct {
+	Trie
 	Functions []Function
-	Steps     []Step
 
 	byFunction map[Function]int32
-	byStep     pairs.Table
-	first      []int32 // by step: its first callee, or 0
 }
 
 // Add adds a profile's stacks, and returns the step at which each cell's ends. With
@@ -128,18 +155,18 @@ func (a *PathAdder) Add(cell Cell, mark *Function) int32 {
 	t := a.paths
 	if a.commands && a.roots[cell.Context] == 0 {
 		command := Function{Name: a.profile.Contexts[cell.Context].Comm, Kind: stack.Command}
-		a.roots[cell.Context] = 1 + t.step(Step{-1, t.function(command)})
+		a.roots[cell.Context] = 1 + t.Step(Step{-1, t.function(command)})
 	}
 	at := a.roots[cell.Context] - 1
 	if mark != nil {
-		at = t.step(Step{at, t.function(*mark)})
+		at = t.Step(Step{at, t.function(*mark)})
 	}
 	for _, location := range slices.Backward(a.profile.Stacks(cell.Stack)) {
 		class := a.classes[location]
 		if a.functions[class] == 0 {
 			a.functions[class] = 1 + t.function(a.own[class])
 		}
-		at = t.step(Step{at, a.functions[class] - 1})
+		at = t.Step(Step{at, a.functions[class] - 1})
 	}
 	return at
 }
@@ -151,22 +178,4 @@ func (t *Paths) function(f Function) int32 {
 		t.Functions, t.byFunction[f] = append(t.Functions, f), id
 	}
 	return id
-}
-
-// step keeps out of the map the many steps that are their caller's only callee.
-func (t *Paths) step(s Step) int32 {
-	fresh := int32(len(t.Steps))
-	switch {
-	case s.Caller >= 0 && t.first[s.Caller] == 0:
-		t.first[s.Caller] = fresh
-	case s.Caller >= 0 && t.Steps[t.first[s.Caller]] == s:
-		return t.first[s.Caller]
-	default:
-		if id := t.byStep.Number(s.Caller, s.Function, fresh); id != fresh {
-			return id
-		}
-	}
-	t.Steps = grow.Append(t.Steps, s)
-	t.first = grow.Append(t.first, 0)
-	return fresh
 }

@@ -26,6 +26,15 @@ func (t *Table) Number(a, b, fresh int32) int32 {
 	return int32(s.taken - 1)
 }
 
+// Reset forgets all pairs. It keeps the slots, unless clearing them would cost more than filling them did.
+func (t *Table) Reset() {
+	if len(t.slots) > 16*t.used {
+		t.slots = nil
+	}
+	clear(t.slots)
+	t.used = 0
+}
+
 // find returns the slot that has a pair, or else the empty one where it belongs.
 func (t *Table) find(a, b int32) *slot {
 	const golden = 0x9e3779b97f4a7c15

@@ -1,6 +1,9 @@
 package stack
 
-import "github.com/sideband-perf/sideband/internal/replay/machine"
+import (
+	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay/machine"
+)
 
 // Names is some locations with their frames.
 type Names struct {
@@ -34,15 +37,23 @@ func (n *Names) Expand(t *Table) func(ID) []LocationID {
 	}
 	// Stack i is all[ends[i]:ends[i+1]], or if that is empty, as the table has it.
 	ends := make([]int, t.Len()+1)
-	for id := range ID(t.Len()) {
-		ends[id+1] = ends[id] + n.expandedLength(t.Stack(id))
-	}
-	all := make([]LocationID, 0, ends[t.Len()])
-	for id := range ID(t.Len()) {
-		if ends[id] < ends[id+1] {
-			all = n.appendExpanded(all, t.Stack(id))
+	const stacksPerCore = 4096
+	parallel.Ranges(t.Len(), stacksPerCore, func(first, end int) {
+		for id := first; id < end; id++ {
+			ends[id+1] = n.expandedLength(t.Stack(ID(id)))
 		}
+	})
+	for id := range t.Len() {
+		ends[id+1] += ends[id]
 	}
+	all := make([]LocationID, ends[t.Len()])
+	parallel.Ranges(t.Len(), stacksPerCore, func(first, end int) {
+		for id := first; id < end; id++ {
+			if ends[id] < ends[id+1] {
+				n.expand(all[ends[id]:ends[id+1]], t.Stack(ID(id)))
+			}
+		}
+	})
 	return func(id ID) []LocationID {
 		if ends[id] == ends[id+1] {
 			return t.Stack(id)
@@ -63,12 +74,14 @@ func (n *Names) expandedLength(stack []LocationID) int {
 	return len(stack) + inlined
 }
 
-func (n *Names) appendExpanded(out, stack []LocationID) []LocationID {
+func (n *Names) expand(out, stack []LocationID) {
+	next := 0
 	for _, id := range stack {
 		for inlined := n.Bounds[id]; inlined < n.Bounds[id+1]; inlined++ {
-			out = append(out, inlined)
+			out[next] = inlined
+			next++
 		}
-		out = append(out, id)
+		out[next] = id
+		next++
 	}
-	return out
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	labels "github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -87,7 +88,9 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 		g.start = min(g.start, startOf(own[0]))
 	}
 	var threads []track
-	parallel.Do(func() { g.addPaths(p) }, func() { threads = tracks(p, moments) })
+	parallel.Do(func() { g.functions, g.byFrame = p.Functions() }, func() { threads = tracks(p, moments) })
+	g.names = make([][]byte, len(g.functions))
+	g.stacks = make([]int32, len(p.Cells))
 
 	g.text(`{"meta":`)
 	meta := describe(r, moments, threads)
@@ -99,9 +102,8 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 	}
 	g.bytes(encode(g, meta))
 	g.text(`,"threads":[`)
-	for i, t := range threads {
-		g.separate(i)
-		g.thread(t)
+	if err := g.threads(threads); err != nil {
+		return err
 	}
 	g.text(`],"libs":[],"processes":[],"pausedRanges":[]}` + "\n")
 	return errors.Join(g.err, g.out.Flush())
@@ -144,7 +146,7 @@ func tracks(p *aggregate.Profile, moments []aggregate.Moment) (all []track) {
 			all[places[thread]].addCgroup(&p.Contexts[context])
 		}
 		t := &all[byContext[context]]
-		t.moments = append(t.moments, int32(i))
+		t.moments = grow.Append(t.moments, int32(i))
 	}
 	return all
 }

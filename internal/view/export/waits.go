@@ -75,8 +75,8 @@ func resample(p *aggregate.Profile, moments []aggregate.Moment, interval uint64)
 	return samples
 }
 
-// markers writes a thread's waits, and returns the names that they add to its strings.
-func (g *gecko) markers(waits []aggregate.Moment) (names []string) {
+// markers writes a thread's waits, and returns the names that they add to the strings that it has.
+func (g *gecko) markers(waits []aggregate.Moment, strings int) (names []string) {
 	const interval, other = ",1", ",5" // a marker's phase, and its category
 	g.table("markers", "name startTime endTime phase category data", len(waits), func(row []byte, i int) []byte {
 		c := contextOf(g.profile, waits[i])
@@ -84,7 +84,7 @@ func (g *gecko) markers(waits []aggregate.Moment) (names []string) {
 		if !slices.Contains(names, state) {
 			names = append(names, state)
 		}
-		row = append(strconv.AppendInt(row, int64(len(g.frames.ids)+slices.Index(names, state)), 10), ',')
+		row = append(strconv.AppendInt(row, int64(strings+slices.Index(names, state)), 10), ',')
 		row = g.appendTime(append(g.appendTime(row, startOf(waits[i])), ','), waits[i].Time)
 		row = append(row, interval+other+`,{"type":"Wait"`...)
 		if waker, ok := c.Labels.Get(labels.Waker); ok {
