@@ -161,8 +161,10 @@ func path(paths *aggregate.Paths, step int32) string {
 func TestPathsShareTheirCommonSteps(t *testing.T) {
 	var paths aggregate.Paths
 	var got []string
-	for _, end := range paths.Add(example(t), false) {
-		got = append(got, path(&paths, end))
+	p := example(t)
+	adder := paths.Adder(p, false)
+	for _, cell := range p.Cells {
+		got = append(got, path(&paths, adder.Add(cell, nil)))
 	}
 	same(t, []string{"main;walk;walk;hash", "main;walk", "main;hash", "main;hash"}, got)
 	same(t, 5, len(paths.Steps))
@@ -211,8 +213,9 @@ func TestSumsAgreeWithNaiveOnes(t *testing.T) {
 	}
 	var paths aggregate.Paths
 	got := map[string]uint64{}
-	for i, end := range paths.Add(p, true) {
-		got[path(&paths, end)] += p.Cells[i].Period
+	adder := paths.Adder(p, true)
+	for _, cell := range p.Cells {
+		got[path(&paths, adder.Add(cell, nil))] += cell.Period
 	}
 	same(t, byPath, got)
 }

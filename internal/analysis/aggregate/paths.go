@@ -117,17 +117,6 @@ type Paths struct {
 	byFunction map[Function]int32
 }
 
-// Add adds a profile's stacks, and returns the step at which each cell's ends. With
-// commands, each path starts at its context's command.
-func (t *Paths) Add(p *Profile, commands bool) []int32 {
-	adder := t.Adder(p, commands)
-	ends := make([]int32, len(p.Cells))
-	for i, cell := range p.Cells {
-		ends[i] = adder.Add(cell, nil)
-	}
-	return ends
-}
-
 // A PathAdder adds the stacks of one profile to Paths, one at a time.
 type PathAdder struct {
 	paths     *Paths
@@ -139,7 +128,7 @@ type PathAdder struct {
 	roots     []int32    // by context, plus one
 }
 
-// Adder is for a caller of Add that may stop early, or has marks to put in.
+// Adder returns an adder of a profile's stacks. With commands, each path starts at its context's command.
 func (t *Paths) Adder(p *Profile, commands bool) *PathAdder {
 	if t.byFunction == nil {
 		t.byFunction = map[Function]int32{}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -68,7 +70,7 @@ func (o *options) page(cmd *cobra.Command, before, after *reading.Recording) (*f
 	p.Facts = append(p.Facts, safe.Text(header.Arch), safe.Text(header.CPUDescription))
 	p.Title = safe.Text(cmp.Or(o.title, after.BusiestCommand()))
 	p.Timeline = after.Timeline
-	p.Code = func() []flame.Code { return o.code(cmd, after, p.Profile.Events) }
+	p.Code = func() iter.Seq[flame.Code] { return o.code(cmd, after, p.Profile.Events) }
 	return p, nil
 }
 
@@ -97,9 +99,9 @@ func account(r *reading.Recording) flame.Account {
 	return flame.NewAccount(r.Loss, r.Reader.Warnings(), r.Cut)
 }
 
-func (o *options) code(cmd *cobra.Command, r *reading.Recording, events []int) []flame.Code {
+func (o *options) code(cmd *cobra.Command, r *reading.Recording, events []int) iter.Seq[flame.Code] {
 	if o.annotate == 0 {
-		return nil
+		return slices.Values([]flame.Code{})
 	}
 	profile := annotate.NewProfile(r.Names, r.Profile.Profile, func(_, _ string) bool { return true })
 	return flame.HottestCode(profile, events, o.annotate, o.reading.Sources(cmd))

@@ -1,6 +1,9 @@
 package names
 
 import (
+	"slices"
+	"sync"
+
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -184,7 +187,13 @@ type inlinedSite struct {
 	call   stack.Source
 }
 
+// runScratch spares each run the garbage of growing its frames.
+var runScratch = sync.Pool{New: func() any { return new([]stack.Frame) }}
+
 func (n *Namer) nameRun(out *stack.Names, first, end int, d Detail) (run inlinedRun) {
+	scratch := runScratch.Get().(*[]stack.Frame)
+	defer runScratch.Put(scratch)
+	run.frames = (*scratch)[:0]
 	for i := first; i < end; i++ {
 		start := len(run.frames)
 		run.frames = n.AppendFrames(run.frames, out.Locations[i], d)
@@ -196,6 +205,7 @@ func (n *Namer) nameRun(out *stack.Names, first, end int, d Detail) (run inlined
 		}
 		run.frames = run.frames[:last]
 	}
+	*scratch, run.frames = run.frames, slices.Clone(run.frames)
 	return run
 }
 

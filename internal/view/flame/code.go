@@ -1,7 +1,9 @@
 package flame
 
 import (
+	"encoding/json"
 	"errors"
+	"iter"
 	"path"
 	"slices"
 	"strconv"
@@ -15,20 +17,23 @@ import (
 
 // HottestCode lists the n hottest functions of each event, and as many BPF functions again,
 // which may since have been unloaded.
-func HottestCode(p *annotate.Profile, events []int, n uint, sources *annotate.Sources) []Code {
-	var code []Code
-	seen := map[*annotate.Function]bool{}
-	for _, event := range events {
-		ranks := map[bool]uint{} // by whether a function is BPF's
-		for _, f := range p.Hottest([]int{event}) {
-			ranks[f.BPF]++
-			if ranks[f.BPF] <= n && !seen[f] {
+func HottestCode(p *annotate.Profile, events []int, n uint, sources *annotate.Sources) iter.Seq[Code] {
+	return func(yield func(Code) bool) {
+		seen := map[*annotate.Function]bool{}
+		for _, event := range events {
+			ranks := map[bool]uint{} // by whether a function is BPF's
+			for _, f := range p.Hottest([]int{event}) {
+				ranks[f.BPF]++
+				if ranks[f.BPF] > n || seen[f] {
+					continue
+				}
 				seen[f] = true
-				code = append(code, codeOf(p, f, sources))
+				if !yield(codeOf(p, f, sources)) {
+					return
+				}
 			}
 		}
 	}
-	return code
 }
 
 func codeOf(p *annotate.Profile, f *annotate.Function, sources *annotate.Sources) Code {
@@ -56,27 +61,44 @@ type row struct {
 	Inlined int      `json:"i,omitempty"` // which of the listing's functions it came from, counting from 1
 }
 
-// listings gives each function the first of the listings that is its own.
-func (p *Page) listings(all []Code, functions []aggregate.Function) map[int]*listing {
+// An encodedListing takes a fraction of the memory of the instructions that it was made of.
+type encodedListing struct {
+	of   aggregate.Function
+	json []byte
+}
+
+func (p *Page) encodeListings() (all []encodedListing, err error) {
+	for code := range p.Code() {
+		l := encodedListing{of: aggregate.Function{Name: code.Name, Object: code.Object, Start: code.Start}}
+		if p.Baseline != nil {
+			l.of.Name, l.of.Object = aggregate.LastingName(code.Name), aggregate.LastingName(code.Object)
+		}
+		l.json, err = json.Marshal(newListing(code, p.Profile.Events))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, l)
+	}
+	return all, nil
+}
+
+// assignListings gives each function the first of the listings that is its own.
+func assignListings(all []encodedListing, functions []aggregate.Function) map[int][]byte {
 	index := make(map[aggregate.Function]int, len(functions))
 	for i, f := range functions {
 		if f.Kind != stack.Inlined && f.Kind != stack.Command {
 			index[aggregate.Function{Name: f.Name, Object: f.Object, Start: f.Start}] = i
 		}
 	}
-	out := map[int]*listing{}
-	for _, code := range all {
-		key := aggregate.Function{Name: code.Name, Object: code.Object, Start: code.Start}
-		if p.Baseline != nil {
-			key.Name, key.Object = aggregate.LastingName(key.Name), aggregate.LastingName(key.Object)
-		}
-		i, ok := index[key]
+	out := map[int][]byte{}
+	for _, l := range all {
+		i, ok := index[l.of]
 		if !ok {
-			key.Start = 0
-			i, ok = index[key]
+			l.of.Start = 0
+			i, ok = index[l.of]
 		}
 		if ok && out[i] == nil {
-			out[i] = newListing(code, p.Profile.Events)
+			out[i] = l.json
 		}
 	}
 	return out
@@ -86,7 +108,7 @@ func newListing(code Code, events []int) *listing {
 	if code.Err != nil {
 		return &listing{Problem: safe.Lines(code.Err.Error())}
 	}
-	l := new(listing)
+	l := &listing{Rows: make([]row, 0, len(code.Listing.Instructions))}
 	for _, event := range events {
 		l.Samples = append(l.Samples, code.Weights.Of(event).Samples)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/pairs"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -26,10 +27,9 @@ type data struct {
 	Commands  []string `json:"commands"` // by process
 
 	// By function.
-	Names   []string         `json:"names"`
-	Objects []string         `json:"objects"`
-	Classes varints          `json:"classes"`
-	Code    map[int]*listing `json:"code"`
+	Names   []string `json:"names"`
+	Objects []string `json:"objects"`
+	Classes varints  `json:"classes"`
 	// Only if frames were merged: for each event, and then again for the baseline, the samples
 	// and the period of each part of a total.
 	Totals []varints `json:"totals"`
@@ -40,18 +40,24 @@ type data struct {
 
 	// Their number, and then each but the root, which is step 0: twice its function, plus one
 	// if the distance back to its caller follows. Most callers are the step before.
-	Steps  varints `json:"steps"`
-	Cells  varints `json:"cells"`  // step, event and thread
+	Steps  varints `json:"-"`
+	Cells  varints `json:"-"`      // step, event and thread
 	States varints `json:"states"` // by cell; only for wall-clock time
 	Wall   bool    `json:"wall"`
 	// For each slice of time, and then for the baseline: a count, and so many of cell, samples and period.
-	Hits       varints `json:"hits"`
+	Hits       varints `json:"-"`
 	Slices     int     `json:"slices"`
 	SliceWidth uint64  `json:"sliceWidth"` // nanoseconds; 0 if the samples have no times
 
 	threads, processes map[string]int
-	cells              map[[4]int32]int32
+	functions          []aggregate.Function
+	kinds              map[cellKind]int32
+	cells              pairs.Table // by step and kind
+	cellCount          int32
 }
+
+// A cellKind is what tells a page's cells apart, other than their steps.
+type cellKind struct{ event, thread, state int32 }
 
 // varints are unsigned LEB128 numbers, which JSON holds as base64.
 type varints []byte
@@ -65,10 +71,8 @@ func (v *varints) add(values ...uint64) {
 func (p *Page) data(most limits) *data {
 	d := &data{
 		Title: p.Title, Facts: p.Facts, Account: p.Account, Caveat: p.Caveat, Events: p.Events, Wall: p.Wall,
-		threads: map[string]int{}, processes: map[string]int{}, cells: map[[4]int32]int32{},
+		threads: map[string]int{}, processes: map[string]int{}, kinds: map[cellKind]int32{},
 	}
-	code := make(chan []Code, 1)
-	go func() { code <- p.Code() }()
 	t := p.tree(most)
 	if t == nil {
 		var totals [][]total
@@ -87,7 +91,6 @@ func (p *Page) data(most limits) *data {
 	}
 	d.addSteps(t.steps)
 	d.addFunctions(t.functions)
-	d.Code = p.listings(<-code, t.functions)
 	return d
 }
 
@@ -104,6 +107,7 @@ func (d *data) addTotals(all [][]total) {
 }
 
 func (d *data) addFunctions(functions []aggregate.Function) {
+	d.functions = functions
 	for i, f := range functions {
 		d.Names = append(d.Names, safe.Text(f.Name))
 		d.Objects = append(d.Objects, safe.Text(f.Object))
@@ -132,31 +136,38 @@ func (d *data) addSteps(steps []aggregate.Step) {
 // addCells returns the page's cell for each of a profile's, given the steps at which those
 // end. Cells that differ only in their addresses share one.
 func (d *data) addCells(side *Side, ends []int32, comparing bool) []int32 {
-	threads := make([]int32, len(side.Contexts))
-	for i := range threads {
-		threads[i] = none
-	}
+	kinds := make([]cellKind, len(side.Contexts))
+	numbers := slices.Repeat([]int32{none}, len(side.Contexts)) // of those kinds
 	cells := make([]int32, len(side.Cells))
 	for i, cell := range side.Cells {
-		if threads[cell.Context] == none {
-			threads[cell.Context] = d.thread(&side.Contexts[cell.Context], comparing)
+		kind := &kinds[cell.Context]
+		if numbers[cell.Context] == none {
+			*kind, numbers[cell.Context] = d.kind(side, cell, comparing)
 		}
-		key := [4]int32{ends[i] + 1, int32(side.event(cell)), threads[cell.Context]}
+		cells[i] = d.cells.Number(ends[i], numbers[cell.Context], d.cellCount)
+		if cells[i] != d.cellCount {
+			continue
+		}
+		d.cellCount++
+		d.Cells.add(uint64(ends[i]+1), uint64(kind.event), uint64(kind.thread))
 		if d.Wall {
-			key[3] = int32(stateOf(&side.Contexts[cell.Context]))
+			d.States.add(uint64(kind.state))
 		}
-		id, ok := d.cells[key]
-		if !ok {
-			id = int32(len(d.cells))
-			d.cells[key] = id
-			d.Cells.add(uint64(key[0]), uint64(key[1]), uint64(key[2]))
-			if d.Wall {
-				d.States.add(uint64(key[3]))
-			}
-		}
-		cells[i] = id
 	}
 	return cells
+}
+
+// kind returns the kind of a cell, which follows from its context, and the number of that kind.
+func (d *data) kind(side *Side, cell aggregate.Cell, comparing bool) (cellKind, int32) {
+	context := &side.Contexts[cell.Context]
+	kind := cellKind{event: int32(side.event(cell)), thread: d.thread(context, comparing)}
+	if d.Wall {
+		kind.state = int32(stateOf(context))
+	}
+	if _, ok := d.kinds[kind]; !ok {
+		d.kinds[kind] = int32(len(d.kinds))
+	}
+	return kind, d.kinds[kind]
 }
 
 // thread numbers a context's thread. Two runs have no thread in common, so a comparison goes by command.

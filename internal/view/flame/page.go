@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
-	"encoding/json"
 	"io"
+	"iter"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
@@ -30,7 +30,7 @@ type Page struct {
 	Baseline *Side               // to compare with; aligned with Profile
 
 	// Code runs on a goroutine of its own, while the stacks are being encoded.
-	Code func() []Code
+	Code func() iter.Seq[Code]
 }
 
 // Event is one that the reader can choose.
@@ -84,8 +84,7 @@ func (p *Page) Write(w io.Writer) error {
 	if _, err := io.WriteString(w, before); err != nil {
 		return err
 	}
-	// The encoder escapes every <, so no name can end the element.
-	if err := json.NewEncoder(w).Encode(p.data(pageLimits)); err != nil {
+	if err := p.writeData(w); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, after)

@@ -3,6 +3,7 @@ package flame
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +20,7 @@ func newPage(t *testing.T, lines ...string) *Page {
 	return &Page{
 		Profile:  Side{Profile: p.Profile, Name: "new", Events: []int{0}},
 		Timeline: p.Timeline,
-		Code:     func() []Code { return nil },
+		Code:     func() iter.Seq[Code] { return slices.Values([]Code{}) },
 	}
 }
 
@@ -70,7 +71,7 @@ func TestHottestCodeListsAFunctionOnce(t *testing.T) {
 	p := profiles.Of(t, "app;a 1", "app;b 3", "app;c 2", "app;b 2 1 1", "app;d 1 1 1")
 	functions := annotate.NewProfile(p.Names, p.Profile, func(_, _ string) bool { return true })
 	var names []string
-	for _, code := range HottestCode(functions, []int{0, 1}, 2, nil) {
+	for code := range HottestCode(functions, []int{0, 1}, 2, nil) {
 		names = append(names, code.Name)
 	}
 	same(t, []string{"b", "c", "d"}, names)
