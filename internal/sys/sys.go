@@ -131,11 +131,14 @@ func (Kernel) Unmap(mem []byte) error { return unix.Munmap(mem) }
 // Poll waits for the descriptors.
 func (Kernel) Poll(fds []unix.PollFd, deadline time.Time) error {
 	_, err := retry(func() (int, error) {
-		if deadline.IsZero() {
-			return unix.Ppoll(fds, nil, nil)
+		var timeout *unix.Timespec
+		if !deadline.IsZero() {
+			timeout = new(unix.NsecToTimespec(max(0, time.Until(deadline).Nanoseconds())))
 		}
-		left := unix.NsecToTimespec(max(0, time.Until(deadline).Nanoseconds()))
-		return unix.Ppoll(fds, &left, nil)
+		if errno := blockingPoll(fds, timeout); errno != 0 {
+			return 0, errno
+		}
+		return 0, nil
 	})
 	return err
 }
