@@ -58,6 +58,8 @@ func (e *Engine) read(yield func(*Batch) bool) {
 
 func (r *reader) add(raw record.Raw) (err error) {
 	switch {
+	case raw.Type == record.TypeSample && r.options.RawSamples:
+		err = r.addRawSample(raw)
 	case raw.Type == record.TypeSample:
 		err = r.addSample(raw)
 	case raw.Type < record.TypeAttr:
@@ -135,6 +137,15 @@ func (r *reader) addSample(raw record.Raw) error {
 	b.used++
 	e.Fields = s
 	return nil
+}
+
+func (r *reader) addRawSample(raw record.Raw) error {
+	sample, err := r.layout.Decode(raw)
+	if err != nil {
+		return err
+	}
+	r.addOther(raw, sample)
+	return r.addSample(raw)
 }
 
 // addEvent adds a sample's event, without its Fields.

@@ -54,6 +54,8 @@ type Options struct {
 	// Whole keeps what it takes to write each event again: the Fields of every sample,
 	// and the Raw of every other record.
 	Whole bool
+	// RawSamples, with Whole and Records, puts before each sample an event that has it as its Other.
+	RawSamples bool
 	// NoStacks may leave out call chains and stack dumps, which saves keeping them.
 	NoStacks bool
 	// Cgroups gives each sample that names its cgroup a label.

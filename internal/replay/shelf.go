@@ -16,7 +16,7 @@ const (
 
 // ordered yields the source's records in time order. A long sample comes as a ticket for the shelf.
 func (r *reader) ordered() iter.Seq2[record.Raw, error] {
-	if !AnyHas(r.layout.Attrs(), record.SampleStackUser) {
+	if !AnyHas(r.layout.Attrs(), record.SampleStackUser) || r.options.RawSamples {
 		return record.Order(r.source.Records(), r.layout)
 	}
 	tickets := func(yield func(record.Raw, error) bool) {

@@ -16,11 +16,15 @@ type Options struct {
 	Events   []int // one column each; rows and call trees follow the first
 	Keys     []Key
 	Children bool // credit each sample to its callers too
+	Modes    bool // split each row's own samples into InKernel and InUser
+	// Order is the figures and keys that rank the rows, before their weight does.
+	Order []Field
 
 	Trees       bool // keep what Tree needs
 	CallerFirst bool // trees grow from the outermost caller to the callee
 	Rooted      bool // each tree starts at its row's function; with CallerFirst, that takes Children
 	ByAddress   bool // trees tell call sites apart, not only functions
+	ByLine      bool // trees tell lines of source apart
 
 	// Rows that these refuse are left out. A nil function refuses nothing.
 	KeepContext func(*Context) bool
@@ -36,6 +40,7 @@ type Histogram struct {
 
 	profile *Profile
 	graph   graph // only with Options.Trees
+	modes   map[*Row]modes
 }
 
 // Row is the samples that agree on every key.
@@ -76,11 +81,18 @@ func NewHistogram(p *Profile, o Options) *Histogram {
 	var rows *classes
 	parallel.Do(func() { rows = h.classifyRows() }, func() {
 		if o.Trees {
-			h.graph = newGraph(p, o.ByAddress)
+			h.graph = newGraph(p, o.ByAddress, o.ByLine)
 		}
 	})
 	h.sum(rows)
-	slices.SortFunc(h.Rows, compareRows)
+	if o.Modes {
+		h.splitModes(rows)
+	}
+	if len(o.Order) > 0 {
+		slices.SortFunc(h.Rows, h.compare)
+	} else {
+		slices.SortFunc(h.Rows, compareRows)
+	}
 	return h
 }
 

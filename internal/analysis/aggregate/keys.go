@@ -33,10 +33,16 @@ const (
 	Symbol     Key = "symbol"
 	SourceLine Key = "srcline"
 	SourceFile Key = "srcfile"
+
+	SymbolOffset Key = "symoff"
 )
 
-// Cgroup is the key of a label.
-const Cgroup Key = label.Cgroup
+// Some keys of labels.
+const (
+	Cgroup Key = label.Cgroup
+	Time   Key = label.Time
+	Parent Key = "parent" // see [Profile.LabelParents]
+)
 
 type namedKey struct {
 	key    Key
@@ -60,6 +66,9 @@ var namedKeys = [...]namedKey{
 	{key: Symbol, title: "Symbol"},
 	{key: SourceLine, title: "Source:Line"},
 	{key: SourceFile, title: "Source File"},
+	{key: SymbolOffset, title: "Symbol Offset"},
+	{key: Parent, title: "Parent symbol"},
+	{key: Time, title: "Time", advice: "Record with -T"},
 	{key: Cgroup, title: "Cgroup", advice: "Record with --all-cgroups"},
 	{key: label.CPUType, title: "CPU Type", advice: "Only hardware events on a hybrid CPU tell it"},
 	{key: label.Trace, title: "Trace output"},
@@ -108,17 +117,12 @@ func ParseKeys(list string) ([]Key, error) {
 func ParseKeysAndFields(list string) []Key {
 	var keys []Key
 	list, extend := strings.CutPrefix(strings.TrimSpace(list), "+")
-	words := strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || r == ' ' })
-	words = slices.DeleteFunc(words, func(word string) bool { return word == "overhead" }) // rows are always in that order
+	words := slices.DeleteFunc(ParseFields(list), func(f Field) bool { return f == Overhead })
 	if extend || len(words) == 0 {
 		keys = []Key{Comm, Object, Symbol}
 	}
 	for _, word := range words {
-		key := Key(word)
-		if word == "sym" {
-			key = Symbol
-		}
-		if !slices.Contains(keys, key) {
+		if key := Key(word); !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
 	}
@@ -154,7 +158,14 @@ func (k Key) Advice() string {
 	return named.advice
 }
 
-func (k Key) ofFrame() bool { return k == Object || k == Symbol || k == SourceLine || k == SourceFile }
+func (k Key) ofFrame() bool {
+	return k == Object || k == Symbol || k == SourceLine || k == SourceFile || k == SymbolOffset
+}
+
+// NamesFunction reports whether the key's labels may have the name of a function, which can be very long.
+func (k Key) NamesFunction() bool {
+	return k == Symbol || k == SymbolOffset || k == Parent || k == hardware.FromSymbol || k == hardware.ToSymbol
+}
 
 // IsLabel reports whether the key is the name of a label.
 func (k Key) IsLabel() bool {
@@ -199,8 +210,10 @@ func (k Key) frameLabel(f *stack.Frame) string {
 	switch {
 	case k == Object:
 		return f.Object
-	case k == Symbol:
+	case k == Symbol, k == SymbolOffset && f.Symbol == "":
 		return f.Marked()
+	case k == SymbolOffset:
+		return fmt.Sprintf("%s+%#x", f.Marked(), f.Address-f.Start)
 	case k == SourceFile && f.File == "":
 		return stack.Unknown
 	case k == SourceFile:
@@ -237,6 +250,7 @@ type frameKey struct {
 	function function
 	source   string // with its folders, which the label leaves out
 	line     int
+	address  uint64
 }
 
 func frameKeyOf(f *stack.Frame, keys []Key) (key frameKey) {
@@ -246,6 +260,8 @@ func frameKeyOf(f *stack.Frame, keys []Key) (key frameKey) {
 			key.function.object = f.Object
 		case k == Symbol:
 			key.function = functionOf(f)
+		case k == SymbolOffset:
+			key.function, key.address = functionOf(f), f.Address
 		case k == SourceLine && f.File == "":
 			key.source = k.frameLabel(f)
 		case k == SourceLine:

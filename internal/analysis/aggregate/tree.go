@@ -24,22 +24,30 @@ func (n *Node) Beyond() Weight {
 type graph struct {
 	// path has the nodes of all cells' stacks, with pastEnd before and after each.
 	path   []int32
-	starts []int   // by cell: where its stack begins in path
-	names  []int32 // by node: a location that has the name
+	starts []int         // by cell: where its stack begins in path
+	names  []int32       // by node: a location that has the name
+	frames []stack.Frame // by location
 }
 
 const pastEnd = -1
 
-func newGraph(p *Profile, byAddress bool) (g graph) {
+func newGraph(p *Profile, byAddress, byLine bool) (g graph) {
 	const cellsPerCore = 4096
 	var nodes []int32 // by location
-	if byAddress {
+	g.frames = p.Frames
+	switch {
+	case byLine:
+		g.frames = p.atCalls()
+		nodes, g.names = classify(g.frames, func(f *stack.Frame) (frameKey, bool) {
+			return frameKeyOf(f, []Key{Symbol, SourceLine}), true
+		})
+	case byAddress:
 		nodes, g.names = classify(p.Frames, func(f *stack.Frame) (function, bool) {
 			key := functionOf(f)
 			key.start = f.Address
 			return key, true
 		})
-	} else {
+	default:
 		nodes, g.names = classifyFunctions(p.Frames, functionOf, nil)
 	}
 	g.starts = make([]int, len(p.Cells))
@@ -180,7 +188,7 @@ func (f *Forest) grow(total Weight, walks []walk) *Node {
 	n := &Node{Total: total}
 	g := &f.h.graph
 	for together := true; together; {
-		n.Frames = append(n.Frames, &f.h.profile.Frames[g.names[walks[0].node]])
+		n.Frames = append(n.Frames, &g.frames[g.names[walks[0].node]])
 		next := g.path[walks[0].at+f.step]
 		var differences int32
 		for i := range walks {

@@ -3,13 +3,16 @@ package filter
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -18,7 +21,10 @@ import (
 type Filter struct {
 	Comms, Objects, Symbols Names
 	PIDs, TIDs              []int32
-	HideUnresolved          bool // keep only addresses that have a symbol
+	HideUnresolved          bool   // keep only addresses that have a symbol
+	SymbolPart              string // keep only functions whose names contain it
+	// LooseSymbols is Symbols again, for the functions whose names were given with parts left out.
+	LooseSymbols loose.Names
 
 	// These two leave a sample out of the totals as well.
 	CPUs  *perf.CPUs
@@ -29,7 +35,7 @@ type Filter struct {
 func (f *Filter) ByThread() bool { return len(f.PIDs)+len(f.TIDs) > 0 }
 
 // BySymbol reports whether the filter needs names of code.
-func (f *Filter) BySymbol() bool { return len(f.Symbols) > 0 || f.HideUnresolved }
+func (f *Filter) BySymbol() bool { return len(f.Symbols) > 0 || f.HideUnresolved || f.SymbolPart != "" }
 
 // ByFrame reports whether KeepsFrame leaves anything out.
 func (f *Filter) ByFrame() bool { return len(f.Objects) > 0 || f.BySymbol() }
@@ -67,20 +73,32 @@ func (f *Filter) KeepsSample(e *replay.Event) bool {
 	return f.KeepsMoment(e) && f.KeepsContext(&aggregate.Context{Comm: e.Task.Comm, Thread: e.Task.Thread})
 }
 
-// KeepsFrame applies Objects, Symbols and HideUnresolved.
-func (f *Filter) KeepsFrame(frame *stack.Frame) bool {
-	if f.HideUnresolved && frame.Symbol == "" {
-		return false
-	}
-	return f.Objects.Keeps(frame.Object, frame.Path) && (len(f.Symbols) == 0 || f.Symbols.Keeps(frame.Symbol, frame.Name()))
+// SetSymbols sets Symbols and LooseSymbols.
+func (f *Filter) SetSymbols(names Names) {
+	f.Symbols = names
+	f.LooseSymbols = loose.New(slices.Collect(maps.Keys(names))...)
 }
 
-// Only returns the one value that the filter leaves a key, if it names just one.
-func (f *Filter) Only(key aggregate.Key) (string, bool) {
+// KeepsSymbol applies Symbols and LooseSymbols.
+func (f *Filter) KeepsSymbol(name string) bool {
+	return f.Symbols.Keeps(name) || f.LooseSymbols.Match(name)
+}
+
+// KeepsFrame applies Objects, and all that concerns symbols.
+func (f *Filter) KeepsFrame(frame *stack.Frame) bool {
+	if f.HideUnresolved && frame.Symbol == "" || !strings.Contains(frame.Symbol, f.SymbolPart) {
+		return false
+	}
+	return f.Objects.Keeps(frame.Object, frame.Path) && (f.KeepsSymbol(frame.Symbol) || f.Symbols[frame.Name()])
+}
+
+// Only returns the one value that the filter leaves a key among some frames, if it names just one.
+func (f *Filter) Only(key aggregate.Key, frames []stack.Frame) (string, bool) {
 	names := map[aggregate.Key]Names{aggregate.Comm: f.Comms, aggregate.Object: f.Objects, aggregate.Symbol: f.Symbols}[key]
 	if len(names) == 1 {
 		for name := range names {
-			return name, true
+			other := func(frame stack.Frame) bool { return frame.Symbol != name && f.LooseSymbols.Match(frame.Symbol) }
+			return name, key != aggregate.Symbol || !slices.ContainsFunc(frames, other)
 		}
 	}
 	return "", false

@@ -18,7 +18,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/session"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/replay/stage"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // Source is a recording that may have been found damaged. A [perfdata.Reader] is one.
@@ -35,6 +37,7 @@ type Request struct {
 	Inline  bool // functions that were inlined are frames too
 	Filter  filter.Filter
 	Weight  string // as in [session.Options]
+	Switch  stage.Switching
 
 	// KindsApart keeps the events of a hybrid CPU's kinds of core apart. Otherwise they count as one.
 	KindsApart bool
@@ -62,6 +65,9 @@ type Needs struct {
 	Wall      bool // the state of each sample, and all that [Profile.JoinWall] takes
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
+
+	Slices  stage.Slicing     // for the key Time
+	Parents aggregate.Parents // for the key Parent
 }
 
 func (n Needs) has(keys ...aggregate.Key) bool {
@@ -87,6 +93,7 @@ func (r *Request) notice(text string) {
 func (r *Request) Session() session.Options {
 	o := session.Options{Objects: r.Objects, Depth: r.Depth, Detail: names.Detail{Symbols: true, Inline: r.Inline}}
 	o.Objects.Warn = r.Notice
+	o.Switch = r.Switch
 	return o
 }
 
@@ -104,6 +111,12 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	weighed, err := r.checkWeight(source)
 	if err != nil {
 		return nil, err
+	}
+	if needs.has(aggregate.Parent) {
+		if !replay.AnyHas(source.Layout().Attrs(), record.SampleCallchain) {
+			return nil, fmt.Errorf("cannot find parents: %s has no call chains.\nRecord with -g", r.Name)
+		}
+		needs.Stacks, needs.Names = true, true
 	}
 	options, detail := r.plan(needs)
 	s := session.New(source, options)
@@ -131,6 +144,9 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 
 	locations := sums.stacks.Renumber(sums.locations)
 	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
+	if needs.has(aggregate.Parent) {
+		p.LabelParents(needs.Parents)
+	}
 	p.weight, p.weighed = r.Weight, weighed
 	r.warnOfWeights(p, s.Unpaired())
 	if sums.endings != nil {
@@ -146,13 +162,14 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 // plan returns the options of the session, and how much to name once it has ended.
 func (r *Request) plan(needs Needs) (session.Options, names.Detail) {
 	detail := names.Detail{Lines: needs.Lines || needs.has(aggregate.SourceLine, aggregate.SourceFile)}
-	detail.Symbols = needs.Names || detail.Lines || needs.has(aggregate.Symbol) || r.Filter.BySymbol()
+	detail.Symbols = needs.Names || detail.Lines || needs.has(aggregate.Symbol, aggregate.SymbolOffset) || r.Filter.BySymbol()
 	detail.Inline = r.Inline && needs.Stacks && detail.Symbols && needs.Subject != hardware.Paths
 	options := r.Session()
 	options.Detail, options.Labels = detail, needs.labels()
 	options.Detail.Symbols = detail.Symbols || needs.Code
 	options.Weight = r.Weight
 	options.Wall = needs.Wall
+	options.Slices = needs.Slices
 	options.Subject = needs.Subject
 	if !needs.Stacks {
 		options.Depth = 1
@@ -189,6 +206,8 @@ func (r *Request) warnBeforeNaming(source Source, s *session.Session, needs Need
 	case sampled:
 	case r.Filter.ByMoment():
 		r.notice(r.Name + " has no samples at the times and on the CPUs given")
+	case r.Switch.Any():
+		r.notice(r.Name + " has no samples between those that switch on and off")
 	default:
 		r.notice(r.Name + " has no samples")
 	}

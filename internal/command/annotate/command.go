@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 )
 
@@ -24,6 +25,7 @@ type options struct {
 	view    listing.Options
 
 	symbol, percentType string
+	partial             loose.Names // the symbol, if it is no function's whole name
 	dsoLists            []string
 	percentLimit        float64
 	// functions has the filters that choose among the functions, and leave the totals alone.

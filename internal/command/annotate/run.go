@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/analysis/tables"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -36,6 +37,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	defer func() { err = errors.Join(err, samples.Close()) }()
 	profile := annotate.NewProfile(samples.Names, samples.Profile, o.keepsObject)
 	programs := r.Header().BPFPrograms
+	if o.symbol != "" && !slices.ContainsFunc(profile.Functions, func(f *annotate.Function) bool { return f.Is(o.symbol) }) {
+		o.partial = loose.New(o.symbol)
+	}
 	all := columns(samples, true, profile.Total)
 	if len(all) == 0 {
 		return fmt.Errorf("%s has no event that takes samples", o.reading.Input.Name(cmd))
@@ -68,7 +72,8 @@ func (o *options) read(cmd *cobra.Command, r *perfdata.Reader) (*load.Profile, e
 	if err != nil {
 		return nil, err
 	}
-	o.functions.Symbols, request.Filter.Symbols = request.Filter.Symbols, nil
+	o.functions.SetSymbols(request.Filter.Symbols)
+	request.Filter.SetSymbols(nil)
 	samples, err := request.Load(r, load.Needs{Code: true})
 	if err == nil {
 		samples.Narrow(samples.Sampled()...)
@@ -99,7 +104,7 @@ func (o *options) chosen(functions []*annotate.Function, events listing.Events) 
 		reaches := slices.ContainsFunc(events.Indexes, func(event int) bool {
 			return 100*float64(f.Weights.Of(event).Period) >= o.percentLimit*float64(max(1, events.Total.Of(event).Period))
 		})
-		named := (o.symbol == "" || f.Is(o.symbol)) && o.functions.Symbols.Keeps(f.Name)
+		named := (o.symbol == "" || f.Is(o.symbol) || o.partial.Match(f.Name)) && o.functions.KeepsSymbol(f.Name)
 		return !reaches || !named || !o.keepsObject(f.Object, f.Path)
 	})
 }

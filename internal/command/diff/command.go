@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/record"
@@ -140,6 +141,7 @@ func (o *options) compare(cmd *cobra.Command, args []string) error {
 		if o.json {
 			err = o.table.WriteJSON(cmd.OutOrStdout(), e.Sides, e.Event, e.Unit, files)
 		} else {
+			o.table.Screen = display.Width(cmd)
 			err = o.table.Write(cmd.OutOrStdout(), e.Sides, e.Event)
 		}
 		if err != nil {

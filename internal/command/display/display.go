@@ -59,6 +59,19 @@ func (d *Display) Choose(cmd *cobra.Command, textOnly ...string) error {
 	return nil
 }
 
+// Width returns the columns of the terminal that cmd prints to, or 0 if its output is no terminal.
+func Width(cmd *cobra.Command) int {
+	out, ok := cmd.OutOrStdout().(*os.File)
+	if !ok {
+		return 0
+	}
+	width, _, err := term.GetSize(int(out.Fd()))
+	if err != nil {
+		return 0
+	}
+	return width
+}
+
 // Browses reports whether the browser was chosen.
 func (d *Display) Browses() bool { return d.held != nil }
 

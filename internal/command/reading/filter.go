@@ -20,6 +20,9 @@ type filterFlags struct {
 	comms, dsos, symbols string
 	pids, tids, cpus     string
 	time                 string
+	symbolPart           string
+	switchOn, switchOff  string
+	showSwitches         bool
 	hideUnresolved       bool
 }
 
@@ -37,13 +40,21 @@ func (f *filterFlags) register(cmd *cobra.Command) {
 
 // Filter returns the name of a flag that was given to leave samples out, if one was.
 func Filter(cmd *cobra.Command) (name string, given bool) {
-	for _, name := range []string{"comms", "dsos", "symbols", "pid", "tid", "cpu", "hide-unresolved", "time"} {
+	for _, name := range []string{"comms", "dsos", "symbols", "pid", "tid", "cpu", "hide-unresolved", "time", "symbol-filter", "switch-on", "switch-off"} {
 		if cmd.Flags().Changed(name) {
 			return name, true
 		}
 	}
 	return "", false
 }
+
+// RegisterSymbolFilter adds --symbol-filter.
+func (f *Flags) RegisterSymbolFilter(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.filter.symbolPart, "symbol-filter", "", "keep only the functions whose names contain this `text`")
+}
+
+// LiveFilter returns the filter of a command that reads no recording.
+func (f *Flags) LiveFilter() (filter.Filter, error) { return f.filter.parse() }
 
 // parse reads all but the times, which take the recording.
 func (f *filterFlags) parse() (out filter.Filter, err error) {
@@ -54,9 +65,12 @@ func (f *filterFlags) parse() (out filter.Filter, err error) {
 	if out.Objects, err = filter.ParseNames(f.dsos); err != nil {
 		return out, err
 	}
-	if out.Symbols, err = filter.ParseNames(f.symbols); err != nil {
+	symbols, err := filter.ParseNames(f.symbols)
+	if err != nil {
 		return out, err
 	}
+	out.SetSymbols(symbols)
+	out.SymbolPart = f.symbolPart
 	if out.PIDs, err = parseIDs(f.pids); err != nil {
 		return out, err
 	}

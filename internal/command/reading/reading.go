@@ -116,6 +116,9 @@ func (f *Flags) Request(cmd *cobra.Command, r *perfdata.Reader) (request load.Re
 	if request.Filter, err = f.filter.parse(); err != nil {
 		return request, err
 	}
+	if request.Switch, err = f.filter.switching(r.Events()); err != nil {
+		return request, err
+	}
 	request.Filter.Times, err = f.timeRanges(cmd, r)
 	return request, err
 }

@@ -23,6 +23,8 @@ import (
 // textOnly names the flags that ask for what the browser does not show.
 func (s *settings) textOnly() []string {
 	flags := []string{"header", "header-only", "stats", "loss", "histogram", "field-separator", "quiet"}
+	flags = append(flags, "dump-raw-trace", "tasks", "mmaps", "threads", "fields", "column-widths", "verbose")
+	flags = append(flags, "show-cpu-utilization", "showcpuutilization")
 	if style := s.table.CallGraph.Style; style == text.Flat || style == text.Folded {
 		flags = append(flags, "call-graph")
 	}

@@ -11,20 +11,28 @@ import (
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
+const defaultSort = "comm,dso,sym"
+
 type options struct {
 	reading reading.Flags
 	display display.Display
 	table   text.Table
 
-	sort, percentage   string
-	callGraphs         []string
-	children, inverted bool
-	group              bool
-	skipEmpty          bool
+	sort, percentage       string
+	fields, widths         string
+	parent, ignoredCallees string
+	excludeOther           bool
+	quantum                string
+	nanoseconds            bool
+	callGraphs             []string
+	children, inverted     bool
+	group                  bool
+	skipEmpty              bool
 
 	header, headerOnly, showInfo bool
 	stats, loss, json            bool
 	spread                       bool
+	dump, tasks, mmaps, threads  bool
 
 	accesses, branches, paths bool
 }
@@ -52,12 +60,20 @@ On a terminal it opens a browser, in which ? lists the keys. --stdio or a pipe g
 	o.display.Register(cmd)
 	o.reading.RegisterWeight(cmd)
 	o.reading.RegisterKinds(cmd)
+	o.reading.RegisterSwitches(cmd)
+	o.reading.RegisterSymbolFilter(cmd)
 	o.registerSubjects(f)
+	o.registerColumns(f)
+	o.registerParents(f)
+	f.BoolVarP(&o.dump, "dump-raw-trace", "D", false, "print every record's bytes and fields, in place of the profile")
+	f.BoolVar(&o.tasks, "tasks", false, "list the recording's threads, in place of the profile")
+	f.BoolVar(&o.mmaps, "mmaps", false, "list the threads with their mappings, in place of the profile")
+	f.BoolVarP(&o.threads, "threads", "T", false, "end with each thread's event counts, which record -s saves")
 	f.BoolVar(&o.spread, "histogram", false, "print how the samples' weights are spread, in place of the profile")
-	f.StringVarP(&o.sort, "sort", "s", "comm,dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
+	f.StringVarP(&o.sort, "sort", "s", defaultSort, "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.BoolVar(&o.children, "children", true, "credit samples to their callers too; --no-children ranks by a function's own")
 	f.StringArrayVarP(&o.callGraphs, "call-graph", "g", nil,
-		"call graph `settings`, any of: graph|fractal|flat|folded|none, THRESHOLD[,LIMIT],\ncaller|callee, function|address, percent|period|count")
+		"call graph `settings`, any of: graph|fractal|flat|folded|none, THRESHOLD[,LIMIT],\ncaller|callee, function|address|srcline, percent|period|count")
 	cli.OptionalWord(cmd, "call-graph", "graph,0.5")
 	f.BoolVarP(&o.inverted, "inverted", "G", false, "same as -g caller")
 	f.BoolVarP(&o.table.Samples, "show-nr-samples", "n", false, "add a column of sample counts")

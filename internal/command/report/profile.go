@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
-	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/analysis/tables"
+	"github.com/sideband-perf/sideband/internal/analysis/tally"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/replay"
@@ -34,7 +34,10 @@ func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 		Keys:        s.keys,
 		Children:    chains && s.children,
 		Trees:       chains && graph.Style != text.None,
-		CallerFirst: graph.Order == text.Caller || graph.Order == text.DefaultOrder && s.children,
+		CallerFirst: graph.Order == text.Caller || graph.Order == text.DefaultOrder && s.callerFirst,
+		ByLine:      graph.ByLine,
+		Order:       s.order,
+		Modes:       s.modes,
 		ByAddress:   graph.ByAddress,
 		Relative:    s.percentage == "relative",
 	}
@@ -43,10 +46,28 @@ func (s *settings) histogramOptions(r *perfdata.Reader) aggregate.Options {
 func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Reader) (err error) {
 	shape := s.histogramOptions(r)
 	needs := load.Needs{Keys: s.keys, Subject: s.subject, Stacks: shape.Children || shape.Trees, Names: shape.Trees}
+	needs.Lines = shape.Trees && shape.ByLine
+	needs.Slices = s.slices
+	needs.Parents = aggregate.Parents{Pattern: s.parentPattern, Outermost: shape.CallerFirst}
+	if s.calleePattern != nil || slices.Contains(s.table.Fields, aggregate.Inclusive) {
+		if !replay.AnyHas(r.Layout().Attrs(), record.SampleCallchain) {
+			return errors.New("--ignore-callees and overhead_children take call chains, and the samples have none.\nRecord with -g")
+		}
+		needs.Stacks, needs.Names = true, true
+	}
 	if s.display.Browses() {
 		needs.Keys = append(slices.Clone(s.keys), aggregate.TID) // to narrow to a thread
 	}
-	p, err := s.reading.Load(cmd, r, needs)
+	request, err := s.reading.Request(cmd, r)
+	if err != nil {
+		return err
+	}
+	var source load.Source = r
+	counter := tally.NewCounter(r)
+	if s.threads {
+		source = counter
+	}
+	p, err := request.Load(source, needs)
 	if err != nil {
 		return err
 	}
@@ -54,17 +75,33 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	if err := s.writeHeader(w, r); err != nil {
 		return err
 	}
+	if s.calleePattern != nil {
+		p.DropCallees(s.calleePattern)
+	}
 	shape = p.Filtered(shape)
-	return s.display.Show(
+	if s.excludeOther {
+		shape.KeepContext = withParents(shape.KeepContext)
+	}
+	err = s.display.Show(
 		func() error { return s.browse(cmd, r, p, shape) },
 		func() error { return s.writeTables(cmd, w, p.Events(), p, shape) },
 	)
+	if err != nil || !s.threads {
+		return err
+	}
+	counts := counter.Counts()
+	if len(counts.Threads) == 0 {
+		cli.Noticef(cmd, "%s has no counts of threads. Record with -s: the kernel gives those of each thread that starts and ends meanwhile", p.Name)
+	}
+	return text.WriteThreads(w, counts)
 }
 
 func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdata.Event, p *load.Profile, shape aggregate.Options) error {
 	table := s.table
-	hidden, comments := singleColumns(&p.Filter, s.keys)
-	table.Hidden = hidden
+	var comments string
+	if !table.Hierarchy && !table.OnlyFields {
+		table.Hidden, comments = singleColumns(p, s.keys)
+	}
 	if !s.header {
 		comments = "# To display the perf.data header info, please use --header/--header-only options.\n#\n" + comments
 	}
@@ -99,9 +136,9 @@ func (s *settings) writeTables(cmd *cobra.Command, w io.Writer, events []perfdat
 
 // singleColumns returns the columns in which a filter leaves one value, and the comment
 // lines that stand in for them.
-func singleColumns(f *filter.Filter, keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
+func singleColumns(p *load.Profile, keys []aggregate.Key) (hidden []aggregate.Key, comments string) {
 	for _, key := range keys {
-		if name, ok := f.Only(key); ok {
+		if name, ok := p.Filter.Only(key, p.Frames); ok {
 			hidden = append(hidden, key)
 			comments += "# " + key.String() + ": " + safe.Text(name) + "\n"
 		}

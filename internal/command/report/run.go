@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/view/header"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -20,6 +21,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	s.table.Screen = display.Width(cmd)
 	r, err := o.reading.Input.Open(cmd)
 	if err != nil {
 		return err
@@ -30,6 +32,10 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	case o.headerOnly:
 		input.Warn(cmd, r)
 		return header.Write(out, r, o.showInfo)
+	case o.dump:
+		return s.writeDump(cmd, out, r)
+	case o.tasks, o.mmaps:
+		return s.writeTasks(cmd, out, r)
 	case o.stats:
 		return s.writeStats(cmd, out, r)
 	case o.spread:

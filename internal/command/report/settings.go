@@ -3,6 +3,7 @@ package report
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/replay/hardware"
+	"github.com/sideband-perf/sideband/internal/replay/stage"
 	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
@@ -21,6 +23,13 @@ type settings struct {
 	keys     []aggregate.Key
 	subject  hardware.Subject
 	recorded bool // show recorded groups side by side
+
+	order       []aggregate.Field
+	modes       bool
+	callerFirst bool // unless -g says otherwise
+	slices      stage.Slicing
+
+	parentPattern, calleePattern *regexp.Regexp // either may be nil
 }
 
 func (o *options) settle(cmd *cobra.Command) (*settings, error) {
@@ -38,8 +47,7 @@ func (o *options) settle(cmd *cobra.Command) (*settings, error) {
 	if o.inverted {
 		s.table.CallGraph.Order = text.Caller
 	}
-	err := errors.Join(s.check(), s.checkMode(cmd), s.chooseSubject(cmd))
-	s.keys = aggregate.ParseKeysAndFields(o.sort)
+	err := errors.Join(s.check(), s.checkMode(cmd), s.chooseSubject(cmd), s.chooseColumns(cmd), s.chooseParents())
 	for _, list := range o.callGraphs {
 		err = errors.Join(err, s.table.CallGraph.Set(list))
 	}
@@ -67,7 +75,10 @@ func (o *options) check() error {
 // checkMode refuses the flags that would have no effect on what is printed in place of a profile.
 func (o *options) checkMode(cmd *cobra.Command) error {
 	var modes []string
-	for flag, chosen := range map[string]bool{"--header-only": o.headerOnly, "--stats": o.stats, "--loss": o.loss} {
+	for flag, chosen := range map[string]bool{
+		"--header-only": o.headerOnly, "--stats": o.stats, "--loss": o.loss,
+		"--dump-raw-trace": o.dump, "--tasks": o.tasks && !o.mmaps, "--mmaps": o.mmaps,
+	} {
 		if chosen {
 			modes = append(modes, flag)
 		}
@@ -76,6 +87,8 @@ func (o *options) checkMode(cmd *cobra.Command) error {
 	switch filter, filtered := reading.Filter(cmd); {
 	case len(modes) > 0 && (o.spread || o.reading.Weight != ""):
 		return fmt.Errorf("%s describes the whole recording: leave out --weight and --histogram", modes[0])
+	case o.threads && (len(modes) > 0 || o.spread):
+		return errors.New("--threads goes with a profile")
 	case len(modes) > 1:
 		return fmt.Errorf("%s cannot be used together", strings.Join(modes, " and "))
 	case len(modes) == 1 && filtered:

@@ -26,6 +26,7 @@ type options struct {
 	shown   []*shown
 
 	relative, delta              bool
+	dump, apart                  bool
 	header, headerOnly, showInfo bool
 }
 
@@ -54,10 +55,18 @@ brstack brstacksym brstackoff bpf-output`,
   sideband script --json | jq -r .symbol
   sideband record -e sched:sched_switch -o - -- ./app | sideband script`,
 		Args: refuseScripts,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return o.flameGraph(cmd, args[len(flameWords):])
+			}
+			return o.run(cmd)
+		},
 	}
 	o.registerReading(cmd)
+	o.reading.RegisterSwitches(cmd)
 	f := cmd.Flags()
+	f.BoolVarP(&o.dump, "dump-raw-trace", "D", false, "also print every record's bytes and fields")
+	f.BoolVar(&o.apart, "per-event-dump", false, "write each event's samples to a file of its own, INPUT.EVENT.dump")
 	f.StringArrayVarP(&o.fields, "fields", "F", nil,
 		"print these `fields`, or with + and - change the default ones.\nA prefix hw:, sw:, trace:, cache:, raw: or break: picks one type of event")
 	f.BoolVarP(&o.view.HideChains, "hide-call-graph", "G", false, "print the sampled address in place of the stack")
@@ -100,7 +109,7 @@ func (o *options) registerReading(cmd *cobra.Command) {
 }
 
 func refuseScripts(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
+	if len(args) > 0 && !slices.Equal(args[:min(len(args), len(flameWords))], flameWords[:]) {
 		return cli.Usagef("unexpected argument %q: sideband runs no Python or Perl scripts.\n"+
 			"To read a file: -i FILE. To feed a program: sideband script --json | PROGRAM", args[0])
 	}
@@ -120,6 +129,8 @@ func (o *options) settle() error {
 	switch {
 	case o.relative && o.delta:
 		return cli.Usagef("--reltime and --deltatime exclude each other")
+	case o.view.JSON && o.dump:
+		return cli.Usagef("-D has no JSON form")
 	case o.view.JSON && (o.header || o.headerOnly):
 		return cli.Usagef("the header has no JSON form. Print it with --header-only and no --json")
 	}
@@ -150,6 +161,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
+	if o.apart {
+		return o.printApart(cmd, r, p)
+	}
 	return p.Print(cmd.OutOrStdout())
 }
 
@@ -160,6 +174,9 @@ func (o *options) printer(cmd *cobra.Command, r *perfdata.Reader) (*printer.Prin
 	}
 	_, size := r.Progress()
 	options := printer.Options{Request: request, View: o.view, InlineAll: cmd.Flags().Changed("inline"), Records: o.shows, Stream: size == 0}
+	if o.dump {
+		options.Dump = printer.DumpToo
+	}
 	if o.relative {
 		options.Times = printer.SinceFirst
 	} else if o.delta {

@@ -12,6 +12,9 @@ const Cgroup = "cgroup"
 // CPUType names the label that has the kind of core that took a sample, on a hybrid CPU.
 const CPUType = "cputype"
 
+// Time names the label that has the start of a sample's slice of time, in seconds.
+const Time = "time"
+
 // Trace names the label that has a tracepoint's data, as its format prints it.
 const Trace = "trace"
 

@@ -7,6 +7,7 @@ import (
 	"debug/elf"
 	"iter"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sideband-perf/sideband/internal/replay"
@@ -42,9 +43,12 @@ type Options struct {
 	Unfolded bool
 
 	Keep    func(*replay.Event) bool // if set, which samples to keep; all cores call it
+	Switch  stage.Switching          // which to keep, by the samples before them
+	Slices  stage.Slicing            // for [label.Time]
 	Labels  label.Wanted             // by the sink
 	Weight  string                   // a field, or [stage.Latency]; if empty, the period
 	Records func(record.Type) bool   // as in [replay.Options]
+	Raw     bool                     // with Records, each record has its bytes, and each sample comes as a record too
 	Subject hardware.Subject         // what the events that reach the sink stand for
 	Wall    bool                     // add the stage [waits.Wall]
 	Rounds  bool                     // as in [replay.Options]
@@ -81,6 +85,9 @@ func New(source Source, options Options) *Session {
 	if options.Wall {
 		ordered = append(ordered, waits.Wall())
 	}
+	if options.Switch.Any() {
+		ordered = append(ordered, stage.Switch(options.Switch))
+	}
 	if live, ok := source.(*liveSource); ok {
 		ordered = append(ordered, func(*replay.Batch) { s.Names.AddBPF(live.TakeBPF()) })
 	}
@@ -94,11 +101,13 @@ func New(source Source, options Options) *Session {
 			}
 			return t == record.TypeDeferredCallchain || options.Records != nil && options.Records(t)
 		},
-		NoStacks: options.Depth == 1,
-		Cgroups:  options.Labels.Has(label.Cgroup),
-		Rounds:   options.Rounds,
-		Live:     options.Live,
-		Loss:     s.Loss,
+		Whole:      options.Raw,
+		RawSamples: options.Raw,
+		NoStacks:   options.Depth == 1,
+		Cgroups:    options.Labels.Has(label.Cgroup),
+		Rounds:     options.Rounds,
+		Live:       options.Live,
+		Loss:       s.Loss,
 	})
 	return s
 }
@@ -109,6 +118,9 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 		stages = append(stages, stage.Filter(options.Keep))
 	}
 	stages = append(stages, s.fieldStages(options)...)
+	if slices.Contains(options.Labels.Names, label.Time) {
+		stages = append(stages, stage.Slices(options.Slices))
+	}
 	stages = append(stages, s.hardwareStages(options)...)
 	if options.Depth != 1 && options.Subject != hardware.Paths {
 		stages = append(stages, stage.Unwind(stage.Unwinding{Machine: architecture, Table: s.Names.Table, Depth: options.Depth}))

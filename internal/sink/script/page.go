@@ -76,9 +76,12 @@ func (p *Printer) addBatch(b *replay.Batch) {
 	p.read += b.Dropped
 	p.sites.follow(b)
 	for i := 0; i < len(b.Events) && p.err == nil && !p.stopped; i++ {
-		if e := &b.Events[i]; e.Other == nil {
+		switch e := &b.Events[i]; {
+		case p.Dump != NoDump:
+			p.addDumped(b, e)
+		case e.Other == nil:
 			p.addSample(b, e)
-		} else {
+		default:
 			p.addRecord(b, e)
 		}
 	}

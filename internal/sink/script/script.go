@@ -4,6 +4,7 @@ package script
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"sync"
@@ -25,6 +26,7 @@ type Options struct {
 	// InlineAll gives stacks of frame pointers their inlined functions too, unlike in perf.
 	InlineAll bool
 	Times     Times
+	Dump      Dumping
 	Records   func(record.Type) bool // which other records to print
 	// Stream says that the recording is still arriving, so lines must not wait for later ones.
 	Stream bool
@@ -44,6 +46,7 @@ const (
 type Printer struct {
 	Options
 	source  load.Source
+	order   binary.ByteOrder
 	session *session.Session
 	sites   *sites
 	events  []*event // nil until an event is first needed
@@ -86,6 +89,7 @@ func New(source load.Source, o Options) (*Printer, error) {
 		chained = chained || e.Chained
 	}
 	p := &Printer{Options: o, source: source, page: newPage(0), tracer: tracefmt.NewPrinter(nil)}
+	p.order = source.Layout().ByteOrder()
 	p.session = session.New(source, p.sessionOptions(chained))
 	p.sites = newSites(p.session.Names, &p.Options)
 	return p, nil
@@ -96,6 +100,10 @@ func (p *Printer) sessionOptions(chained bool) session.Options {
 	o.OwnPace, o.Bounded = true, true
 	o.Labels.Names = append(o.Labels.Names, label.State, label.Waker)
 	o.Records, o.Rounds = p.Records, p.Stream
+	if p.Dump != NoDump {
+		o.Raw = true
+		o.Records = func(record.Type) bool { return true }
+	}
 	if p.View.Choice.Asks(lines.Cgroup) {
 		o.Labels.Names = append(o.Labels.Names, label.Cgroup)
 	}
@@ -119,6 +127,10 @@ func (p *Printer) Print(w io.Writer) error {
 	if err := p.write(w); err != nil {
 		return err
 	}
+	return p.conclude()
+}
+
+func (p *Printer) conclude() error {
 	p.warn()
 	if p.err != nil {
 		return fmt.Errorf("%s: %w", p.Request.Name, p.err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/text/spelling"
 )
@@ -29,21 +30,17 @@ func (e *UnknownError) Error() string {
 // match finds the function that a name means: the linker's name if there is one, then the
 // source's, with or without parameters, and then one that leaves out qualifiers.
 func match(binary *program, name string) (elffile.Symbol, error) {
-	tight := withoutSpaces(name)
-	loose := simplified(name)
-	qualified := strings.ContainsAny(name, ".:")
+	tight := loose.WithoutSpaces(name)
+	partial := loose.New(name)
 	for _, matches := range []func(symbol string) bool{
 		func(symbol string) bool { return symbol == name || unversioned(symbol) == name },
 		func(symbol string) bool {
 			plain, full := elffile.SourceNames(unversioned(symbol))
-			return !isCold(symbol) && (withoutSpaces(plain) == tight || withoutSpaces(full) == tight)
+			return !isCold(symbol) && (loose.WithoutSpaces(plain) == tight || loose.WithoutSpaces(full) == tight)
 		},
 		func(symbol string) bool {
 			plain, _ := elffile.SourceNames(unversioned(symbol))
-			before, ok := strings.CutSuffix(simplified(plain), loose)
-			// Brackets that the user wrote are not to be ignored, and neither is a bare name's lack of a scope.
-			return ok && !isCold(symbol) && !strings.ContainsAny(name, "<[") &&
-				(before == "" || qualified && endsScope(before))
+			return !isCold(symbol) && partial.Match(plain)
 		},
 	} {
 		found := slices.Clone(binary.functions)
@@ -72,8 +69,6 @@ func preferCurrent(binary *program, name string, found []elffile.Symbol) []elffi
 	return found
 }
 
-func withoutSpaces(name string) string { return strings.ReplaceAll(name, " ", "") }
-
 func unversioned(symbol string) string {
 	if name, version, _ := strings.Cut(symbol, "@"); version != "plt" {
 		return name
@@ -84,45 +79,6 @@ func unversioned(symbol string) string {
 // isCold reports whether a symbol is the rarely run part of a function, which no call enters.
 func isCold(symbol string) bool {
 	return strings.HasSuffix(symbol, ".cold") || strings.Contains(symbol, ".cold.")
-}
-
-func endsScope(text string) bool { return strings.ContainsAny(text[len(text)-1:], "/.:") }
-
-// simplified drops what people leave out: type arguments, the trait in Rust's
-// <Type as Trait>::method, Go's (*T), and the suffixes of a compiler's copies.
-func simplified(name string) string {
-	for _, suffix := range []string{".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".abi0"} {
-		name, _, _ = strings.Cut(name, suffix)
-	}
-	changes := [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"::<", "<"}}
-	for _, change := range changes {
-		name = strings.ReplaceAll(name, change[0], change[1])
-	}
-	name, operator, isOperator := strings.Cut(name, "::operator")
-	if isOperator {
-		operator = "::operator" + operator
-	}
-	var kept []byte
-	depth := 0
-	inSelf := false
-	if strings.HasPrefix(name, "<") {
-		name = name[1:]
-		inSelf = true
-	}
-	for i := range len(name) {
-		switch c := name[i]; {
-		case c == '<' || c == '[':
-			depth++
-		case depth == 0 && inSelf && strings.HasPrefix(name[i:], " as "):
-			depth = 1
-			inSelf = false
-		case c == '>' || c == ']':
-			depth = max(0, depth-1)
-		case depth == 0:
-			kept = append(kept, c)
-		}
-	}
-	return withoutSpaces(string(kept) + operator)
 }
 
 func ambiguous(name string, found []elffile.Symbol) error {
@@ -146,7 +102,7 @@ func suggest(functions []elffile.Symbol, name string) string {
 			continue
 		}
 		plain, _ := elffile.SourceNames(unversioned(f.Name))
-		if before, ok := strings.CutSuffix(plain, name); ok && before != "" && endsScope(before) {
+		if before, ok := strings.CutSuffix(plain, name); ok && before != "" && loose.EndsScope(before) {
 			return plain
 		}
 		names = append(names, plain)

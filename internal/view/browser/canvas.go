@@ -6,6 +6,7 @@ import (
 	"github.com/gdamore/tcell/v2"
 
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
@@ -55,7 +56,7 @@ type canvas struct {
 
 // title draws a bar, whose right part goes first when space is short.
 func (c *canvas) title(left, right string) {
-	c.Put(" "+shorten(safe.Text(left), c.Width-2), c.bar)
+	c.Put(" "+shorten.Name(safe.Text(left), c.Width-2), c.bar)
 	if start := c.Width - terminal.Cells(right) - 1; start > c.X+1 {
 		c.PadTo(start, c.bar)
 		c.Put(right, c.bar)

@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/listing"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
 )
 
@@ -85,7 +86,7 @@ func (p *codePage) turn(direction int) (first error) {
 			return nil
 		}
 		if first == nil {
-			first = fmt.Errorf("cannot annotate %s: %w", shorten(p.functions[i].Name, 40), err)
+			first = fmt.Errorf("cannot annotate %s: %w", shorten.Name(p.functions[i].Name, 40), err)
 			p.window.message = strings.ReplaceAll(first.Error(), "\n", " ")
 		}
 	}
@@ -275,7 +276,7 @@ func (p *codePage) draw(c *canvas) {
 			p.drawSource(c, line)
 		} else {
 			c.Put(fmt.Sprintf("  %*s:  ", digits, p.address(line.Addr)), c.faint)
-			c.Put(shorten(safe.Text(p.text(line)), c.Width-c.X), c.plain)
+			c.Put(shorten.Name(safe.Text(p.text(line)), c.Width-c.X), c.plain)
 		}
 		c.NewLine()
 	}
@@ -337,7 +338,7 @@ func (p *codePage) drawSource(c *canvas, l codeLine) {
 		c.Put(place[2:], c.source)
 		return
 	}
-	c.Put(clip(safe.Text(p.text(l)), c.Width-c.X-terminal.Cells(place)-1), c.source)
+	c.Put(shorten.Clip(safe.Text(p.text(l)), c.Width-c.X-terminal.Cells(place)-1), c.source)
 	c.PadTo(c.Width-terminal.Cells(place)-1, c.plain)
 	c.Put(place, c.faint)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 )
 
 // pager is a page of plain text.
@@ -37,7 +38,7 @@ func (w *window) drawNotice(c *canvas) {
 	}
 	c.MoveTo(c.Height - 1)
 	c.Put(label, c.warning.Bold(true))
-	c.Put(clip(safe.Text(strings.Join(strings.Fields(notices[0]), " ")), c.Width-c.X), c.warning)
+	c.Put(shorten.Clip(safe.Text(strings.Join(strings.Fields(notices[0]), " ")), c.Width-c.X), c.warning)
 	c.Height--
 	c.MoveTo(0)
 }
@@ -59,7 +60,7 @@ func (p *pager) draw(c *canvas) {
 // wrap breaks a line at spaces, or inside a word that has to be.
 func wrap(line string, width int) (lines []string) {
 	for {
-		part := head(line, width)
+		part := shorten.Head(line, width)
 		if part == line || part == "" {
 			return append(lines, line)
 		}

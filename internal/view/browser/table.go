@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 	"github.com/sideband-perf/sideband/internal/view/text"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -95,7 +96,7 @@ func (p *profilePage) draw(c *canvas) {
 	}
 	widths := p.labelWidths(max(0, c.Width-c.X))
 	for i, key := range p.Shape.Keys {
-		c.column(clip(key.Title(), widths[i]), widths[i], c.strong)
+		c.column(shorten.Clip(key.Title(), widths[i]), widths[i], c.strong)
 	}
 	c.NewLine()
 	from, to := p.cursor.show(len(p.lines), c.Height-c.Y)
@@ -234,7 +235,7 @@ func (p *profilePage) fitLabels(lines []line, widths []int) [][]string {
 		for i, l := range lines {
 			names[i] = safe.Text(l.row.Labels[k])
 		}
-		labels[k] = distinguish(names, slices.Repeat([]int{width}, len(lines)))
+		labels[k] = shorten.Names(names, slices.Repeat([]int{width}, len(lines)))
 	}
 	return labels
 }
@@ -248,7 +249,7 @@ func (p *profilePage) fitBranches(lines []line, width int) []string {
 			widths[i] = max(0, width-indent(l, width)-p.valueWidth()-3)
 		}
 	}
-	return distinguish(names, widths)
+	return shorten.Names(names, widths)
 }
 
 // indent leaves half of the screen to the name, however deep the tree.

@@ -68,6 +68,7 @@ type Entry struct {
 	Comm          string
 	PID, TID, CPU int32
 	Mode          record.Mode
+	Verbatim      bool // Leaf is all of its text
 	Time          uint64
 	Shown         int64 // the time to print, which may be relative
 
@@ -129,6 +130,8 @@ func (o *Options) Formatter() *Formatter {
 // Append appends an entry's lines.
 func (f *Formatter) Append(dst []byte, e *Entry) []byte {
 	switch {
+	case e.Verbatim:
+		return append(dst, *e.Leaf...)
 	case e.Record != nil && f.JSON:
 		return f.appendRecordObject(dst, e)
 	case e.Record != nil:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/analysis/tasks"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -15,6 +16,10 @@ func (f *Formatter) appendRecord(dst []byte, e *Entry) []byte {
 	if e.Event != nil {
 		dst = f.appendStart(dst, e)
 	}
+	return appendRecordText(dst, e)
+}
+
+func appendRecordText(dst []byte, e *Entry) []byte {
 	dst = append(append(dst, "PERF_RECORD_"...), e.Record.Type().String()...)
 	switch r := e.Record.(type) {
 	case *record.Comm:
@@ -70,9 +75,7 @@ func protection(r *record.Mmap) string {
 	if r.Short {
 		return pick(r.Data, "r", "x")
 	}
-	const read, write, execute, shared = 1, 2, 4, 1
-	return pick(r.Prot&read != 0, "r", "-") + pick(r.Prot&write != 0, "w", "-") +
-		pick(r.Prot&execute != 0, "x", "-") + pick(r.Flags&shared != 0, "s", "p")
+	return tasks.Protection(r)
 }
 
 func appendMmap(dst []byte, r *record.Mmap) []byte {

@@ -2,9 +2,12 @@ package text
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
 // Style is a way to print call trees.
@@ -46,7 +49,19 @@ type CallGraph struct {
 	Limit     int     // of the lines or stacks under one row; 0 for none
 	Order     Order
 	ByAddress bool
+	ByLine    bool
 	Value     Value
+}
+
+// FrameName returns what a tree calls a frame.
+func (g *CallGraph) FrameName(f *stack.Frame) string {
+	switch {
+	case g.ByLine && f.File != "":
+		return fmt.Sprintf("%s %s:%d", f.Name(), path.Base(f.File), f.Line)
+	case (g.ByAddress || g.ByLine) && f.Symbol != "":
+		return fmt.Sprintf("%s +%#x", f.Name(), f.Address-f.Start)
+	}
+	return f.Name()
 }
 
 // Set applies a comma-separated list of settings, as --call-graph takes them.
@@ -57,7 +72,7 @@ func (g *CallGraph) Set(list string) error {
 		if word == "" || g.setWord(word) {
 			continue
 		}
-		if word == "branch" || word == "srcline" {
+		if word == "branch" {
 			return fmt.Errorf("%q is a call graph setting of perf that sideband does not have", word)
 		}
 		var err error
@@ -68,7 +83,7 @@ func (g *CallGraph) Set(list string) error {
 		}
 		if err != nil || numbers > 2 || !(g.Threshold >= 0 && g.Threshold <= 100) || g.Limit < 0 {
 			return fmt.Errorf("%q is not a style (graph, fractal, flat, folded, none), a threshold in percent, a limit, "+
-				"an order (caller, callee), a key (function, address) or a value (percent, period, count)", word)
+				"an order (caller, callee), a key (function, address, srcline) or a value (percent, period, count)", word)
 		}
 	}
 	return nil
@@ -81,8 +96,8 @@ func (g *CallGraph) setWord(word string) bool {
 		g.Value = Value(i)
 	} else if i := slices.Index([]string{"caller", "callee"}, word); i >= 0 {
 		g.Order = Caller + Order(i)
-	} else if word == "function" || word == "address" {
-		g.ByAddress = word == "address"
+	} else if word == "function" || word == "address" || word == "srcline" {
+		g.ByAddress, g.ByLine = word == "address", word == "srcline"
 	} else {
 		return false
 	}

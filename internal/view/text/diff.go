@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 )
 
 // Compute is the figure by which a Diff compares.
@@ -33,6 +34,7 @@ type Diff struct {
 	Periods      bool
 	Separator    string
 	Quiet        bool
+	Screen       int // as in [Table]
 }
 
 // Write prints the comparisons of one baseline, for the event that title names. They come from [aggregate.CompareAll].
@@ -42,12 +44,8 @@ func (d Diff) Write(w io.Writer, all []*aggregate.Comparison, title string) erro
 	for _, row := range d.order(all) {
 		rows = append(rows, d.cells(all, row))
 	}
-	widths := make([]int, len(rows[0]))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
+	d.fit(rows, all[0].Keys)
+	widths := columnWidths(rows)
 	var b strings.Builder
 	figures := len(widths) - len(all[0].Keys)
 	if !d.Quiet {
@@ -69,6 +67,37 @@ func (d Diff) Write(w io.Writer, all []*aggregate.Comparison, title string) erro
 	}
 	_, err := io.WriteString(w, b.String()+"\n")
 	return err
+}
+
+func columnWidths(rows [][]string) []int {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	return widths
+}
+
+// fit shortens the symbols to the screen. The last cells of each row are those of the keys.
+func (d Diff) fit(rows [][]string, keys []aggregate.Key) {
+	at := slices.Index(keys, aggregate.Symbol)
+	if d.Screen == 0 || d.Separator != "" || at < 0 {
+		return
+	}
+	at += len(rows[0]) - len(keys)
+	widths := columnWidths(rows)
+	room := d.Screen + widths[at]
+	for _, width := range widths {
+		room -= width + 2
+	}
+	names := make([]string, len(rows))
+	for i, row := range rows {
+		names[i] = row[at]
+	}
+	for i, name := range shorten.Names(names, slices.Repeat([]int{max(leastRoom, room)}, len(rows))) {
+		rows[i][at] = name
+	}
 }
 
 // showsCounts reports whether the table has event counts, which are then what Noise is about.

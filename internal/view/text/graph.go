@@ -1,7 +1,7 @@
 package text
 
 import (
-	"fmt"
+	"bytes"
 	"math"
 	"slices"
 	"strconv"
@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/text/safe"
+	"github.com/sideband-perf/sideband/internal/view/shorten"
 )
 
 const indent = "            "
@@ -18,6 +19,7 @@ const indent = "            "
 type grapher struct {
 	CallGraph
 	total     uint64 // the period of the whole profile
+	screen    int    // the width that names are shortened to, or 0
 	skipFirst bool   // the row's own label already names the first frame
 	forest    *aggregate.Forest
 	names     map[*stack.Frame]string
@@ -25,8 +27,9 @@ type grapher struct {
 	printed   int
 }
 
-func newGrapher(h *aggregate.Histogram, settings CallGraph) *grapher {
+func newGrapher(h *aggregate.Histogram, settings CallGraph, screen int) *grapher {
 	g := &grapher{CallGraph: settings, total: h.Totals[0].Period, skipFirst: h.Keys[0] == aggregate.Symbol, names: map[*stack.Frame]string{}}
+	g.screen = screen
 	g.forest = h.Forest(g.least)
 	return g
 }
@@ -43,7 +46,11 @@ func (g *grapher) least(parent *aggregate.Node) uint64 {
 	return uint64(math.Ceil(float64(g.whole(parent)) * g.Threshold / 100))
 }
 
+// append adds a row's tree. A nil grapher adds nothing.
 func (g *grapher) append(out []byte, row *aggregate.Row) []byte {
+	if g == nil {
+		return out
+	}
 	root := g.forest.Tree(row)
 	g.out, g.printed = out, 0
 	switch {
@@ -63,13 +70,20 @@ func (g *grapher) append(out []byte, row *aggregate.Row) []byte {
 func (g *grapher) name(f *stack.Frame) string {
 	name, ok := g.names[f]
 	if !ok {
-		name = safe.Text(f.Name())
-		if g.ByAddress && f.Symbol != "" {
-			name += fmt.Sprintf(" +%#x", f.Address-f.Start)
-		}
+		name = safe.Text(g.FrameName(f))
 		g.names[f] = name
 	}
 	return name
+}
+
+// line ends the present line with the name of a frame.
+func (g *grapher) line(f *stack.Frame) {
+	name := g.name(f)
+	if g.screen > 0 {
+		used := len(g.out) - bytes.LastIndexByte(g.out, '\n') - 1
+		name = shorten.Name(name, max(leastRoom, g.screen-used))
+	}
+	g.write(name, "\n")
 }
 
 func (g *grapher) write(parts ...string) {
@@ -100,11 +114,12 @@ func (g *grapher) trunk(n *aggregate.Node) {
 	margin := indent
 	for i, f := range frames {
 		if i == 0 {
-			g.write(indent, "|\n", indent, "---", g.name(f), "\n")
+			g.write(indent, "|\n", indent, "---")
 			margin += "   "
 		} else {
-			g.write(margin, g.name(f), "\n")
+			g.write(margin)
 		}
+		g.line(f)
 		g.printed++
 		if g.full() {
 			break
@@ -133,9 +148,11 @@ func (g *grapher) branches(parent *aggregate.Node, margin string) {
 		}
 		g.write(inner[:len(margin)+1], "--")
 		g.value(n.Total, g.whole(parent))
-		g.write("--", g.name(n.Frames[0]), "\n")
+		g.write("--")
+		g.line(n.Frames[0])
 		for _, f := range n.Frames[1:] {
-			g.write(inner, g.name(f), "\n")
+			g.write(inner)
+			g.line(f)
 		}
 		g.branches(n, inner)
 		if g.Limit > 0 && i+1 == g.Limit {
@@ -173,10 +190,12 @@ func (g *grapher) stacks(root *aggregate.Node) {
 		if g.Style == Flat {
 			g.write(indent[1:])
 			g.value(s.weight, g.total)
+			g.write("\n")
 			for _, f := range s.frames {
-				g.write("\n", indent, "    ", g.name(f))
+				g.write(indent, "    ")
+				g.line(f)
 			}
-			g.write("\n\n")
+			g.write("\n")
 		} else {
 			g.value(s.weight, g.total)
 			separator := " "

@@ -27,14 +27,14 @@ type Table struct {
 	Decayed      bool            // the weights are in no unit
 	Latencies    bool            // the weights are those of memory accesses
 	Quiet        bool            // no headings
-}
 
-// A column is as wide as its heading or its widest cell.
-type column struct {
-	title string
-	width int
-	left  bool
-	cell  func(dst []byte, row *aggregate.Row) []byte
+	Fields      []aggregate.Field // more columns, which stand after the usual figures
+	OnlyFields  bool              // Fields take the place of those figures
+	Utilization bool              // add the shares in the kernel and in user space
+	Widths      []int             // of the columns in turn, which cut their names; 0 for one that fits them
+	Hierarchy   bool              // print [aggregate.Histogram.Outline]
+	Verbose     bool              // show paths of objects, and addresses of symbols
+	Screen      int               // the width of a terminal, to which long names are shortened; 0 for none
 }
 
 // rowsPerJob keeps a job's text small, and the jobs many enough to share out.
@@ -42,24 +42,41 @@ const rowsPerJob = 32
 
 // Write prints the histogram of the events that title names.
 func (t Table) Write(w io.Writer, h *aggregate.Histogram, title string) error {
+	if t.Hierarchy {
+		return t.writeOutline(w, h, title, 0)
+	}
 	rows := slices.DeleteFunc(slices.Clone(h.Rows), func(r *aggregate.Row) bool { return t.TooLight(h, r) })
 	columns := t.columns(h, rows)
+	return writeRows(t, w, h, t.heading(h, title)+t.titles(columns), rows, func(out []byte, row *aggregate.Row, g *grapher) []byte {
+		return g.append(t.appendRow(out, columns, row), row)
+	})
+}
+
+// WriteFirst is Write for no more than n rows.
+func (t Table) WriteFirst(w io.Writer, h *aggregate.Histogram, title string, n int) error {
+	if t.Hierarchy {
+		return t.writeOutline(w, h, title, n)
+	}
+	first := *h
+	first.Rows = h.Rows[:min(n, len(h.Rows))]
+	return t.Write(w, &first, title)
+}
+
+// writeRows formats on all cores. It gives format a grapher that is nil if there are no trees.
+func writeRows[R any](t Table, w io.Writer, h *aggregate.Histogram, heading string, rows []R, format func([]byte, R, *grapher) []byte) error {
 	if !t.Quiet {
-		if _, err := io.WriteString(w, t.heading(h, title, columns)); err != nil {
+		if _, err := io.WriteString(w, heading); err != nil {
 			return err
 		}
 	}
-	err := parallel.Format(w, slices.Chunk(rows, rowsPerJob), func() func([]byte, []*aggregate.Row) []byte {
+	err := parallel.Format(w, slices.Chunk(rows, rowsPerJob), func() func([]byte, []R) []byte {
 		var g *grapher
 		if h.Trees {
-			g = newGrapher(h, t.CallGraph)
+			g = newGrapher(h, t.CallGraph, t.screen())
 		}
-		return func(out []byte, rows []*aggregate.Row) []byte {
+		return func(out []byte, rows []R) []byte {
 			for _, row := range rows {
-				out = t.appendRow(out, columns, row)
-				if g != nil {
-					out = g.append(out, row)
-				}
+				out = format(out, row, g)
 			}
 			return out
 		}
@@ -80,73 +97,7 @@ func (t Table) TooLight(h *aggregate.Histogram, row *aggregate.Row) bool {
 	return true
 }
 
-func (t Table) columns(h *aggregate.Histogram, rows []*aggregate.Row) []column {
-	var columns []column
-	// A group of events shows one figure for each, side by side.
-	figures := func(title string, width int, figure func(dst []byte, row *aggregate.Row, event int) []byte) {
-		cell := func(dst []byte, row *aggregate.Row) []byte {
-			for event := range h.Events {
-				start := len(dst)
-				dst = figure(dst, row, event)
-				if t.Separator == "" {
-					dst = padLeft(dst, start, width)
-				} else if event < len(h.Events)-1 {
-					dst = append(dst, ' ')
-				}
-			}
-			return dst
-		}
-		columns = append(columns, column{title: title, width: width * len(h.Events), cell: cell})
-	}
-	self := "Overhead"
-	if h.Children {
-		self = "Self"
-		figures("Children", 8, func(dst []byte, r *aggregate.Row, e int) []byte {
-			return appendPercent(dst, r.Children[e].Period, h.Totals[e].Period)
-		})
-	}
-	figures(self, 8, func(dst []byte, r *aggregate.Row, e int) []byte {
-		return appendPercent(dst, r.Self[e].Period, h.Totals[e].Period)
-	})
-	if h.Waits() && !t.Decayed {
-		figures("Time", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
-			return unit.AppendTime(dst, r.Weights()[e].Period)
-		})
-	}
-	if t.Samples {
-		figures("Samples", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
-			return strconv.AppendUint(dst, r.Self[e].Samples, 10)
-		})
-	}
-	if t.Periods {
-		figures("Period", 12, func(dst []byte, r *aggregate.Row, e int) []byte {
-			return strconv.AppendUint(dst, r.Self[e].Period, 10)
-		})
-	}
-	for i, key := range h.Keys {
-		if !slices.Contains(t.Hidden, key) {
-			columns = append(columns, t.labelColumn(key, i, rows))
-		}
-	}
-	return columns
-}
-
-func (t Table) labelColumn(key aggregate.Key, index int, rows []*aggregate.Row) column {
-	c := column{title: key.Title(), width: len(key.Title()), left: true}
-	c.cell = func(dst []byte, row *aggregate.Row) []byte {
-		label := safe.Text(row.Labels[index])
-		if t.Separator != "" {
-			label = separated(strings.TrimLeft(label, " "), t.Separator)
-		}
-		return append(dst, label...)
-	}
-	for _, row := range rows {
-		c.width = max(c.width, utf8.RuneCountInString(safe.Text(row.Labels[index])))
-	}
-	return c
-}
-
-func (t Table) heading(h *aggregate.Histogram, title string, columns []column) string {
+func (t Table) heading(h *aggregate.Histogram, title string) string {
 	var total aggregate.Weight
 	for _, w := range h.Totals {
 		total.Samples, total.Period = total.Samples+w.Samples, total.Period+w.Period
@@ -165,22 +116,26 @@ func (t Table) heading(h *aggregate.Histogram, title string, columns []column) s
 	if t.SharesOnly {
 		head = fmt.Sprintf("# Recent samples of %s '%s'\n#\n# ", noun, safe.Text(title))
 	}
+	return head
+}
+
+func (t Table) titles(columns []column) string {
 	titles, rules := make([]string, len(columns)), make([]string, len(columns))
 	for i, c := range columns {
 		switch {
 		case t.Separator != "":
 			titles[i] = strings.TrimSpace(c.title)
 		case c.left:
-			titles[i] = fmt.Sprintf("%-*s", c.width, c.title)
+			titles[i] = fmt.Sprintf("%-*.*s", c.width, c.width, c.title)
 		default:
 			titles[i] = fmt.Sprintf("%*s", c.width, c.title)
 		}
 		rules[i] = strings.Repeat(".", c.width)
 	}
 	if t.Separator != "" {
-		return head + strings.Join(titles, t.Separator) + "\n"
+		return strings.Join(titles, t.Separator) + "\n"
 	}
-	return head + strings.TrimRight(strings.Join(titles, "  "), " ") + "\n# " + strings.Join(rules, "  ") + "\n#\n"
+	return strings.TrimRight(strings.Join(titles, "  "), " ") + "\n# " + strings.Join(rules, "  ") + "\n#\n"
 }
 
 func (t Table) appendRow(out []byte, columns []column, row *aggregate.Row) []byte {
@@ -204,7 +159,10 @@ func (t Table) appendRow(out []byte, columns []column, row *aggregate.Row) []byt
 // padLeft widens what dst holds from start on, leaving at least one space before it.
 func padLeft(dst []byte, start, width int) []byte {
 	const spaces = "            "
-	return slices.Insert(dst, start, []byte(spaces[:max(1, width-(len(dst)-start))])...)
+	for missing := max(1, width-(len(dst)-start)); missing > 0; missing -= len(spaces) {
+		dst = slices.Insert(dst, start, []byte(spaces[:min(missing, len(spaces))])...)
+	}
+	return dst
 }
 
 func appendPercent(dst []byte, part, whole uint64) []byte {

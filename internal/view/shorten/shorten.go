@@ -1,4 +1,5 @@
-package browser
+// Package shorten fits long names to the width of a terminal.
+package shorten
 
 import (
 	"slices"
@@ -11,8 +12,8 @@ import (
 
 const ellipsis = "…"
 
-// head returns the longest start of text that fits.
-func head(text string, width int) string {
+// Head returns the longest start of text that fits.
+func Head(text string, width int) string {
 	rest := text
 	for rest != "" {
 		_, next, cells, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
@@ -35,17 +36,17 @@ func tail(text string, width int) string {
 	return text
 }
 
-// clip cuts the end off a text that does not fit.
-func clip(text string, width int) string {
+// Clip cuts the end off a text that does not fit.
+func Clip(text string, width int) string {
 	if terminal.Cells(text) <= width || width <= 0 {
-		return head(text, width)
+		return Head(text, width)
 	}
-	return head(text, width-1) + ellipsis
+	return Head(text, width-1) + ellipsis
 }
 
-// shorten fits a name. It gives up template arguments and parameters from the innermost
+// Name fits a name. It gives up template arguments and parameters from the innermost
 // out, and then the middle: the function's own name is at the end.
-func shorten(name string, width int) string {
+func Name(name string, width int) string {
 	if terminal.Cells(name) <= width {
 		return name
 	}
@@ -54,9 +55,9 @@ func shorten(name string, width int) string {
 		name = fold(name, depth)
 	}
 	if terminal.Cells(name) <= width || width < 4 {
-		return clip(name, width)
+		return Clip(name, width)
 	}
-	return head(name, width/3) + ellipsis + tail(name, width-width/3-1)
+	return Head(name, width/3) + ellipsis + tail(name, width-width/3-1)
 }
 
 // fold replaces what stands in brackets at a depth. It leaves a name whose brackets do not match.
@@ -99,13 +100,13 @@ func isOperator(before string, c byte) bool {
 	return c == '>' && strings.HasSuffix(last, "-") || strings.HasSuffix(strings.TrimRight(last, "<>="), "operator")
 }
 
-// distinguish shortens names, each to its width. Those that would look alike keep the
+// Names shortens names, each to its width. Those that would look alike keep the
 // first word in which they differ.
-func distinguish(names []string, widths []int) []string {
+func Names(names []string, widths []int) []string {
 	short := make([]string, len(names))
 	alike := map[string][]string{}
 	for i, name := range names {
-		short[i] = shorten(name, widths[i])
+		short[i] = Name(name, widths[i])
 		if !slices.Contains(alike[short[i]], name) {
 			alike[short[i]] = append(alike[short[i]], name)
 		}
@@ -138,14 +139,14 @@ func difference(name string, others []string) (at int) {
 
 // around shortens a name, keeping its start, its end, and what stands at a place.
 func around(name string, at, width int) string {
-	start := head(name[:at], width/3)
+	start := Head(name[:at], width/3)
 	if len(start) < at {
 		start += ellipsis
 	}
 	rest := name[at:]
 	room := width - terminal.Cells(start)
 	if terminal.Cells(rest) <= room || room < 4 {
-		return clip(start+rest, width)
+		return Clip(start+rest, width)
 	}
-	return start + head(rest, room/2) + ellipsis + tail(rest, room-room/2-1)
+	return start + Head(rest, room/2) + ellipsis + tail(rest, room-room/2-1)
 }

@@ -1,4 +1,4 @@
-package browser
+package shorten
 
 import (
 	"strings"
@@ -22,7 +22,7 @@ func TestShorten(t *testing.T) {
 		{"example.com/pkg.(*Reader).Next", 24, "example.…(*Reader).Next"[:len("example.…")] + ".(*Reader).Next"},
 		{"工作工作工作", 7, "工…工作"},
 	} {
-		if got := shorten(c.name, c.width); got != c.want {
+		if got := Name(c.name, c.width); got != c.want {
 			t.Errorf("%q in %d cells is %q, want %q", c.name, c.width, got, c.want)
 		}
 	}
@@ -32,7 +32,7 @@ func TestShortNamesStayApart(t *testing.T) {
 	long := strings.Repeat("std::string, ", 9)
 	apple := "Crate<" + long + "Apple, " + long + "int>::weigh"
 	pear := "Crate<" + long + "Pear, " + long + "int>::weigh"
-	got := distinguish([]string{apple, pear}, []int{40, 40})
+	got := Names([]string{apple, pear}, []int{40, 40})
 	if !strings.Contains(got[0], "Apple") || !strings.Contains(got[1], "Pear") ||
 		!strings.HasSuffix(got[0], "::weigh") {
 		t.Errorf("got %q", got)
@@ -45,7 +45,7 @@ func TestShortNamesFit(t *testing.T) {
 		start := name.Draw(t, "start")
 		end := name.Draw(t, "end")
 		width := rapid.IntRange(0, 30).Draw(t, "width")
-		for _, got := range distinguish([]string{start + "工" + end, start + "巨" + end, start}, []int{width, width, width}) {
+		for _, got := range Names([]string{start + "工" + end, start + "巨" + end, start}, []int{width, width, width}) {
 			if terminal.Cells(got) > width || !utf8.ValidString(got) {
 				t.Fatalf("%q does not fit %d cells", got, width)
 			}
