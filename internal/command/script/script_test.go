@@ -139,7 +139,7 @@ func TestRefusals(t *testing.T) {
 		"--reltime --deltatime": "exclude each other",
 		"--json --header":       "no JSON form",
 		"-d":                    "--debug-mode",
-		"report flamegraph":     "--json",
+		"report syscall-counts": "--json",
 	} {
 		if got := script(path, args); got.Status == 0 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: got %+v, want %q", args, got, want)
