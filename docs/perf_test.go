@@ -25,12 +25,17 @@ var different = map[string]string{
 	"diff":            "sort compute",
 	"lock contention": "max-stack field",
 	"probe":           "add module",
-	"record":          "event call-graph count cgroup delay no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
+	"record":          "event call-graph count cgroup verbose switch-output-event no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
 	"report":          "sort call-graph dsos symbols max-stack field-separator branch-stack branch-history",
 	"script":          "fields max-stack show-round-events",
 	"stat":            "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
 	"top":             "event sort call-graph children",
 	"trace":           "event summary with-summary cgroup",
+}
+
+// idle lists the flags that only tune how perf works, and are taken without effect.
+var idle = map[string]string{
+	"record": "aio threads proc-map-timeout",
 }
 
 func spell(short, long string) string {
@@ -58,6 +63,8 @@ func flagTable(cmd *cobra.Command) string {
 			row = "Absent"
 		} else if slices.Contains(strings.Fields(different[cli.PerfName(cmd)]), p.Long) {
 			row = "Different"
+		} else if slices.Contains(strings.Fields(idle[cli.PerfName(cmd)]), p.Long) {
+			row = "No effect"
 		}
 		rows[row], theirs = append(rows[row], spell(p.Short, p.Long)), append(theirs, f)
 	}
@@ -67,7 +74,7 @@ func flagTable(cmd *cobra.Command) string {
 		}
 	})
 	table := fmt.Sprintf("\n### %s\n\n| | Flags |\n|---|---|\n", cli.PerfName(cmd))
-	for _, row := range []string{"Same", "Different", "Added", "Absent"} {
+	for _, row := range []string{"Same", "Different", "No effect", "Added", "Absent"} {
 		if len(rows[row]) > 0 {
 			table += fmt.Sprintf("| %s | %s |\n", row, strings.Join(rows[row], " "))
 		}

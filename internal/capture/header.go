@@ -22,12 +22,13 @@ func describeEvents(opened []recorder.Event) []perfdata.Event {
 	events := make([]perfdata.Event, len(opened))
 	for i, e := range opened {
 		events[i] = perfdata.Event{
-			Name:   e.Spec.Name,
-			Attr:   e.Spec.Attr,
-			IDs:    e.IDs(),
-			Member: e.Spec.Member,
-			Group:  e.Spec.Group,
-			CPUs:   e.Spec.CPUs,
+			Name:     e.Spec.Name,
+			Attr:     e.Spec.Attr,
+			IDs:      e.IDs(),
+			AttrSize: e.Spec.Attr.Size(),
+			Member:   e.Spec.Member,
+			Group:    e.Spec.Group,
+			CPUs:     e.Spec.CPUs,
 		}
 	}
 	return events

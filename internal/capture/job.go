@@ -18,13 +18,14 @@ import (
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/perfdata"
 )
 
 // Job says what to record, and where to. Its zero value samples cycles on every CPU.
 type Job struct {
 	Events   []EventList       // cycles if empty
 	Sampling recorder.Sampling // the rate, the fields and the stack method
-	// Feed, if set, writes the samples. Events must then be one bpf-output, and Delay 0.
+	// Feed, if set, writes the samples. Events must then be one bpf-output, and sampling must start at once.
 	Feed recorder.Feed
 	// StrictFrequency refuses a frequency above the kernel's limit, in place of lowering it.
 	StrictFrequency bool
@@ -39,9 +40,14 @@ type Job struct {
 	// of threads they are left out anyway, as in perf, unless InheritFromThreads is set.
 	NoInherit          bool
 	InheritFromThreads bool
+	// PerThread gives each thread of the target a ring, which rules out following new ones.
+	PerThread bool
 
 	Delay    time.Duration // before sampling starts
+	Ranges   []Range       // in place of Delay: sampling runs only within these, and the last ends the recording
+	Disabled bool          // in place of Delay: sampling starts only at an order
 	Duration time.Duration // of the recording, Delay included; 0 for no limit
+	Control  string        // a channel of orders: fifo:CONTROL[,ACK] or fd:CONTROL[,ACK]
 
 	// Waits, if set, adds the time that threads spend off the CPU, as the event offcpu-time.
 	Waits *offcpu.Options
@@ -50,6 +56,8 @@ type Job struct {
 	DataMappings    bool // describe the mappings that are not executable, too
 	Namespaces      bool
 	SampleCgroups   bool // record each sample's cgroup
+
+	Undescribed recorder.Existing // what is not read from /proc and /sys at the start
 
 	RingPages    int // of each CPU's ring, a power of two; 0 lets the recorder choose
 	NoBPF        bool
@@ -65,6 +73,9 @@ type Job struct {
 	Notice   func(string)
 	Progress Progress
 }
+
+// Range is a span of time, counted from the start of the recording.
+type Range struct{ From, To time.Duration }
 
 // EventList is events as sideband list names them, with the filters of their tracepoints.
 type EventList struct {
@@ -84,6 +95,9 @@ type Output struct {
 	Path string
 	// File, if set, is written in place of Path. It is empty, and stays the caller's to close.
 	File *os.File
+	// Caller, if not 0, is a user for whom root records. If Path is an empty file of that
+	// user's, the recording that replaces it is that user's too.
+	Caller int
 
 	Compression int // zstd's level; 0 for none
 	Series      Series
@@ -94,6 +108,7 @@ type Series struct {
 	MaxSize int64 // of all files together; 0 for no limit
 
 	OnRequest bool          // switch at each [Recording.Switch]
+	OnEvents  []EventList   // switch at each hit of these, which are not recorded
 	EverySize int64         // switch once a file has this many bytes
 	EveryTime time.Duration // switch at this interval
 	MaxFiles  uint          // keep only this many of the latest files; 0 for all
@@ -106,11 +121,15 @@ type Series struct {
 
 // Switches reports whether the recording may have several files.
 func (s Series) Switches() bool {
-	return s.OnRequest || s.Overwrite || s.EverySize > 0 || s.EveryTime > 0
+	return s.OnRequest || len(s.OnEvents) > 0 || s.Overwrite || s.EverySize > 0 || s.EveryTime > 0
 }
 
 // Progress follows a recording into files.
 type Progress struct {
+	// Started is called once the events are open and the command runs.
+	Started func(events []perfdata.Event, ringBytes int)
+	// Listed answers the order evlist. It gets the order's flag, if it has one.
+	Listed func(events []perfdata.Event, flag string)
 	// FileFinished gets the name of each file that has the time in its name, once it is whole.
 	FileFinished func(path string)
 	// SymbolsMissing is told which symbols a file lacks, and why.

@@ -52,7 +52,11 @@ func createOutput(o Output) (*output, error) {
 	case info.IsDir():
 		return nil, fmt.Errorf("cannot write the recording to %s: it is a directory. Name a file with -o", path)
 	case info.Mode().IsRegular():
-		return temporaryOutput(path)
+		out, err := temporaryOutput(path)
+		if err == nil && o.Caller != 0 {
+			out.handOver(o.Caller)
+		}
+		return out, err
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOCTTY, 0)
 	if err != nil {
@@ -103,6 +107,15 @@ func temporaryOutput(path string) (*output, error) {
 		return nil, cannotCreate(path, err)
 	}
 	return &output{File: f, path: path, named: true, temporary: f.Name()}, nil
+}
+
+// handOver gives the output to a user who has prepared an empty file under its name.
+func (o *output) handOver(uid int) {
+	var prepared unix.Stat_t
+	err := unix.Lstat(o.path, &prepared)
+	if err == nil && prepared.Mode&unix.S_IFMT == unix.S_IFREG && prepared.Size == 0 && int(prepared.Uid) == uid {
+		_ = o.Chown(uid, -1) // Where that is refused, the file stays ours.
+	}
 }
 
 func cannotCreate(path string, err error) error {

@@ -35,13 +35,17 @@ type Plan struct {
 	target  *target.Target
 	specs   []record.Spec
 	options recorder.Options
+
+	triggers []record.Spec // the events that switch files
 }
 
 // Check finds the job's target and events, and refuses what cannot work. It starts nothing
 // and writes nothing.
 func (j Job) Check() (*Plan, error) {
 	p := &Plan{job: j}
-	steps := []func() error{p.chooseTarget, p.chooseEvents, p.limitFrequency, p.chooseCgroups, j.Output.check}
+	steps := []func() error{
+		p.checkRanges, p.chooseTarget, p.chooseEvents, p.limitFrequency, p.chooseCgroups, p.chooseTriggers, j.Output.check,
+	}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, err
@@ -70,6 +74,9 @@ func (p *Plan) chooseTarget() (err error) {
 	}
 	for _, notice := range p.target.Notices {
 		p.job.notice("%s", notice)
+	}
+	if p.job.PerThread && p.target.WholeCPUs() {
+		p.job.notice("--per-thread needs a command, -p or -t. Using a ring for each CPU.")
 	}
 	return nil
 }
@@ -243,8 +250,10 @@ func (p *Plan) chooseOptions() {
 	asksForSize := func(list EventList) bool { return strings.Contains(list.Text, "stack-size") }
 	o.FitDumps = j.Sampling.DumpSize == 0 && !slices.ContainsFunc(j.Events, asksForSize)
 	o.NoInherit = j.NoInherit || p.target.Kind == target.Threads && !j.InheritFromThreads
+	o.NoInherit = o.NoInherit || j.PerThread
 	o.Held = p.target.Kind == target.Command
-	o.Paused = j.Delay > 0
+	o.Paused = j.Delay > 0 || j.Disabled || len(j.Ranges) > 0 && j.Ranges[0].From > 0
+	o.Undescribed = j.Undescribed
 	o.DataMappings = j.DataMappings
 	o.Namespaces = j.Namespaces
 	o.NoBuildIDs = j.NoBuildIDs

@@ -73,8 +73,16 @@ func (r *Recording) record() error {
 		r.file.abandon()
 	}()
 	defer r.watchForSwitches()()
+	stopTriggers, err := r.watchTriggers()
+	if err != nil {
+		return err
+	}
+	defer stopTriggers()
 	if err := r.start(); err != nil {
 		return err
+	}
+	if started := r.job.Progress.Started; started != nil {
+		started(describeEvents(r.recorder.Events()), r.recorder.Capacity())
 	}
 	account, err := r.drain()
 	if err == nil {

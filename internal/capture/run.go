@@ -3,14 +3,15 @@ package capture
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/control"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/perf"
 )
 
 // commandPatience is how long a command gets to end, once it has been sent SIGTERM.
@@ -23,6 +24,9 @@ type run struct {
 	recorder *recorder.Recorder
 	command  *workload.Workload // nil without one
 	result   Result
+
+	control *control.Channel // open from the start until the rings have been drained
+	ended   bool             // by an order, or by the last of the job's ranges
 
 	interrupts  chan os.Signal // holds the first signal until the command exists
 	interrupted atomic.Bool
@@ -41,25 +45,32 @@ func (r *run) Interrupt(signal os.Signal) {
 
 // open starts the command as far as its exec, and opens the events.
 func (r *run) open() (err error) {
-	sampled := r.target.Target
+	if r.control, err = control.Open(r.job.Control); err != nil {
+		return err
+	}
 	if len(r.job.Command.Args) > 0 {
 		if r.command, err = r.job.Command.Hold(); err != nil {
 			return err
-		}
-		if r.options.Held {
-			sampled = r.command.Target()
 		}
 	}
 	if r.command != nil && r.options.Held {
 		r.options.Unfollowed = r.command.Unfollowed()
 	}
-	if r.recorder, err = recorder.Open(sampled, r.specs, r.options); err != nil {
+	if r.recorder, err = recorder.Open(r.sampled(), r.specs, r.options); err != nil {
 		return cmp.Or(r.command.Interrupted(), err)
 	}
 	if r.options.Unfollowed != "" {
 		r.job.notice("%s, so it gets no samples.\n%s", r.options.Unfollowed, workload.UnfollowedAdvice)
 	}
 	return nil
+}
+
+// sampled returns the target of the events.
+func (r *run) sampled() perf.Target {
+	if r.options.Held {
+		return r.command.Target()
+	}
+	return r.target.Target
 }
 
 // watch stops the recorder at an interrupt, or when ctx is done. It goes on forwarding an
@@ -101,7 +112,8 @@ func (r *run) drain() (recorder.Account, error) {
 	if r.job.Duration > 0 {
 		defer time.AfterFunc(r.job.Duration, r.recorder.Stop).Stop()
 	}
-	err := r.runAfterDelay()
+	err := r.runSteered()
+	r.control.Close()
 	r.result.Duration = time.Since(r.result.Start)
 	if err != nil {
 		return recorder.Account{}, err
@@ -135,34 +147,13 @@ func (r *run) checkEscaped() {
 	}
 }
 
-// runAfterDelay runs the recorder at once, for the metadata, but starts sampling only after the delay.
-func (r *run) runAfterDelay() error {
-	if r.job.Delay <= 0 {
-		return r.recorder.Run()
-	}
-	enabled := make(chan error, 1)
-	timer := time.AfterFunc(r.job.Delay, func() {
-		err := r.recorder.Enable()
-		enabled <- err
-		if err != nil {
-			r.recorder.Stop()
-		}
-	})
-	err := r.recorder.Run()
-	if timer.Stop() {
-		r.job.notice("the recording ended within the %v of -D, so nothing was sampled.", r.job.Delay)
-		return err
-	}
-	return errors.Join(err, <-enabled)
-}
-
 // awaitCommand deals with the command of a recording that has ended well.
 func (r *run) awaitCommand(ctx context.Context) {
 	if r.command == nil {
 		return
 	}
 	_, ended := r.command.Exit()
-	timeIsUp := r.job.Duration > 0 && r.result.Duration >= r.job.Duration
+	timeIsUp := r.ended || r.job.Duration > 0 && r.result.Duration >= r.job.Duration
 	onlySetsTime := r.target.Kind != target.Command
 	switch {
 	case r.result.Files.SizeReached, timeIsUp && !ended:
@@ -190,6 +181,7 @@ func (r *run) noteExit() {
 // endCommand drops a command that is still held. One that runs is sent SIGTERM and waited
 // for, so that it is not left running unnoticed. It is never killed: it may be saving its work.
 func (r *run) endCommand() {
+	r.control.Close()
 	r.command.Close()
 	if r.command == nil || !r.result.Started {
 		return

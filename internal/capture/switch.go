@@ -78,7 +78,7 @@ func (r *Recording) Switch() {
 // watchForSwitches passes on each request and each tick of the clock, until stop is called.
 func (r *Recording) watchForSwitches() (stop func()) {
 	var requests <-chan struct{}
-	if r.series.OnRequest || r.series.Overwrite {
+	if r.series.OnRequest || r.series.Overwrite || len(r.series.OnEvents) > 0 {
 		requests = r.requests
 	}
 	ticks := time.Tick(r.series.EveryTime) // nil without an interval

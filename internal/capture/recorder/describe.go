@@ -48,17 +48,6 @@ func (r *Recorder) Start(sink Sink) error {
 // Probes returns those with which to follow the recording's records.
 func (r *Recorder) Probes() machine.Probes { return synth.Probes(r.options.Cgroups) }
 
-// Enable starts the sampling of a recorder that was opened paused.
-func (r *Recorder) Enable() error {
-	if err := r.samples.Enable(); err != nil {
-		return err
-	}
-	if err := r.enableWaits(); err != nil || !r.mixed {
-		return err
-	}
-	return r.locked(r.catchUp)
-}
-
 // write encodes a record of our own making.
 func (r *Recorder) write(rec record.Record) error {
 	if m, ok := rec.(*record.Mmap); ok {
@@ -126,6 +115,8 @@ func (r *Recorder) describeTasks() error {
 	switch {
 	case r.options.Held && threads.Len() > 0:
 		return r.describeHeld(threads.Slice()[0])
+	case r.options.Undescribed&ExistingTasks != 0:
+		return nil
 	case threads.Len() == 0:
 		return r.writeTasks(r.system.AllProcesses())
 	}
@@ -168,7 +159,7 @@ func (r *Recorder) writeTasks(records iter.Seq2[record.Record, error]) error {
 }
 
 func (r *Recorder) describeCgroups() error {
-	if r.options.Cgroups == "" {
+	if r.options.Cgroups == "" || r.options.Undescribed&ExistingCgroups != 0 {
 		return nil
 	}
 	for rec := range synth.Cgroups(r.options.Cgroups) {

@@ -52,6 +52,7 @@ type Options struct {
 	DataMappings bool // describe mappings that are not executable, too
 	Namespaces   bool
 	Cgroups      string // describe the cgroups of the hierarchy that is mounted here
+	Undescribed  Existing
 	NoBuildIDs   bool
 	NoBPF        bool
 	MaxMissedBPF int // as [bpf.WatchOptions.MaxMissed]
@@ -74,6 +75,16 @@ type Options struct {
 	Notice func(string)
 }
 
+// Existing is a set of the kinds of things that are described at the start, because they exist already.
+type Existing uint8
+
+// The members of [Existing].
+const (
+	ExistingTasks Existing = 1 << iota
+	ExistingMappings
+	ExistingCgroups
+)
+
 // Event is an event as it was opened.
 type Event struct {
 	Spec        record.Spec
@@ -90,7 +101,7 @@ func (e Event) IDs() []uint64 {
 }
 
 // Recorder is a recording in progress: Open, Start, Run, Finish and Close, in that
-// order. Enable and Stop may be called from other goroutines.
+// order. Stop may be called from any goroutine, and Enable, Disable and Switch from one other.
 type Recorder struct {
 	options Options
 	target  perf.Target
@@ -134,6 +145,7 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 	}
 	r := &Recorder{options: options, target: target, stop: make(chan struct{})}
 	describe := synth.Options{Data: options.DataMappings, Namespaces: options.Namespaces}
+	describe.NoMappings = options.Undescribed&ExistingMappings != 0
 	if !options.NoBuildIDs {
 		describe.BuildID = object.BuildIDOf
 	}
@@ -259,7 +271,15 @@ func (r *Recorder) openFitted(specs []record.Spec) error {
 
 func (r *Recorder) openSamples(specs []record.Spec) (err error) {
 	options := perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held && !r.options.Paused}
-	if r.samples, err = perf.Open(r.sampledTarget(), specs, options); err != nil {
+	target := r.sampledTarget()
+	// Events that take no samples would be bound to no CPU, and the kernel gives those no rings if they are inherited.
+	takesSamples := func(s record.Spec) bool { return s.Attr.SamplePeriod != 0 }
+	if target.CPUs.Len() == 0 && !options.NoInherit && !slices.ContainsFunc(specs, takesSamples) {
+		if target.CPUs, err = perf.OnlineCPUs(); err != nil {
+			return err
+		}
+	}
+	if r.samples, err = perf.Open(target, specs, options); err != nil {
 		return err
 	}
 	r.announce(r.samples)

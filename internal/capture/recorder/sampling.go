@@ -29,6 +29,12 @@ type Sampling struct {
 	StackMethod string // with CallGraph: FramePointers if empty, Dumps or Unwound
 	DumpSize    uint32 // bytes, a multiple of 8; 0 for the default
 
+	// These are masks of the registers to save: those of user space, and those at the interrupt.
+	UserRegisters, InterruptRegisters uint64
+
+	NoSamples  bool // the events only count
+	Unbuffered bool // each sample wakes the recorder
+
 	AllUser, AllKernel bool
 	UserABI            bool // each sample says whether its program is a 32-bit one, unless its dump is Unwound
 
@@ -52,6 +58,10 @@ func (s Sampling) Apply(specs []record.Spec) ([]record.Spec, error) {
 			leader = i
 		}
 		s.describe(&spec)
+		if s.UserRegisters != 0 && spec.CallGraph == Unwound {
+			return nil, fmt.Errorf("cannot save the user registers of %s: unwinding while recording drops them. "+
+				"Use --call-graph dwarf", spec.Name)
+		}
 		if s.UserABI && spec.Attr.SampleRegsUser == 0 { // The ABI comes only with a register, and any will do.
 			spec.Attr.SampleType |= record.SampleRegsUser
 			spec.Attr.SampleRegsUser = 1
@@ -111,6 +121,17 @@ func (s Sampling) describe(spec *record.Spec) {
 		a.SampleType |= record.SampleRaw | record.SampleCPU | record.SamplePeriod
 	}
 	s.chooseStacks(spec)
+	if s.UserRegisters != 0 {
+		a.SampleType |= record.SampleRegsUser
+		a.SampleRegsUser |= s.UserRegisters
+	}
+	if s.InterruptRegisters != 0 {
+		a.SampleType |= record.SampleRegsIntr
+		a.SampleRegsIntr |= s.InterruptRegisters
+	}
+	if s.Unbuffered {
+		a.Wakeup = 1
+	}
 	if a.BranchSampleType == 0 {
 		a.BranchSampleType = s.Branches
 	}
@@ -128,6 +149,9 @@ func (s Sampling) describe(spec *record.Spec) {
 // pace chooses how often samples are taken.
 func (s Sampling) pace(a *record.Attr) {
 	switch {
+	case s.NoSamples:
+		a.SamplePeriod = 0
+		a.Flags &^= record.FlagFreq
 	case a.SamplePeriod != 0:
 	case s.Period != 0:
 		a.SamplePeriod = s.Period
@@ -230,6 +254,9 @@ func sampleRate(a record.Attr) uint64 {
 // sampleBytes estimates a sample's size.
 func sampleBytes(a record.Attr) uint64 {
 	size := record.HeaderSize + 8*uint64(bits.OnesCount64(uint64(a.SampleType))) + uint64(a.SampleStackUser)
+	if a.SampleStackUser == 0 { // Beside a dump they hardly count.
+		size += 8 * uint64(bits.OnesCount64(a.SampleRegsUser)+bits.OnesCount64(a.SampleRegsIntr))
+	}
 	if a.SampleType&record.SampleCallchain != 0 {
 		size += 40 * 8
 	}

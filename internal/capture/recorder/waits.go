@@ -23,6 +23,7 @@ type waiting struct {
 	joiner    *offcpu.Joiner
 	event     int // the index of offcpu-time
 	ringBytes int
+	enabled   bool
 	err       error // of a look
 	done      chan struct{}
 }
@@ -128,9 +129,10 @@ func (r *Recorder) startWaits() error {
 }
 
 func (r *Recorder) enableWaits() error {
-	if r.waits == nil {
+	if r.waits == nil || r.waits.enabled {
 		return nil
 	}
+	r.waits.enabled = true
 	return r.locked(r.waits.tracer.Enable)
 }
 

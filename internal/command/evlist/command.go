@@ -2,23 +2,18 @@
 package evlist
 
 import (
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
-	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/header"
-	"github.com/sideband-perf/sideband/perfdata"
-	"github.com/sideband-perf/sideband/record"
 )
 
 type options struct {
-	input                input.Flags
-	verbose, freq, group bool
+	input input.Flags
+	style header.ListStyle
 }
 
 // New returns the command.
@@ -34,14 +29,14 @@ func New() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.input.Register(cmd)
-	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false, "show every nonzero field of each event's attr")
-	cmd.Flags().BoolVarP(&o.freq, "freq", "F", false, "show the sampling frequency or period")
-	cmd.Flags().BoolVarP(&o.group, "group", "g", false, "show groups in braces")
+	cmd.Flags().BoolVarP(&o.style.Attrs, "verbose", "v", false, "show every nonzero field of each event's attr")
+	cmd.Flags().BoolVarP(&o.style.Rates, "freq", "F", false, "show the sampling frequency or period")
+	cmd.Flags().BoolVarP(&o.style.Groups, "group", "g", false, "show groups in braces")
 	return cmd
 }
 
 func (o *options) run(cmd *cobra.Command) error {
-	if o.group && (o.verbose || o.freq) {
+	if o.style.Groups && (o.style.Attrs || o.style.Rates) {
 		return cli.Usagef("--group cannot be combined with --verbose or --freq")
 	}
 	r, err := o.input.Open(cmd)
@@ -57,32 +52,6 @@ func (o *options) run(cmd *cobra.Command) error {
 		}
 	}
 	input.Warn(cmd, r)
-	var out strings.Builder
-	for _, line := range o.lines(r.Events()) {
-		out.WriteString(safe.Text(line) + "\n")
-	}
-	_, err = io.WriteString(cmd.OutOrStdout(), out.String())
+	_, err = io.WriteString(cmd.OutOrStdout(), header.List(r.Events(), o.style))
 	return err
-}
-
-func (o *options) lines(events []perfdata.Event) (lines []string) {
-	if o.group {
-		for _, g := range header.Groups(events) {
-			lines = append(lines, g.String())
-		}
-		return lines
-	}
-	for _, e := range events {
-		line := e.Name
-		switch {
-		case o.verbose:
-			line += ": " + header.Attr(e, ": ")
-		case o.freq && e.Attr.Flags&record.FlagFreq != 0:
-			line += fmt.Sprintf(": sample_freq=%d", e.Attr.SamplePeriod)
-		case o.freq:
-			line += fmt.Sprintf(": sample_period=%d", e.Attr.SamplePeriod)
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }

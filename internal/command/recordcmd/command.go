@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,7 +15,9 @@ import (
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/command/cli"
+	"github.com/sideband-perf/sideband/internal/view/header"
 	"github.com/sideband-perf/sideband/internal/view/summary"
+	"github.com/sideband-perf/sideband/perfdata"
 )
 
 const defaultOutput = "perf.data"
@@ -109,5 +112,24 @@ func (f *Flags) showProgress(cmd *cobra.Command, job *capture.Job) {
 			}
 			say(summary.Line(s))
 		},
+		Listed: func(events []perfdata.Event, flag string) {
+			style := header.ListStyle{Groups: flag == "-g", Attrs: flag == "-v", Rates: flag == "-F"}
+			say(strings.TrimSpace(header.List(events, style)))
+		},
+	}
+	if f.verbose == 0 {
+		return
+	}
+	job.Progress.Started = func(events []perfdata.Event, ringBytes int) {
+		descriptors := 0
+		for _, e := range events {
+			descriptors += len(e.IDs)
+		}
+		list := header.List(events, header.ListStyle{Attrs: f.verbose > 1, Rates: true})
+		cli.Noticef(cmd, "opened %d descriptors, and %d KiB of rings for samples:\n%s",
+			descriptors, ringBytes>>10, strings.TrimSpace(list))
+		if f.verbose > 2 {
+			say("perf record has started") // Scripts wait for these words of perf's -vvv.
+		}
 	}
 }

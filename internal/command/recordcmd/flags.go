@@ -38,9 +38,13 @@ type Flags struct {
 	contextSwitches bool
 	namespaces      bool
 	waitThreshold   string
+	userRegisters   string
+	intrRegisters   string
+	synth           string
 
 	noInherit bool
 	delay     string
+	control   string
 
 	output      string
 	compression int
@@ -50,8 +54,9 @@ type Flags struct {
 	noSymbols   bool
 	series      seriesFlags
 
-	quiet  bool
-	dryRun bool
+	quiet   bool
+	verbose int
+	dryRun  bool
 }
 
 // attrSwitch is a flag that only sets bits of every attr.
@@ -74,6 +79,7 @@ func attrSwitches() []attrSwitch {
 		{"weight", "W", "record each sample's weight", record.SampleWeightStruct, 0},
 		{"transaction", "", "record transaction flags", record.SampleTransaction, 0},
 		{"sample-cpu", "", "record each sample's CPU", record.SampleCPU, 0},
+		{"stat", "s", "record the counts of each new thread as it exits, for report -T", 0, record.FlagInheritStat},
 		{"user-callchains", "", "keep only the user part of call chains", 0, record.FlagExcludeCallchainKernel},
 		{"kernel-callchains", "", "keep only the kernel part of call chains", 0, record.FlagExcludeCallchainUser},
 	}
@@ -87,6 +93,7 @@ func (f *Flags) Register(cmd *cobra.Command, keep func(*pflag.Flag) bool) {
 	f.registerTarget(f.set)
 	f.registerOutput(f.set)
 	f.series.register(f.set)
+	registerTuning(f.set)
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if keep(flag) {
 			cmd.Flags().AddFlag(flag)
@@ -132,6 +139,14 @@ func (f *Flags) registerEvents(set *pflag.FlagSet) {
 	for _, s := range attrSwitches() {
 		set.BoolP(s.name, s.short, false, s.usage)
 	}
+	set.BoolP("no-samples", "n", false, "take no samples: record only metadata, and the counts of -s")
+	set.StringVar(&f.userRegisters, "user-regs", "", "record these `registers` of user space, or all; ? lists them")
+	set.Lookup("user-regs").NoOptDefVal = allRegisters
+	set.StringVarP(&f.intrRegisters, "intr-regs", "I", "",
+		"record these `registers` as the interrupt found them, or all; ? lists them")
+	set.Lookup("intr-regs").NoOptDefVal = allRegisters
+	set.StringVar(&f.synth, "synth", "",
+		"describe only these `kinds` of what already runs: task, mmap, cgroup, no or all (default all)")
 	set.BoolVar(&f.contextSwitches, "switch-events", false, "record context switches")
 	set.BoolVar(&f.OffCPU, "off-cpu", false, "record the time that threads wait, with their stacks, as offcpu-time")
 	set.StringVar(&f.waitThreshold, "off-cpu-thresh", "",
@@ -150,7 +165,12 @@ func (f *Flags) registerTarget(set *pflag.FlagSet) {
 	set.StringArrayVarP(&f.Cgroups, "cgroup", "G", nil,
 		"sample only these `cgroups`: one for all events, or one for each")
 	set.BoolVarP(&f.noInherit, "no-inherit", "i", false, "leave out new threads and children")
-	set.StringVarP(&f.delay, "delay", "D", "", "wait this many `milliseconds` before sampling")
+	set.Bool("per-thread", false, "give each thread a ring, which leaves out new threads and children")
+	set.StringVarP(&f.delay, "delay", "D", "",
+		"wait this many `milliseconds` before sampling; -1 waits for --control.\n"+
+			"Ranges such as 10-20,30-40 sample only then, and the last ends the recording")
+	set.StringVar(&f.control, "control", "",
+		"take enable, disable and stop from a `channel`: fifo:CONTROL[,ACK] or fd:CONTROL[,ACK]")
 }
 
 func (f *Flags) registerOutput(set *pflag.FlagSet) {
@@ -159,6 +179,7 @@ func (f *Flags) registerOutput(set *pflag.FlagSet) {
 	set.IntVarP(&f.compression, "compression-level", "z", 0, "compress with zstd, at a `level` from 1 to 22")
 	set.Lookup("compression-level").NoOptDefVal = "1"
 	set.StringVarP(&f.pages, "mmap-pages", "m", "", "the `size` of each CPU's ring, in pages or such as 8M")
+	set.Bool("no-buffering", false, "write each sample at once")
 	set.BoolVar(&f.noBPF, "no-bpf-event", false, "do not save BPF programs")
 	set.BoolVarP(&f.noBuildIDs, "no-buildid", "B", false, "do not record build ids")
 	set.BoolVar(&f.noSymbols, "no-symbols", false, "do not save the symbols that samples hit")
@@ -166,5 +187,6 @@ func (f *Flags) registerOutput(set *pflag.FlagSet) {
 	set.Bool("buildid-mmap", false, "put build ids in mapping records (on unless -B is given)")
 	set.Bool("buildid-all", false, "list the build ids of files without samples too (on unless -B is given)")
 	set.BoolVarP(&f.quiet, "quiet", "q", false, "print nothing but errors")
+	set.CountVarP(&f.verbose, "verbose", "v", "say what was opened; -vv adds each attr")
 	set.BoolVar(&f.dryRun, "dry-run", false, "check the command line, and record nothing")
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +28,8 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 		Command:            workload.Command{Args: argv},
 		NoInherit:          f.noInherit,
 		InheritFromThreads: f.given("no-inherit") && !f.noInherit,
+		PerThread:          f.on("per-thread"),
+		Control:            f.control,
 		ContextSwitches:    f.contextSwitches,
 		DataMappings:       f.on("data"),
 		Namespaces:         f.namespaces,
@@ -36,7 +37,7 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 		NoBPF:              f.noBPF,
 		NoBuildIDs:         f.noBuildIDs,
 		NoSymbols:          f.noSymbols,
-		Output:             capture.Output{Path: f.output, Compression: f.compression},
+		Output:             capture.Output{Path: f.output, Compression: f.compression, Caller: pkexecCaller()},
 		Version:            version.String(),
 		Notice:             func(text string) { f.notice(cmd, text) },
 	}
@@ -53,7 +54,10 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 	if err := f.chooseStacks(&job, config); err != nil {
 		return job, err
 	}
-	for _, step := range []func(*capture.Job) error{f.chooseFields, f.chooseRate, f.chooseDelay, f.chooseRings, f.chooseWaits} {
+	for _, step := range []func(*capture.Job) error{
+		f.chooseFields, f.chooseRegisters, f.chooseRate, f.chooseDelay, f.chooseDescribed, f.chooseRings, f.chooseWaits,
+		f.checkTuning,
+	} {
 		if err := step(&job); err != nil {
 			return job, err
 		}
@@ -61,6 +65,15 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 	var err error
 	job.Output.Series, err = f.parseSeries()
 	return job, err
+}
+
+// pkexecCaller returns the user who ran this process through pkexec, as hotspot does, or 0.
+func pkexecCaller() int {
+	uid, err := strconv.ParseUint(os.Getenv("PKEXEC_UID"), 10, 31)
+	if err != nil {
+		return 0
+	}
+	return int(uid)
 }
 
 func (f *Flags) notice(cmd *cobra.Command, text string) {
@@ -159,6 +172,8 @@ func (f *Flags) chooseFields(job *capture.Job) error {
 
 func (f *Flags) chooseRate(job *capture.Job) (err error) {
 	s := &job.Sampling
+	s.NoSamples = f.on("no-samples")
+	s.Unbuffered = f.on("no-buffering")
 	switch {
 	case f.given("freq") && f.given("count"):
 		return capture.ErrTwoRates
@@ -180,14 +195,40 @@ func (f *Flags) chooseRate(job *capture.Job) (err error) {
 }
 
 func (f *Flags) chooseDelay(job *capture.Job) error {
-	if !f.given("delay") {
+	text := word(f.delay)
+	var err error
+	switch {
+	case !f.given("delay"):
+	case text == "-1":
+		job.Disabled = true
+	case strings.Contains(text, "-"):
+		job.Ranges, err = parseRanges(text)
+	default:
+		job.Delay, err = parseMilliseconds(text)
+	}
+	if err != nil {
+		return cli.Usagef("-D %s: expected milliseconds, ranges of them such as 10-20,30-40, or -1", f.delay)
+	}
+	return nil
+}
+
+func (f *Flags) chooseDescribed(job *capture.Job) error {
+	if !f.given("synth") {
 		return nil
 	}
-	ms, err := strconv.ParseUint(word(f.delay), 10, 31)
-	if err != nil {
-		return cli.Usagef("-D %s: expected milliseconds. Sideband does not have perf's ranges, nor its -1", f.delay)
+	const all = recorder.ExistingTasks | recorder.ExistingMappings | recorder.ExistingCgroups
+	kinds := map[string]recorder.Existing{
+		"no": 0, "none": 0, "all": all, "task": recorder.ExistingTasks, "cgroup": recorder.ExistingCgroups,
+		"mmap": recorder.ExistingTasks | recorder.ExistingMappings,
 	}
-	job.Delay = time.Duration(ms) * time.Millisecond
+	job.Undescribed = all
+	for name := range strings.SplitSeq(f.synth, ",") {
+		kind, known := kinds[word(name)]
+		if !known {
+			return cli.Usagef("--synth=%s: the kinds are task, mmap, cgroup, no and all", f.synth)
+		}
+		job.Undescribed &^= kind
+	}
 	return nil
 }
 

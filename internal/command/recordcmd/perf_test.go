@@ -76,6 +76,7 @@ func TestAttrsAgreeWithPerfs(t *testing.T) {
 	}
 	for _, line := range []string{
 		"", "-g -F 99 -k mono", "-c 100000 -P -T -d", "-c 100000 -R -W -i", "--all-user --sample-cpu --switch-events", "-D 1",
+		"-s -I", "--per-thread -T --user-regs=SP --synth=no", "-D 0-600000",
 	} {
 		args := slices.Concat([]string{"-B", "--no-bpf-event", "-e", "page-faults"}, strings.Fields(line), []string{"true"})
 		theirs := finish(t, isolated(t, perf, append([]string{"record", "-o", "perf.data"}, args...)...))

@@ -15,6 +15,7 @@ import (
 // seriesFlags are those for long runs, as they were typed.
 type seriesFlags struct {
 	maxSize, switchOutput string
+	events                []capture.EventList
 	maxFiles              uint
 	overwrite, stamped    bool
 }
@@ -24,6 +25,10 @@ func (f *seriesFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.switchOutput, "switch-output", "",
 		"start a new file `when`: signal (SIGUSR2), a size such as 100M, a time such as 30s, or several")
 	set.Lookup("switch-output").NoOptDefVal = "signal"
+	set.Func("switch-output-event", "start a new file at each hit of these `events`, and on SIGUSR2", func(text string) error {
+		f.events = append(f.events, capture.EventList{Text: text})
+		return nil
+	})
 	set.UintVar(&f.maxFiles, "switch-max-files", 0, "keep only the latest `n` files")
 	set.BoolVar(&f.overwrite, "overwrite", false,
 		"keep only the latest samples, in memory; write them on SIGUSR2 and at the end")
@@ -34,8 +39,9 @@ func (f *Flags) parseSeries() (capture.Series, error) {
 	s := capture.Series{
 		MaxFiles:  f.series.maxFiles,
 		Overwrite: f.series.overwrite,
-		OnRequest: f.series.overwrite,
-		StampLast: f.series.stamped || f.given("switch-output"),
+		OnEvents:  f.series.events,
+		OnRequest: f.series.overwrite || len(f.series.events) > 0,
+		StampLast: f.series.stamped || f.given("switch-output") || len(f.series.events) > 0,
 	}
 	if f.given("max-size") {
 		size, ok := parseSize(f.series.maxSize)

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -75,6 +77,27 @@ func parseBranches(text string) (record.BranchSampleType, error) {
 		filter |= record.BranchAny
 	}
 	return filter, nil
+}
+
+func parseMilliseconds(text string) (time.Duration, error) {
+	ms, err := strconv.ParseUint(word(text), 10, 31)
+	return time.Duration(ms) * time.Millisecond, err
+}
+
+// parseRanges reads ranges of milliseconds, such as 10-20,30-40.
+func parseRanges(text string) (ranges []capture.Range, err error) {
+	for part := range strings.SplitSeq(text, ",") {
+		var r capture.Range
+		from, to, _ := strings.Cut(part, "-")
+		if r.From, err = parseMilliseconds(from); err != nil {
+			return nil, err
+		}
+		if r.To, err = parseMilliseconds(to); err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, r)
+	}
+	return ranges, nil
 }
 
 // parseNumber reads a number that the kernel takes as a period: decimal, or hexadecimal after 0x.

@@ -15,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/job"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/host/control"
 	"github.com/sideband-perf/sideband/internal/host/perfconfig"
 	"github.com/sideband-perf/sideband/internal/view/counts"
 	"github.com/sideband-perf/sideband/perf"
@@ -77,7 +78,7 @@ func (o *output) open() (err error) {
 		o.printer = counts.NewPrinter(o.file, o.format)
 		return o.printer.Started(time.Now())
 	case o.flags.logFD > 0:
-		if o.file, err = job.OpenInherited(o.flags.logFD, unix.O_WRONLY); err != nil {
+		if o.file, err = control.OpenInherited(o.flags.logFD, unix.O_WRONLY); err != nil {
 			return fmt.Errorf("--log-fd: %w", err)
 		}
 		w = o.file

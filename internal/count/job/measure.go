@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/host/control"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/perf"
@@ -154,9 +154,9 @@ func (m *measurement) step() error {
 			return m.readInterval()
 		}
 		m.over = true
-	case order, open := <-m.control.orders:
+	case order, open := <-m.control.Orders:
 		if !open {
-			m.control.orders = nil
+			m.control.Orders = nil
 			return nil
 		}
 		return m.answer(order)
@@ -185,7 +185,7 @@ func (m *measurement) setEnabled(on bool) error {
 	return m.set.Disable()
 }
 
-func (m *measurement) answer(order string) error {
+func (m *measurement) answer(order control.Order) error {
 	m.switched = true
 	known, err := m.obey(order)
 	if known && err == nil {
@@ -195,16 +195,14 @@ func (m *measurement) answer(order string) error {
 }
 
 func (m *measurement) acknowledge() {
-	if err := m.control.acknowledge(); err != nil {
+	if err := m.control.Acknowledge(); err != nil {
 		m.job.Observer.Notice(fmt.Sprintf("--control: cannot acknowledge an order: %v.", err))
 	}
 }
 
 // obey carries out an order from the control channel, and reports whether it was one.
-func (m *measurement) obey(order string) (known bool, err error) {
-	verb, event, _ := strings.Cut(order, " ")
-	verb = strings.ToLower(verb)
-	event = strings.TrimSpace(event)
+func (m *measurement) obey(order control.Order) (known bool, err error) {
+	verb, event := order.Verb, order.Argument
 	switch {
 	case verb == "ping" || verb == "snapshot":
 	case verb == "stop":
@@ -282,12 +280,12 @@ func (m *measurement) awaitCommand() (workload.Exit, bool) {
 			exit, ended = m.command.Exit()
 		case received := <-m.interrupts:
 			m.takeSignal(received)
-		case _, open := <-m.control.orders:
+		case _, open := <-m.control.Orders:
 			// It is too late to obey, but the command may be waiting for the answer.
 			if open {
 				m.acknowledge()
 			} else {
-				m.control.orders = nil
+				m.control.Orders = nil
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/host/control"
 	"github.com/sideband-perf/sideband/internal/host/workload"
 )
 
@@ -22,7 +23,7 @@ type Session struct {
 	plan *Plan
 	job  *Job
 
-	control      *control
+	control      *control.Channel
 	interrupts   <-chan os.Signal
 	targetExited <-chan struct{} // closed when the processes or threads that are counted have ended
 	stopWatching context.CancelFunc
@@ -36,12 +37,12 @@ type Session struct {
 // Open begins a session, which a signal on interrupts ends. The channel comes from [workload.Interrupts], or is nil.
 // Call Close when done with the session.
 func (p *Plan) Open(interrupts <-chan os.Signal) (*Session, error) {
-	control, err := openControl(p.job.Control)
+	channel, err := control.Open(p.job.Control)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Session{plan: p, job: &p.job, control: control, interrupts: interrupts, stopWatching: cancel}
+	s := &Session{plan: p, job: &p.job, control: channel, interrupts: interrupts, stopWatching: cancel}
 	if !p.hasCommand() {
 		s.targetExited = p.target.Exited(ctx)
 	}
@@ -51,7 +52,7 @@ func (p *Plan) Open(interrupts <-chan os.Signal) (*Session, error) {
 // Close releases the channel of orders, and stops watching the target.
 func (s *Session) Close() {
 	s.stopWatching()
-	s.control.close()
+	s.control.Close()
 }
 
 // Status returns the exit status that the session calls for. That is the last command's, or 0 if the session itself

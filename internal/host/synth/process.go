@@ -80,6 +80,9 @@ func (s *System) process(pid int, tids []int, yield func(record.Record, error) b
 		}
 		parent = pid
 	}
+	if s.options.NoMappings {
+		return true
+	}
 	// A main thread that has exited shows no mappings, though the others live.
 	for _, tid := range tids {
 		maps, err := os.ReadFile(s.procPath(pid, "task", strconv.Itoa(tid), "maps"))

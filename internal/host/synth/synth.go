@@ -17,6 +17,7 @@ import (
 type Options struct {
 	Root       string // the folder that holds proc and sys; empty for this machine
 	Data       bool   // mappings that are not executable, too
+	NoMappings bool   // of processes: only their threads
 	Namespaces bool
 
 	// BuildID returns the build id of an ELF file. Without it, no record

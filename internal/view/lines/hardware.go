@@ -6,8 +6,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/hardware"
 )
 
-// registerName names a bit of an attr's register mask.
-func registerName(arch string, bit int) string {
+// RegisterName names a bit of an attr's register mask.
+func RegisterName(arch string, bit int) string {
 	switch arch {
 	case "x86_64", "i386", "i486", "i586", "i686":
 		names := [...]string{"AX", "BX", "CX", "DX", "SI", "DI", "BP", "SP", "IP", "FLAGS", "CS", "SS", "DS", "ES", "FS", "GS"}

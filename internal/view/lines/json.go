@@ -213,7 +213,7 @@ func (f *Formatter) appendRegisterKeys(dst []byte, mask uint64, values []uint64)
 	}
 	return appendList(dst, '{', len(values), func(dst []byte, i int) []byte {
 		bit := bits.TrailingZeros64(mask)
-		name := strings.ToLower(registerName(f.Arch, bit))
+		name := strings.ToLower(RegisterName(f.Arch, bit))
 		mask &= mask - 1
 		if strings.HasPrefix(name, "xmm") {
 			name += pick(bit%2 == 0, "_low", "_high")

@@ -226,7 +226,7 @@ func (f *Formatter) appendRegisters(dst []byte, mask uint64, r *record.Registers
 	}
 	dst = append(strconv.AppendUint(append(dst, " ABI:"...), r.ABI, 10), ' ')
 	for _, value := range r.Values {
-		dst = appendPadded(dst, registerName(f.Arch, bits.TrailingZeros64(mask)), 5)
+		dst = appendPadded(dst, RegisterName(f.Arch, bits.TrailingZeros64(mask)), 5)
 		dst, mask = append(appendHex(append(dst, ':'), value), ' '), mask&(mask-1)
 	}
 	return dst

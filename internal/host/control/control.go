@@ -1,4 +1,5 @@
-package job
+// Package control is the channel of --control, through which another program steers stat or record.
+package control
 
 import (
 	"bufio"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,15 +20,32 @@ import (
 // ack is perf's answer to an order. Its clients read the NUL too.
 const ack = "ack\n\x00"
 
-// A control is the channel of --control. The zero value delivers no orders.
-type control struct {
-	orders chan string
-	files  []*os.File // for orders and, if there is one, for acks
-	closed chan struct{}
+// Order is one line from the channel.
+type Order struct {
+	Verb     string // in lower case
+	Argument string
 }
 
-func openControl(channel string) (*control, error) {
-	c := new(control)
+func (o Order) String() string { return strings.TrimSpace(o.Verb + " " + o.Argument) }
+
+// Channel delivers orders. The zero value delivers none.
+type Channel struct {
+	// Orders is closed when the sender has gone. Its reader may then set it to nil.
+	Orders <-chan Order
+
+	files   []*os.File // for orders and, if there is one, for acks
+	closed  chan struct{}
+	closing sync.Once
+}
+
+type usageError struct{ error }
+
+// IsUsage tells a command that the fault lies in its command line.
+func (usageError) IsUsage() bool { return true }
+
+// Open opens fifo:CONTROL[,ACK] or fd:CONTROL[,ACK]. An empty name gives a channel with no orders.
+func Open(channel string) (*Channel, error) {
+	c := new(Channel)
 	if channel == "" {
 		return c, nil
 	}
@@ -34,19 +53,20 @@ func openControl(channel string) (*control, error) {
 	names := strings.Split(strings.TrimSuffix(list, ","), ",")
 	open := map[string]func(string, int) (*os.File, error){"fifo": openFIFO, "fd": openDescriptor}[kind]
 	if open == nil || len(names) > 2 || names[0] == "" {
-		return nil, usagef("--control takes fifo:CONTROL[,ACK] or fd:CONTROL[,ACK], not %q", channel)
+		return nil, usageError{fmt.Errorf("--control takes fifo:CONTROL[,ACK] or fd:CONTROL[,ACK], not %q", channel)}
 	}
 	for i, name := range names {
 		file, err := open(name, []int{unix.O_RDONLY, unix.O_WRONLY}[i])
 		if err != nil {
-			c.close()
+			c.Close()
 			return nil, fmt.Errorf("--control: %w", err)
 		}
 		c.files = append(c.files, file)
 	}
-	c.orders = make(chan string)
+	orders := make(chan Order)
+	c.Orders = orders
 	c.closed = make(chan struct{})
-	go c.listen()
+	go c.listen(orders)
 	return c, nil
 }
 
@@ -89,17 +109,19 @@ func OpenInherited(fd, access int) (*os.File, error) {
 	return os.NewFile(uintptr(copied), fmt.Sprint("descriptor ", fd)), nil
 }
 
-func (c *control) listen() {
-	defer close(c.orders)
+func (c *Channel) listen(orders chan<- Order) {
+	defer close(orders)
 	scanner := bufio.NewScanner(c.files[0])
 	scanner.Split(splitOrders)
 	for scanner.Scan() {
-		if order := strings.TrimSpace(scanner.Text()); order != "" {
-			select {
-			case c.orders <- order:
-			case <-c.closed:
-				return
-			}
+		verb, argument, _ := strings.Cut(strings.TrimSpace(scanner.Text()), " ")
+		if verb == "" {
+			continue
+		}
+		select {
+		case orders <- Order{strings.ToLower(verb), strings.TrimSpace(argument)}:
+		case <-c.closed:
+			return
 		}
 	}
 }
@@ -117,21 +139,28 @@ func splitOrders(data []byte, atEOF bool) (advance int, order []byte, err error)
 	return 0, nil, nil
 }
 
-func (c *control) acknowledge() error {
+// Acknowledge tells the sender that an order has been carried out.
+func (c *Channel) Acknowledge() error {
 	if len(c.files) < 2 {
 		return nil
 	}
-	// A FIFO that nobody empties must not hold up the count. Not every file takes a deadline.
+	// A FIFO that nobody empties must not hold up the measurement. Not every file takes a deadline.
 	_ = c.files[1].SetWriteDeadline(time.Now().Add(time.Second))
 	_, err := c.files[1].WriteString(ack)
 	return err
 }
 
-func (c *control) close() {
-	if c.closed != nil {
-		close(c.closed)
+// Close releases the channel, which may be nil. Later calls do nothing.
+func (c *Channel) Close() {
+	if c == nil {
+		return
 	}
-	for _, file := range c.files {
-		_ = file.Close() // a pipe has nothing left to write
-	}
+	c.closing.Do(func() {
+		if c.closed != nil {
+			close(c.closed)
+		}
+		for _, file := range c.files {
+			_ = file.Close() // a pipe has nothing left to write
+		}
+	})
 }
