@@ -73,7 +73,9 @@ func (l *Layout) Add(attr Attr, ids []uint64) error {
 		if idFromStart(attr.SampleType) != idFromStart(first.SampleType) || idFromEnd(attr.SampleType) != idFromEnd(first.SampleType) {
 			return errors.New("events disagree on where records hold their id: give each one SampleIdentifier")
 		}
-		if idFromStart(attr.SampleType) < 0 {
+		// Counters, as in a pipe from perf stat record, have no fields and write no records.
+		onlyCounts := attr.SampleType == 0 && attr.SamplePeriod == 0 && attr.Flags&FlagSampleIDAll == 0
+		if idFromStart(attr.SampleType) < 0 && !onlyCounts {
 			return errors.New("records of several events hold no id: give each one SampleIdentifier")
 		}
 	}

@@ -3,14 +3,12 @@ package capture
 import (
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
-	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -36,12 +34,7 @@ func describeEvents(opened []recorder.Event) []perfdata.Event {
 
 // header returns what is known before the recording starts.
 func (r *run) header() (h perfdata.Header, err error) {
-	h = synth.New(synth.Options{}).Host()
-	h.Version = strings.TrimSpace("sideband " + r.job.Version)
-	h.CommandLine = slices.Clone(os.Args)
-	if program, err := os.Executable(); err == nil && len(h.CommandLine) > 0 {
-		h.CommandLine[0] = program
-	}
+	h = NewHeader(r.job.Version)
 	h.BranchStack = slices.ContainsFunc(r.specs, func(spec record.Spec) bool {
 		return spec.Attr.SampleType&record.SampleBranchStack != 0
 	})

@@ -112,6 +112,7 @@ type Recorder struct {
 	notices []string
 
 	samples, metadata *perf.List
+	anchors           *perf.List   // nil unless threads' counts are recorded
 	code              *codeTracker // nil if the kernel's new code cannot be followed
 	watcher           *bpf.Watcher // nil if no BPF program is saved
 	unwinding         *unwinding   // nil unless stacks are unwound while recording
@@ -158,6 +159,9 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 	}
 	if err == nil {
 		err = r.openFitted(withWakeUps(specs))
+	}
+	if err == nil {
+		err = r.openAnchors()
 	}
 	if err == nil {
 		err = r.listEvents()
@@ -360,7 +364,7 @@ func (r *Recorder) Capacity() int {
 
 // Close releases everything. Without Finish, what the rings hold is dropped.
 func (r *Recorder) Close() error {
-	errs := []error{r.watcher.Close(), r.waits.close()}
+	errs := []error{r.watcher.Close(), r.waits.close(), r.anchors.Close()}
 	for _, list := range r.lists() {
 		errs = append(errs, list.Close())
 	}

@@ -11,11 +11,21 @@ import (
 const (
 	takesNextWord = "takes-next-word"
 	flagsAnywhere = "flags-anywhere"
+	ownFlags      = "own-flags"
 )
 
 // FlagsAnywhere lets flags follow other words. Otherwise the first other word ends
 // them, as it must where it starts a workload's command line.
 func FlagsAnywhere(cmd *cobra.Command) { cmd.Annotations = map[string]string{flagsAnywhere: ""} }
+
+// SubcommandsAfterFlags is for a command that has both a workload and subcommands. Its first other word
+// may name a subcommand, which then gets the flags before it. Those in own mean something else there, and are refused.
+func SubcommandsAfterFlags(cmd *cobra.Command, own ...string) {
+	if cmd.Annotations == nil {
+		cmd.Annotations = map[string]string{}
+	}
+	cmd.Annotations[ownFlags] = strings.Join(own, " ")
+}
 
 // OptionalValue lets a flag stand alone, when it means value, or take a value that
 // is attached to it: -z, -z3, --compression-level=3.
@@ -54,7 +64,8 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 		}
 		cmd = cmd.Commands()[i]
 	}
-	if cmd.HasSubCommands() && cmd != root {
+	own, afterFlags := cmd.Annotations[ownFlags]
+	if cmd.HasSubCommands() && cmd != root && !afterFlags {
 		if moved, ok := subcommandFirst(cmd, args[path:]); ok {
 			return rewrite(root, slices.Concat(args[:path], moved))
 		}
@@ -73,6 +84,12 @@ func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, erro
 		switch isWord := arg == "-" || !strings.HasPrefix(arg, "-"); {
 		case arg == "--":
 			words, p.rest = append(words, p.rest...), nil
+		case isWord && afterFlags && hasSubcommand(cmd, arg):
+			if err := p.refuseOwn(own, arg); err != nil {
+				return cmd, nil, err
+			}
+			typed := args[path : len(args)-len(p.rest)-1]
+			return rewrite(root, slices.Concat(args[:path], []string{arg}, typed, p.rest))
 		case isWord && anywhere:
 			words = append(words, arg)
 		case isWord:
@@ -95,7 +112,7 @@ func subcommandFirst(cmd *cobra.Command, args []string) ([]string, bool) {
 		switch {
 		case args[i] == "-i" || args[i] == "--input":
 			i++
-		case slices.ContainsFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == args[i] }):
+		case hasSubcommand(cmd, args[i]):
 			return slices.Concat(args[i:i+1], args[:i], args[i+1:]), true
 		case !strings.HasPrefix(args[i], "-") || args[i] == "--":
 			return nil, false
@@ -104,9 +121,23 @@ func subcommandFirst(cmd *cobra.Command, args []string) ([]string, bool) {
 	return nil, false
 }
 
+func hasSubcommand(cmd *cobra.Command, name string) bool {
+	return slices.ContainsFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == name })
+}
+
 type parser struct {
 	cmd       *cobra.Command
 	rest, out []string
+}
+
+// refuseOwn fails if one of some flags has come before a subcommand.
+func (p *parser) refuseOwn(names, subcommand string) error {
+	for name := range strings.FieldsSeq(names) {
+		if slices.ContainsFunc(p.out, func(flag string) bool { return strings.HasPrefix(flag+"=", "--"+name+"=") }) {
+			return Usagef("--%s cannot come before %s, where it may mean something else", name, subcommand)
+		}
+	}
+	return nil
 }
 
 func isSwitch(f *pflag.Flag) bool { return f.Value.Type() == "bool" || f.Value.Type() == "count" }

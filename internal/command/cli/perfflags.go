@@ -113,7 +113,9 @@ func perfFlagNames(command string) string {
 			show-cgroup-events I:show-info show-kernel-path show-lost-events show-mmap-events show-namespace-events
 			show-on-off-events show-round-events show-switch-events show-task-events show-text-poke-events stitch-lbr
 			stop-bt switch-off switch-on S:symbols symfs tid time v:verbose k:vmlinux xed`
-	case "stat":
+	case "stat report":
+		return `i:input A:no-aggr per-core per-die per-node per-socket`
+	case "stat", "stat record":
 		return `a:all-cpus all-kernel all-user append B:big-num bpf-attr-map bpf-counters b:bpf-prog G:cgroup control
 			C:cpu cputype D:delay d:detailed e:event x:field-separator filter for-each-cgroup g:group hybrid-merge
 			interval-clear interval-count I:interval-print iostat j:json-output log-fd metric-no-group

@@ -73,25 +73,27 @@ func Preset(cmd *cobra.Command, without []string, adjust func(*capture.Job) erro
 
 func (f *Flags) record(cmd *cobra.Command, job capture.Job, run func(*cobra.Command, *capture.Plan) error) error {
 	f.showProgress(cmd, &job)
-	piped := job.Output.Path == "" && stdoutIsPipe()
-	if piped {
-		job.Output.Path = capture.Stdout
-	} else if job.Output.Path == "" {
-		job.Output.Path = defaultOutput
-	}
+	var notice string
+	job.Output.Path, notice = OutputPath(job.Output.Path)
 	plan, err := job.Check()
 	if err != nil || f.dryRun {
 		return err
 	}
-	if piped {
-		f.notice(cmd, "standard output is a pipe, so the recording goes there. For a file, add -o perf.data")
+	if notice != "" {
+		f.notice(cmd, notice)
 	}
 	return run(cmd, plan)
 }
 
-func stdoutIsPipe() bool {
-	info, err := os.Stdout.Stat()
-	return err == nil && info.Mode()&fs.ModeNamedPipe != 0
+// OutputPath returns where a recording goes, given the value of -o, and a notice if that may surprise.
+func OutputPath(given string) (path, notice string) {
+	if given != "" {
+		return given, ""
+	}
+	if info, err := os.Stdout.Stat(); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return capture.Stdout, "standard output is a pipe, so the recording goes there. For a file, add -o perf.data"
+	}
+	return defaultOutput, ""
 }
 
 // showProgress prints what record says while it runs, and when it ends.

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/record"
@@ -165,7 +167,7 @@ func TestSeriesFlags(t *testing.T) {
 		" 2 GiB, Signal,1D": {EverySize: 2 << 30, OnRequest: true, EveryTime: 24 * time.Hour},
 	} {
 		var got capture.Series
-		if err := parseSwitch(&got, text); err != nil || got != want {
+		if err := parseSwitch(&got, text); err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%q is %+v, %v", text, got, err)
 		}
 	}

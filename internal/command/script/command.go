@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/count/stored"
 	"github.com/sideband-perf/sideband/internal/view/header"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
@@ -150,6 +151,9 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if o.headerOnly {
 		input.Warn(cmd, r)
 		return header.Write(cmd.OutOrStdout(), r, o.showInfo)
+	}
+	if stored.Holds(r) {
+		return o.printCounts(cmd, r)
 	}
 	p, err := o.printer(cmd, r)
 	if err != nil {

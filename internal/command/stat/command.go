@@ -4,7 +4,6 @@ package stat
 import (
 	"cmp"
 	"errors"
-	"os/exec"
 
 	"github.com/spf13/cobra"
 
@@ -34,28 +33,31 @@ tools count the same events, by sharing one set of counters among them.`,
   sideband stat --topdown -- ./app
   sideband stat -I 1000 -x, -p "$(pidof nginx)"
   sideband stat --bpf-counters --for-each-cgroup 'system.slice/.*' -- sleep 10
-  sideband stat -b xdp_filter -e cycles -- sleep 10`,
+  sideband stat -b xdp_filter -e cycles -- sleep 10
+  sideband stat record -a -I 1000 -- sleep 10 && sideband stat report --per-core`,
 		DisableFlagsInUseLine: true,
+		Args:                  cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := execute(cmd, &f, args)
-			if failure, ok := errors.AsType[*workload.StartError](err); ok {
-				cli.Noticef(cmd, "%v", failure)
-				return cli.Status(failure.Status())
-			}
-			return err
+			return startStatus(cmd, execute(cmd, &f, args, nil))
 		},
 	}
 	f.define(cmd)
+	cmd.AddCommand(newRecord(), newReport())
+	cli.SubcommandsAfterFlags(cmd, "output")
 	return cmd
 }
 
-func execute(cmd *cobra.Command, f *flags, args []string) error {
-	if len(args) > 0 && (args[0] == "record" || args[0] == "report") {
-		if _, err := exec.LookPath(args[0]); err != nil {
-			return cli.Usagef("stat %s is a command of perf that sideband does not have. "+
-				"To keep counts: stat -j -o FILE", args[0])
-		}
+// startStatus prints why a command could not start, and returns the status that a shell would.
+func startStatus(cmd *cobra.Command, err error) error {
+	if failure, ok := errors.AsType[*workload.StartError](err); ok {
+		cli.Noticef(cmd, "%v", failure)
+		return cli.Status(failure.Status())
 	}
+	return err
+}
+
+// execute counts, and also saves the readings if it is given a saver.
+func execute(cmd *cobra.Command, f *flags, args []string, saver *saver) error {
 	if err := f.check(cmd); err != nil {
 		return err
 	}
@@ -66,6 +68,9 @@ func execute(cmd *cobra.Command, f *flags, args []string) error {
 	for _, warning := range j.Config.Warnings {
 		out.notice(warning.Error())
 	}
+	if saver != nil {
+		saver.join(&j, out)
+	}
 	plan, err := j.Plan()
 	if err != nil {
 		return err
@@ -74,6 +79,9 @@ func execute(cmd *cobra.Command, f *flags, args []string) error {
 		return err
 	}
 	out.format.Target = f.recordTarget(args)
+	if saver != nil {
+		saver.writer.Rules = plan.Rules()
+	}
 	return run(plan, f.repeat, out)
 }
 
@@ -86,7 +94,7 @@ func run(plan *job.Plan, repeat int, out *output) error {
 	}
 	defer session.Close()
 	runErr := session.Repeat(repeat, out.total)
-	closeErr := out.close()
+	closeErr := out.close() // before a signal ends this process
 	if err := cmp.Or(runErr, closeErr); err != nil {
 		return err
 	}

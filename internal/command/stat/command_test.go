@@ -58,7 +58,7 @@ func TestRefusals(t *testing.T) {
 		"--bpf-counters=always":      "=require",
 		"-b 1 -p 1":                  "cannot be used together",
 		"--iostat":                   "does not have",
-		"record":                     "does not have",
+		"record":                     "cannot come before record",
 	} {
 		got := testenv.Try(t, stat(t, slices.Concat([]string{"-o", kept}, strings.Fields(args), []string{"true"})...))
 		if got.Status != 129 || !strings.Contains(got.Stderr, want) || contents(t, kept) != "earlier counts" {

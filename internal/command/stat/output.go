@@ -2,6 +2,7 @@ package stat
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,6 +30,7 @@ type output struct {
 	flags   *flags
 	stderr  io.Writer
 	file    *os.File
+	saver   *saver // nil unless the readings are recorded
 	said    map[string]bool
 }
 
@@ -82,7 +84,7 @@ func (o *output) open() (err error) {
 			return fmt.Errorf("--log-fd: %w", err)
 		}
 		w = o.file
-	case o.flags.quiet:
+	case o.flags.quiet, o.saver != nil && o.saver.writer.Options.Pipe: // Whoever reads the pipe prints the counts.
 		w = io.Discard
 	}
 	o.printer = counts.NewPrinter(w, o.format)
@@ -90,10 +92,11 @@ func (o *output) open() (err error) {
 }
 
 func (o *output) close() error {
-	if o.file == nil {
-		return nil
+	err := o.saver.finish()
+	if o.file != nil {
+		err = errors.Join(err, o.file.Close())
 	}
-	return o.file.Close()
+	return err
 }
 
 // notice says something once, however many runs there are.

@@ -10,7 +10,7 @@ import (
 
 // followsTasks reports whether the count comes from events that the kernel keeps on the target's tasks.
 func (e Event) followsTasks() bool {
-	return (e.Source == sourcePlain || e.raw != nil) && e.Err == nil && !e.Spec.CPUOnly
+	return (e.Source == SourcePlain || e.raw != nil) && e.Err == nil && !e.Spec.CPUOnly
 }
 
 // Detach notes that the kernel will take the events off the target, and reports whether that costs any count.

@@ -27,6 +27,25 @@ func SplitCPUs(sysfs fs.FS, cpus []int, split result.Split, packages bool) (*Pla
 
 // SplitCPUsAt is SplitCPUs with the level of the caches to split by, or 0 for the last.
 func SplitCPUsAt(sysfs fs.FS, cpus []int, split result.Split, cacheLevel int, packages bool) (*Places, error) {
+	locate := func(cpu int) (topology.Location, error) { return topology.Locate(sysfs, cpu) }
+	return splitCPUs(machine{locate, sysfs, cacheLevel}, cpus, split, packages)
+}
+
+// SplitLocated is SplitCPUs for a machine that is known only through locate, and so not by cache or cluster.
+func SplitLocated(cpus []int, split result.Split, packages bool, locate Locator) (*Places, error) {
+	return splitCPUs(machine{locate: locate}, cpus, split, packages)
+}
+
+// Locator says where a CPU lies.
+type Locator func(cpu int) (topology.Location, error)
+
+type machine struct {
+	locate     Locator
+	sysfs      fs.FS // for caches and clusters
+	cacheLevel int
+}
+
+func splitCPUs(m machine, cpus []int, split result.Split, packages bool) (*Places, error) {
 	p := &Places{split: split, index: make(map[int]int), packages: make(map[int]topology.Location)}
 	type pool struct {
 		cpu   int
@@ -38,7 +57,7 @@ func SplitCPUsAt(sysfs fs.FS, cpus []int, split result.Split, cacheLevel int, pa
 		var at topology.Location
 		if split.Pools() || packages {
 			var err error
-			if at, err = topology.Locate(sysfs, cpu); err != nil {
+			if at, err = m.locate(cpu); err != nil {
 				return nil, err
 			}
 			p.packages[cpu] = topology.Location{Socket: at.Socket, Die: at.Die}
@@ -46,14 +65,14 @@ func SplitCPUsAt(sysfs fs.FS, cpus []int, split result.Split, cacheLevel int, pa
 		order, place := placeOf(split, cpu, at)
 		switch split {
 		case result.PerCache:
-			cache, err := topology.CacheOf(sysfs, cpu, cacheLevel)
+			cache, err := topology.CacheOf(m.sysfs, cpu, m.cacheLevel)
 			if err != nil {
 				return nil, err
 			}
 			order = append(order, cache.Level, cache.ID)
 			place.Name += fmt.Sprintf("-L%d-ID%d", cache.Level, cache.ID)
 		case result.PerCluster:
-			cluster, err := topology.ClusterOf(sysfs, cpu)
+			cluster, err := topology.ClusterOf(m.sysfs, cpu)
 			if err != nil {
 				return nil, err
 			}
@@ -101,10 +120,31 @@ func SplitThreads(tids []int) *Places {
 	return p
 }
 
+// SplitNamedThreads is SplitThreads for threads whose names are known.
+func SplitNamedThreads(threads []result.Place) *Places {
+	p := SplitThreads(nil)
+	for _, thread := range threads {
+		p.addNamed(thread.ID, thread.Name)
+	}
+	return p
+}
+
 func (p *Places) addThread(tid int) {
 	name, _ := perf.ThreadName(tid) // a thread that has exited is still counted
+	p.addNamed(tid, name)
+}
+
+func (p *Places) addNamed(tid int, name string) {
 	p.index[tid] = len(p.list)
 	p.list = append(p.list, result.Place{Name: cmp.Or(name, "unknown"), ID: tid})
+}
+
+// ThreadName returns the name of a thread that has a place, or else "".
+func (p *Places) ThreadName(tid int) string {
+	if index, known := p.index[tid]; known && p.split == result.PerThread {
+		return p.list[index].Name
+	}
+	return ""
 }
 
 // of returns the index of a reading's place. A figure of no CPU or thread is shown in the first.

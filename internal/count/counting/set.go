@@ -41,7 +41,8 @@ func DropSampling(spec *record.Spec) {
 
 // The values of a row's source.
 const (
-	sourcePlain = "perf_event"
+	// SourcePlain marks the count of an ordinary counter.
+	SourcePlain = "perf_event"
 	sourceBPF   = "bpf"
 
 	// SourceTool marks a figure that is measured without the kernel.
@@ -116,7 +117,7 @@ func (s *Set) add(spec record.Spec, source string) *line {
 
 func (s *Set) openTargets(r Request) error {
 	for _, spec := range r.Specs {
-		s.add(spec, sourcePlain)
+		s.add(spec, SourcePlain)
 	}
 	refused, err := s.openShared(r)
 	if err != nil {
@@ -138,7 +139,7 @@ func (s *Set) openPlain(r Request) error {
 	var lines []*line
 	var specs []record.Spec
 	for _, l := range s.lines {
-		if l.Source == sourcePlain {
+		if l.Source == SourcePlain {
 			lines = append(lines, l)
 			specs = append(specs, l.Spec)
 		}

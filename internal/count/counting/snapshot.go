@@ -109,8 +109,8 @@ func (s Snapshot) Since(earlier Snapshot) Snapshot {
 
 var errNoUsage = errors.New("known only when the target is a command, once it has ended")
 
-// withTool fills in a count that the kernel does not make.
-func (s Snapshot) withTool(c Count) Count {
+// WithTool fills in a count that the kernel does not make.
+func (s Snapshot) WithTool(c Count) Count {
 	value := s.Span
 	switch {
 	case c.Spec.Tool == record.ToolNone:

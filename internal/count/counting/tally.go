@@ -59,6 +59,13 @@ type sum struct {
 	missed record.Loss
 }
 
+// Rows returns the rows of one snapshot.
+func (r Rules) Rows(snapshot Snapshot) []result.Row {
+	tally := Tally{Rules: r}
+	tally.Add(snapshot)
+	return tally.Rows()
+}
+
 // Add takes in one run.
 func (t *Tally) Add(snapshot Snapshot) {
 	if t.cells == nil {
@@ -97,7 +104,7 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 		merges[first]++
 	}
 	for i, c := range snapshot.Counts {
-		c = snapshot.withTool(c)
+		c = snapshot.WithTool(c)
 		row := firsts[i]
 		if t.NoMerge && merges[row] > 1 {
 			row = i

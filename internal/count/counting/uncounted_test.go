@@ -60,7 +60,7 @@ func TestRatiosPreferACountOfTheSameKind(t *testing.T) {
 		return Count{Event: Event{Spec: spec, Source: source}, Readings: []perf.Reading{wholeReading(value, 1)}}
 	}
 	counts := []Count{
-		count("cycles", sourcePlain, record.HardwareCycles, 100),
+		count("cycles", SourcePlain, record.HardwareCycles, 100),
 		count("instructions:b", sourceBPF, record.HardwareInstructions, 600),
 		count("cycles:b", sourceBPF, record.HardwareCycles, 200),
 	}

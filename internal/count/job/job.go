@@ -60,6 +60,8 @@ type Observer struct {
 	Opened func() error
 	// Interval gets the counts of each interval, and the time since counting began. An error ends the run.
 	Interval func(at time.Duration, rows []result.Row) error
+	// Read gets the raw readings since the start, at the end of each interval or else of the run. An error ends the run.
+	Read func(at time.Duration, total counting.Snapshot) error
 	// Stopped gets the raw readings at the end of each run.
 	Stopped func(counting.Snapshot)
 }
@@ -77,6 +79,9 @@ func (o Observer) withDefaults() Observer {
 	}
 	if o.Interval == nil {
 		o.Interval = func(time.Duration, []result.Row) error { return nil }
+	}
+	if o.Read == nil {
+		o.Read = func(time.Duration, counting.Snapshot) error { return nil }
 	}
 	if o.Stopped == nil {
 		o.Stopped = func(counting.Snapshot) {}

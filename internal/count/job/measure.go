@@ -233,8 +233,11 @@ func (m *measurement) readInterval() error {
 }
 
 func (m *measurement) endInterval(at time.Duration, snapshot counting.Snapshot) error {
-	rows := rowsOf(snapshot.Since(m.previous), m.plan.rules)
+	rows := m.plan.rules.Rows(snapshot.Since(m.previous))
 	m.previous = snapshot
+	if err := m.job.Observer.Read(at, snapshot); err != nil {
+		return err
+	}
 	return m.job.Observer.Interval(at, rows)
 }
 
@@ -261,6 +264,11 @@ func (m *measurement) finish() (*Run, error) {
 		outcome.maxRSS = exit.MaxRSS
 	}
 	m.job.Observer.Stopped(snapshot)
+	if m.job.Timing.Interval == 0 {
+		if err := m.job.Observer.Read(outcome.Elapsed, snapshot); err != nil {
+			return nil, err
+		}
+	}
 	outcome.snapshot = snapshot
 	outcome.Usage = snapshot.Usage
 	outcome.Status = m.status

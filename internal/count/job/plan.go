@@ -53,6 +53,9 @@ func (j Job) Plan() (*Plan, error) {
 	return p, nil
 }
 
+// Rules returns those by which the readings become rows.
+func (p *Plan) Rules() counting.Rules { return p.rules }
+
 func (p *Plan) hasCommand() bool { return len(p.job.Command.Args) > 0 }
 
 func (p *Plan) chooseEvents() error {

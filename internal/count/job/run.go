@@ -24,13 +24,7 @@ type Run struct {
 }
 
 // Rows returns the counts, with their derived figures.
-func (r *Run) Rows() []result.Row { return rowsOf(r.snapshot, r.rules) }
-
-func rowsOf(snapshot counting.Snapshot, rules counting.Rules) []result.Row {
-	tally := counting.Tally{Rules: rules}
-	tally.Add(snapshot)
-	return tally.Rows()
-}
+func (r *Run) Rows() []result.Row { return r.rules.Rows(r.snapshot) }
 
 // PeakMemory returns the most bytes that were resident in the command, or in any one of the children that it waited
 // for. It returns 0 and false if Usage is nil.

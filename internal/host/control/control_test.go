@@ -2,13 +2,12 @@ package control
 
 import (
 	"bufio"
-	"slices"
 	"strings"
 	"testing"
 )
 
-func FuzzSplitters(f *testing.F) {
-	for _, seed := range []string{"enable\n\x00disable", "cycles, cpu/a=1,b=2/u faults", strings.Repeat("x", 70000)} {
+func FuzzOrders(f *testing.F) {
+	for _, seed := range []string{"enable\n\x00disable", strings.Repeat("x", 70000)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -21,9 +20,6 @@ func FuzzSplitters(f *testing.F) {
 		}
 		if err := scanner.Err(); err != nil {
 			t.Errorf("the channel was given up: %v", err)
-		}
-		if events := splitEvents(text); slices.Contains(events, "") {
-			t.Errorf("events %q", events)
 		}
 	})
 }
