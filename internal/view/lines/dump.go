@@ -128,7 +128,7 @@ func (o *Options) appendRegisterDump(dst []byte, kind string, mask uint64, r *re
 	}
 	dst = fmt.Appendf(dst, "... %s regs: mask 0x%x ABI %s\n", kind, mask, pick(r.ABI == 1, "32-bit", "64-bit"))
 	for _, value := range r.Values {
-		dst = fmt.Appendf(dst, ".... %-5s 0x%016x\n", registerName(o.Arch, bits.TrailingZeros64(mask)), value)
+		dst = fmt.Appendf(dst, ".... %-5s 0x%016x\n", RegisterName(o.Arch, bits.TrailingZeros64(mask)), value)
 		mask &= mask - 1
 	}
 	return dst
