@@ -121,7 +121,7 @@ linters:
             - { pkg: github.com/sideband-perf/sideband/internal/replay/session, desc: views get finished values }
             - { pkg: github.com/sideband-perf/sideband/internal/capture$, desc: views get finished values }
         below-commands:
-          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/tools/**", "!**/internal/test/**", "!$test"]
+          files: ["$all", "!**/internal/command/**", "!**/cmd/**", "!**/tools/**", "!**/docs/examples/**", "!**/internal/test/**", "!$test"]
           deny:
             - { pkg: github.com/sideband-perf/sideband/internal/command, desc: only commands talk to the user }
             - { pkg: github.com/spf13/cobra, desc: only commands talk to the user }
@@ -130,4 +130,4 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: _test\.go$|^(cmd|tools|internal/(command|test/prog))/
+        path: _test\.go$|^(cmd|tools|docs/examples|internal/(command|test/prog))/

@@ -72,7 +72,10 @@ func TestDocumentedCommands(t *testing.T) {
 	testenv.NeedRoot(t)
 	testenv.Tool(t, "make")
 	sideband, program := testenv.Sideband(t), testenv.Compile(t, "app.cc", app, "-g")
-	for _, page := range append(pages(t), "../README.md") {
+	for _, page := range pages(t) {
+		if strings.HasPrefix(page, "guides/") { // TestGuides runs those.
+			continue
+		}
 		dir := t.TempDir()
 		run := func(line string) {
 			cmd := exec.Command("bash", "-eo", "pipefail", "-c", prelude+"exec >output\n"+line)
@@ -95,18 +98,20 @@ func TestDocumentedCommands(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	testenv.NeedHost(t)
-	link := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 	linked := map[string]bool{}
 	for _, page := range append(pages(t), "../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, m := range link.FindAllStringSubmatch(string(text), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), m[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
-			}
+		for _, m := range link.FindAllStringSubmatch(read(t, page), -1) {
 			linked[m[1]] = true
+			target, anchor := page, m[2]
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !anchors(read(t, target))[anchor] {
+				t.Errorf("%s: %s has no heading for #%s", page, target, anchor)
+			}
 		}
 	}
 	for _, page := range pages(t) {
@@ -114,4 +119,15 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			t.Errorf("the README does not list %s", page)
 		}
 	}
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) map[string]bool {
+	names := map[string]bool{}
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(m[1]), "")
+		names[strings.ReplaceAll(words, " ", "-")] = true
+	}
+	return names
 }

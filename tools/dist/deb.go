@@ -59,7 +59,7 @@ func (r release) pack(arch, binary, deb string) (err error) {
 // copy adds a file, or all those below a folder.
 func (f files) copy(to, from string) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".go") {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, "_test.go") {
 			f[filepath.Join(to, strings.TrimPrefix(path, from))], err = os.ReadFile(path)
 		}
 		return err

@@ -61,6 +61,7 @@ type Needs struct {
 	Timeline bool
 	// CutStacks is which of the stacks are cut short.
 	CutStacks bool
+	QuietCut  bool // the view says why they are, so no notice does
 	Span      bool // only the times of the first and the last
 	Wall      bool // the state of each sample, and all that [Profile.JoinWall] takes
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
@@ -153,7 +154,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 		p.Cut = sums.endings.Take(&sums.stacks, locations).Describe(source.Layout().Attrs())
 		p.CutStacks = sums.endings.Cut
 	}
-	if p.Cut != "" {
+	if p.Cut != "" && !needs.QuietCut {
 		r.notice(p.Cut)
 	}
 	return p, nil

@@ -113,6 +113,7 @@ func (o *options) run(cmd *cobra.Command, argv []string) (err error) {
 func (o *options) needs(timeline bool) load.Needs {
 	n := needs(timeline)
 	n.Wall = o.wall
+	n.QuietCut = !isSVG(o.output) // The page's header warns of them.
 	return n
 }
 
