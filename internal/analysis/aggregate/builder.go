@@ -82,6 +82,7 @@ type builder struct {
 	numbers        pairs.Table // of the rows, by the classes of their context and frame
 	recent         []recentRow // by frame class, to spare the table
 	rows           []draft
+	chains         []chains // by row; only with Options.Trees
 	self, children []Weight // a run for each row, with a weight for each event
 }
 
@@ -92,8 +93,6 @@ type draft struct {
 	visited        int32 // the last cell that counted here, plus one: recursion counts once
 	context, depth int32
 	location       stack.LocationID
-	chains         []chain
-	merged         [][]chain // more of them, in no order
 }
 
 func newBuilder(h *Histogram, c *classes) *builder {
@@ -144,26 +143,13 @@ func (h *Histogram) end(calleeFirst, callerFirst int32) int32 {
 }
 
 func (b *builder) credit(row int32, column int, weight Weight, c chain) {
-	d := &b.rows[row]
-	d.visited = c.cell + 1
+	b.rows[row].visited = c.cell + 1
 	if b.Children {
 		b.children[int(row)*len(b.Events)+column].add(weight)
 	}
 	if b.Trees && column == 0 {
-		d.addChain(c)
+		b.chains[row].add(c)
 	}
-}
-
-// maxChains is the longest slice of chains that is grown. Growing longer ones would copy
-// them again and again, and leave much unused.
-const maxChains = 1024
-
-func (d *draft) addChain(c chain) {
-	if len(d.chains) == cap(d.chains) && len(d.chains) >= maxChains {
-		d.merged = append(d.merged, d.chains)
-		d.chains = make([]chain, 0, maxChains)
-	}
-	d.chains = append(d.chains, c)
 }
 
 // row returns the row of a frame in a context, unless either is left out.
@@ -182,6 +168,9 @@ func (b *builder) row(context int32, location stack.LocationID, depth int32) int
 		if b.Children {
 			b.children = grow.To(b.children, len(b.self)-1)
 		}
+		if b.Trees {
+			b.chains = grow.Append(b.chains, chains{})
+		}
 	}
 	return recent.row
 }
@@ -197,7 +186,7 @@ func (b *builder) merge(later *builder) {
 			addAll(b.run(b.children, row), b.run(later.children, i))
 		}
 		if b.Trees {
-			b.rows[row].merged = append(append(b.rows[row].merged, d.merged...), d.chains)
+			b.chains[row].merge(&later.chains[i])
 		}
 	}
 }
@@ -228,7 +217,9 @@ func (b *builder) finish() {
 			if b.Children {
 				row.Children = b.run(b.children, i)
 			}
-			row.chains, row.moreChains = d.chains, d.merged
+			if b.Trees {
+				row.chains = &b.chains[i]
+			}
 			row.Labels, labels = labels[:keys:keys], labels[keys:]
 			h.label(row)
 			h.Rows[i] = row

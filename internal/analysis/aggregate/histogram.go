@@ -50,16 +50,9 @@ type Row struct {
 	Children []Weight // Self, and all that it called; only with Options.Children
 	Frame    *stack.Frame
 
-	context    int32
-	depth      int32 // from the outermost caller, when first seen
-	chains     []chain
-	moreChains [][]chain
-}
-
-// A chain is the part of a cell's stack that belongs under a row.
-type chain struct {
-	cell int32
-	from int32 // the index in the stack of its first frame
+	context int32
+	depth   int32   // from the outermost caller, when first seen
+	chains  *chains // only with Options.Trees
 }
 
 // Weights returns the row's Children if they were summed, and otherwise Self.

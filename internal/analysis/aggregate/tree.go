@@ -3,6 +3,7 @@ package aggregate
 import (
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
@@ -109,21 +110,14 @@ func (f *Forest) Tree(row *Row) *Node {
 	if root.Total.Period < f.least(root) {
 		return root
 	}
-	f.walks = f.walks[:0]
-	f.start(row.chains)
-	for _, chains := range row.moreChains {
-		f.start(chains)
-	}
-	f.branch(root, f.walks)
-	return root
-}
-
-func (f *Forest) start(chains []chain) {
 	g := &f.h.graph
-	for _, c := range chains {
+	f.walks = grow.Room(f.walks[:0], row.chains.count)
+	for c := range row.chains.all() {
 		at := g.starts[c.cell] + int(c.from)
 		f.walks = append(f.walks, walk{at, g.path[at], c.cell})
 	}
+	f.branch(root, f.walks)
+	return root
 }
 
 // branch gives parent a child for each frame that enough of the walks stand on.
