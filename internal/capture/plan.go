@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -259,7 +260,9 @@ func (p *Plan) chooseOptions() {
 	o.NoBuildIDs = j.NoBuildIDs
 	o.NoBPF = j.NoBPF
 	o.MaxMissedBPF = j.MaxMissedBPF
-	o.Prompt = !j.NoSymbols
+	unwinds := slices.ContainsFunc(p.specs, func(s record.Spec) bool { return s.CallGraph == recorder.Unwound })
+	o.Python = unwinds && slices.ContainsFunc(p.target.Programs(j.Command.Args), python.MayStart)
+	o.Prompt = !j.NoSymbols || o.Python
 	o.Notice = j.Notice
 	o.Feed = j.Feed
 	if j.Waits != nil {

@@ -62,6 +62,9 @@ func (t *Tracer) Start(out Output, ringBytes int) {
 
 func (t *Tracer) note(kind noteKind, s record.Sample) error {
 	s.Event, s.Transaction = t.first, uint64(kind)
+	if t.Inspector != nil && len(s.UserRegs.Values) > 0 {
+		t.Inspector.Keep(s.TID, s.Time)
+	}
 	raw, err := t.layout.Encode(&s, t.scratch)
 	if err != nil {
 		return err

@@ -48,6 +48,7 @@ const spareThreads = 32 << 10
 type programs struct {
 	collection *ebpf.Collection
 	links      []io.Closer
+	probed     bool // a kprobe finds the end of a wait
 }
 
 // openBPF returns why the programs cannot be used, if they cannot.
@@ -154,6 +155,7 @@ func (p *programs) fill(seeds []int, outputs []perf.Descriptor) error {
 func (p *programs) attach(symbols func() *kernelSymbols) error {
 	err := p.hook("sideband_resume", "sched_exit_tp")
 	if errors.Is(err, unix.ENOENT) {
+		p.probed = true
 		err = p.probeResume(symbols())
 	}
 	if err != nil {

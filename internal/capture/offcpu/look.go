@@ -174,6 +174,9 @@ func (t *Tracer) readUserStack(id threadID, s *record.Sample) {
 	if pc == 0 { // a kernel thread
 		return
 	}
+	if t.Inspector != nil {
+		t.Inspector.Look(id.pid, id.tid, sp)
+	}
 	if t.looker.stack == nil {
 		t.looker.stack = make([]byte, min(t.Dump.SampleStackUser, maxLookedStack))
 	}

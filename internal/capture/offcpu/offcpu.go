@@ -68,6 +68,8 @@ const (
 // Finish and Close, one at a time.
 type Tracer struct {
 	Setup
+	Inspector Inspector // optional; set it before Start
+
 	method  method
 	list    *perf.List
 	kernel  *programs // with byBPF

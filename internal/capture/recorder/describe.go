@@ -20,7 +20,7 @@ import (
 // whatever changes while /proc is read is in one account or in both.
 func (r *Recorder) Start(sink Sink) error {
 	r.sink = sink
-	if r.waits != nil || slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound }) {
+	if r.waits != nil || r.unwindsSamples() {
 		r.unwinding = startUnwinding(sink, r.layout, r.stored, r.Probes(), r.joiner(), r.openLanguages())
 		r.sink = r.unwinding
 	}
@@ -33,6 +33,9 @@ func (r *Recorder) Start(sink Sink) error {
 	if err := r.locked(r.describeTasks, r.describeCgroups, finishInit, r.round); err != nil {
 		return err
 	}
+	if r.unwinding != nil && !r.options.Held {
+		r.unwinding.wait() // The readers of languages now know what runs, and miss no first samples.
+	}
 	if r.options.Feed != nil {
 		return r.startFeed()
 	}
@@ -43,6 +46,10 @@ func (r *Recorder) Start(sink Sink) error {
 		return r.enableWaits()
 	}
 	return r.Enable()
+}
+
+func (r *Recorder) unwindsSamples() bool {
+	return slices.ContainsFunc(r.events, func(e Event) bool { return e.Spec.CallGraph == Unwound })
 }
 
 // Probes returns those with which to follow the recording's records.

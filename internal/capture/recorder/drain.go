@@ -130,6 +130,9 @@ func (r *Recorder) round() error {
 	if err := r.waits.round(); err != nil {
 		return err
 	}
+	if err := r.drainPython(); err != nil {
+		return err
+	}
 	if err := r.drainMetadata(); err != nil {
 		return err
 	}

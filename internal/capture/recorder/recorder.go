@@ -62,6 +62,9 @@ type Options struct {
 	// Waits, if set, adds the event offcpu-time. The events must have a clock that can be read.
 	Waits *offcpu.Options
 
+	// Python says that the target may start a Python. See [python.MayStart].
+	Python bool
+
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sideband-perf/sideband/internal/capture/runtimes"
+	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
 )
 
@@ -12,11 +13,16 @@ import (
 type languages struct {
 	host    runtimes.Host
 	readers []runtimes.Reader
+	python  *python.Reader // nil unless it is among them
 }
 
 // openLanguages lists the readers. One costs nothing until it has noted a process of its runtime.
 func (r *Recorder) openLanguages() *languages {
 	l := new(languages)
+	if r.unwindsSamples() {
+		l.python = r.openPython(&l.host)
+		l.readers = append(l.readers, l.python)
+	}
 	return l
 }
 

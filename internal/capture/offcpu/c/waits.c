@@ -13,7 +13,7 @@ typedef long long __s64;
 
 #include <bpf/bpf_helpers.h>
 
-enum { MAP_HASH = 1, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6 };
+enum { MAP_HASH = 1, MAP_PROG_ARRAY = 3, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6 };
 enum { UPDATE_ANY, UPDATE_NEW };
 enum { TASK_UNINTERRUPTIBLE = 2, TASK_DEAD = 0x80, TASK_NOLOAD = 0x400 };
 #define CURRENT_CPU 0xffffffffULL
@@ -72,6 +72,14 @@ struct {
 	__uint(value_size, sizeof(__u32));
 	__uint(max_entries, 1);
 } sideband_irqs SEC(".maps");
+
+// These may hold a program that goes on from a report, to read more of the thread. Each is for one type of program.
+struct {
+	__uint(type, MAP_PROG_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+	__uint(max_entries, 1);
+} sideband_next SEC(".maps"), sideband_probed SEC(".maps");
 
 static __always_inline __u32 *interrupt_depth(void)
 {
@@ -209,7 +217,7 @@ int sideband_wake(__u64 *args)
 	return 0;
 }
 
-static __always_inline int resume(void *context)
+static __always_inline int resume(void *context, void *next)
 {
 	struct thread *t = current(1);
 	__u64 start = since, now, left, woken;
@@ -244,21 +252,22 @@ static __always_inline int resume(void *context)
 			return 0;
 	}
 	identify(t);
-	send(context, t);
+	if (!send(context, t))
+		bpf_tail_call(context, next, 0);
 	return 0;
 }
 
 SEC("raw_tp/sched_exit_tp")
 int sideband_resume(__u64 *args)
 {
-	return args[0] & 0xff ? resume(args) : 0; // whether there was a switch
+	return args[0] & 0xff ? resume(args, &sideband_next) : 0; // whether there was a switch
 }
 
 // For kernels before 6.16, which lack that tracepoint.
 SEC("kprobe/finish_task_switch")
 int sideband_finish(void *registers)
 {
-	return resume(registers);
+	return resume(registers, &sideband_probed);
 }
 
 SEC("raw_tp/task_newtask")
