@@ -65,6 +65,9 @@ func (g guest) pack(ctx context.Context, initramfs string, s system, b *builder,
 		}
 		a.program(ctx, "/usr/local/bin/"+name, source)
 	}
+	if g.arch == "amd64" && slices.ContainsFunc(packages, testPackage.needsPython) {
+		a.python(ctx)
+	}
 	environment := "terminal=" + g.terminal() + "\n"
 	for _, setting := range append([]string{"SIDEBAND_TEST_GUEST=" + g.name}, o.env...) {
 		environment += "export " + quote(setting) + "\n"
@@ -80,6 +83,8 @@ func (g guest) pack(ctx context.Context, initramfs string, s system, b *builder,
 	a.file("/job", []byte(job(packages, o)))
 	return errors.Join(a.close(), f.Close())
 }
+
+func (p testPackage) needsPython() bool { return path.Base(p.ImportPath) == "python" }
 
 func (p testPackage) guestBinary() string {
 	return path.Join("/src", p.ImportPath, path.Base(p.ImportPath)+".test")

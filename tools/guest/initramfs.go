@@ -81,6 +81,19 @@ func (a *archive) program(ctx context.Context, name, source string) {
 	}
 }
 
+// python adds the host's Python, if it has one, with only the modules that it takes to start.
+func (a *archive) python(ctx context.Context) {
+	program, err := filepath.EvalSymlinks("/usr/bin/python3")
+	if err != nil {
+		return
+	}
+	a.program(ctx, "/usr/bin/python3", program)
+	for _, module := range []string{"os", "encodings/__init__", "encodings/aliases", "encodings/utf_8"} {
+		file := path.Join("/usr/lib", path.Base(program), module+".py")
+		a.copy(file, file)
+	}
+}
+
 func (a *archive) close() error {
 	a.entry("TRAILER!!!", 0, nil)
 	return errors.Join(a.err, a.w.Flush())

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
@@ -34,6 +35,11 @@ type Instruction struct {
 	Weights    Weights
 }
 
+// SourceText returns the line that an instruction stands for, in a function that [Function.IsSource].
+func (in *Instruction) SourceText() string {
+	return safe.Text(strings.TrimRight(strings.ReplaceAll(in.Line.Text, "\t", "    "), " \r"))
+}
+
 // Source is a line of source. Its text is empty if the file could not be read.
 type Source struct {
 	Number int
@@ -49,6 +55,9 @@ type ListingOptions struct {
 
 // Listing disassembles a function.
 func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error) {
+	if f.IsSource() {
+		return sourceListing(f, options.Sources)
+	}
 	if f.file == nil && f.BPF {
 		return nil, errors.New("the recording lacks the program's code.\nSee: sideband report --loss")
 	} else if f.file == nil {

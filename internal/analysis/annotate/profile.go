@@ -137,6 +137,8 @@ func symbolAt(n *names.Namer, l stack.Location, file *object.File, addr uint64) 
 	switch o := l.Object; {
 	case o.Kind == machine.Generated:
 		return object.Symbol{Name: o.Name, Start: o.Base, End: o.Base + o.Size}, true
+	case o.Kind == machine.Language:
+		return object.Symbol{Name: o.Function.Name, Start: o.Base, End: o.Base}, true
 	case file.HasCode():
 		return file.Symbol(addr)
 	}

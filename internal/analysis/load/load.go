@@ -39,6 +39,8 @@ type Request struct {
 	Weight  string // as in [session.Options]
 	Switch  stage.Switching
 
+	// Unfolded keeps the native frames that the frames of a language stand for.
+	Unfolded bool
 	// KindsApart keeps the events of a hybrid CPU's kinds of core apart. Otherwise they count as one.
 	KindsApart bool
 
@@ -94,6 +96,7 @@ func (r *Request) notice(text string) {
 func (r *Request) Session() session.Options {
 	o := session.Options{Objects: r.Objects, Depth: r.Depth, Detail: names.Detail{Symbols: true, Inline: r.Inline}}
 	o.Objects.Warn = r.Notice
+	o.Unfolded = r.Unfolded
 	o.Switch = r.Switch
 	return o
 }

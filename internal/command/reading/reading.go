@@ -29,6 +29,7 @@ type Flags struct {
 	objects  object.Options
 	demangle bool
 	inline   bool
+	runtime  bool
 	maxStack uint
 	filter   filterFlags
 }
@@ -62,6 +63,7 @@ func (f *Flags) registerNames(cmd *cobra.Command) {
 	flags.UintVar(&f.maxStack, "max-stack", 0, "keep only the innermost `n` frames of each stack")
 	flags.BoolVar(&f.demangle, "demangle", true, "demangle C++ and Rust names")
 	flags.BoolVar(&f.inline, "inline", true, "show inlined functions as frames of their own")
+	flags.BoolVar(&f.runtime, "runtime-frames", false, "also show the native frames that those of Python or Java stand for")
 	flags.StringVar(&f.objects.SymFS, "symfs", "", "look for binaries under this `folder`")
 	flags.StringVar(&f.objects.Kallsyms, "kallsyms", "", "a copy of the recorded kernel's /proc/kallsyms (`file`)")
 	flags.StringVarP(&f.objects.VMLinux, "vmlinux", "k", "", "the recorded kernel's image (`file`)")
@@ -96,7 +98,7 @@ func (f *Flags) Sources(cmd *cobra.Command) *annotate.Sources {
 
 // Naming returns a request that says how to name samples, and keeps all of them.
 func (f *Flags) Naming(cmd *cobra.Command) load.Request {
-	request := load.Request{Objects: f.objects, Depth: int(f.maxStack), Inline: f.inline, Notice: f.Notice(cmd)}
+	request := load.Request{Objects: f.objects, Depth: int(f.maxStack), Inline: f.inline, Unfolded: f.runtime, Notice: f.Notice(cmd)}
 	request.Objects.Mangled = !f.demangle
 	request.Objects.Trusting = f.Input.Force
 	request.Objects.Download = downloader(cmd)

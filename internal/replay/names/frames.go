@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/symbol/language"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -133,8 +134,12 @@ func isNamed(f *stack.Frame) bool { return f.Symbol != "" && !object.IsPlacehold
 // Place returns the file that holds a location, or nil, and the address to look up in it.
 // Call it late: a pipe may describe a file after its samples.
 func (n *Namer) Place(l stack.Location) (*object.File, uint64) {
-	if l.Object == nil || l.Object.Kind == machine.Language {
+	if l.Object == nil {
 		return nil, l.Position
+	}
+	if l.Object.Kind == machine.Language {
+		line, _ := language.Place(l.Position)
+		return nil, l.Object.Base + uint64(line)
 	}
 	file := n.file(l.Object)
 	if l.Object.Kind == machine.Generated {

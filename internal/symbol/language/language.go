@@ -81,8 +81,8 @@ type Function struct {
 // Start returns an address for views to show, which is the same in every recording.
 func (f *Function) Start() uint64 {
 	sum := fnv.New32a()
-	sum.Write([]byte(f.File + separator + f.Name))
-	return uint64(sum.Sum32()>>8) << 24
+	sum.Write([]byte(f.File + separator + f.Name + separator + strconv.Itoa(int(f.FirstLine))))
+	return uint64(sum.Sum32()) << lineBits
 }
 
 const (

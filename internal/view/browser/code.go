@@ -227,6 +227,9 @@ func (p *codePage) find() {
 }
 
 func (p *codePage) address(addr uint64) string {
+	if p.listing.IsSource() {
+		return strconv.FormatUint(addr-p.listing.Start, 10)
+	}
 	if !p.addresses {
 		addr -= p.listing.Start
 	}
@@ -236,6 +239,9 @@ func (p *codePage) address(addr uint64) string {
 func (p *codePage) text(l codeLine) string {
 	if l.source != nil {
 		return strings.TrimSpace(strings.ReplaceAll(l.source.Text, "\t", " "))
+	}
+	if p.listing.IsSource() {
+		return l.SourceText()
 	}
 	text := l.String()
 	inside := l.Use != disasm.None && l.Target >= p.listing.Start && l.Target < p.listing.End
@@ -267,6 +273,9 @@ func (p *codePage) draw(c *canvas) {
 	from, to := p.cursor.show(len(p.lines), c.Height-c.Y)
 	target := p.jump()
 	digits := len(p.address(l.End - 1))
+	if l.IsSource() {
+		digits = len("9999")
+	}
 	for i := from; i < to; i++ {
 		line := p.lines[i]
 		c.Selected = i == p.cursor.at

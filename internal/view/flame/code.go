@@ -119,7 +119,11 @@ func newListing(code Code, events []int) *listing {
 			place := safe.Text(path.Base(in.Line.File)) + ":" + strconv.Itoa(source.Number)
 			l.Rows = append(l.Rows, row{Place: place, Text: safe.Text(strings.TrimRight(strings.ReplaceAll(source.Text, "\t", "    "), " \r")), Source: true})
 		}
-		l.Rows = append(l.Rows, instructionRow(in, code.Name, events))
+		r := instructionRow(in, code.Name, events)
+		if code.IsSource() {
+			r.Place, r.Text = safe.Text(path.Base(in.Line.File))+":"+strconv.Itoa(in.Line.Line), in.SourceText()
+		}
+		l.Rows = append(l.Rows, r)
 		for i := first; i < len(l.Rows) && in.Line.Function != code.Name; i++ {
 			l.Rows[i].Inlined = l.number(safe.Text(in.Line.Function))
 		}

@@ -152,6 +152,10 @@ func (p *printer) heading() {
 	const tab = 5 // the width of the tab, but for its own byte
 	fmt.Fprintf(p, "%s\n%s\n", title, strings.Repeat("-", len(title)+tab))
 	fmt.Fprintf(p, "%*s :\n", p.width*len(p.events.Indexes), "")
+	if l.IsSource() {
+		p.remark("%s(): %s", safe.Text(l.Name), p.path(l.Path))
+		return
+	}
 	p.remark("%016x <%s>:", l.Start, safe.Text(l.Name))
 }
 
@@ -180,6 +184,10 @@ func (p *printer) instruction(in annotate.Instruction, digits int) {
 		case Period:
 			fmt.Fprintf(p, " %*d", p.width-1, in.Weights.Of(event).Period)
 		}
+	}
+	if p.listing.IsSource() {
+		fmt.Fprintf(p, " : %-4d %s\n", in.Line.Line, in.SourceText())
+		return
 	}
 	fmt.Fprintf(p, " :   %*x:   ", digits, in.Addr)
 	if p.Raw && p.listing.Machine == elf.EM_AARCH64 && len(in.Bytes) == 4 {
