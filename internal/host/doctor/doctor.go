@@ -52,6 +52,7 @@ func Examine() []Finding {
 		{"kprobes", func() Finding { return probes(true) }},
 		{"shared-counters", sharedCounters},
 		{"bpf-capture", bpfCapture},
+		{"python", pythonFrames},
 	}
 	findings := make([]Finding, len(checks))
 	for i, check := range checks {

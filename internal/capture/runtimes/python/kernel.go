@@ -55,6 +55,15 @@ var available = sync.OnceValue(func() error {
 	return nil
 })
 
+// Try loads the programs and closes them again. It is slower than Available, and more certain.
+func Try() error {
+	p, err := loadPrograms(new(Setup))
+	if err != nil {
+		return err
+	}
+	return p.close()
+}
+
 // ringBytes holds the readings of a second at 1 kHz. The rings of samples fill far sooner, and start a round.
 const ringBytes = 512 << 10
 
