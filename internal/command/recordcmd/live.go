@@ -3,6 +3,7 @@ package recordcmd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -34,11 +35,24 @@ func Follow(cmd *cobra.Command, job capture.Job, live *capture.Live, read func()
 		return capture.Result{}, StartStatus(cmd, startErr)
 	}
 	if readErr != nil {
-		return capture.Result{}, readErr
+		return capture.Result{}, abandon(job, live, readErr)
 	}
 	result, err := live.Wait()
 	if err != nil {
 		return result, err
 	}
 	return result, commandStatus(job, result)
+}
+
+// abandon ends a job whose records can no longer be read, and says so if that ends its command.
+func abandon(job capture.Job, live *capture.Live, cause error) error {
+	live.Stop()
+	for range live.Records() { // The job cannot end while its buffer is full.
+	}
+	result, _ := live.Wait()
+	if !result.Terminated {
+		return cause
+	}
+	// Wrapped, a broken pipe would pass for a reader that has seen enough.
+	return fmt.Errorf("%v. %s was sent SIGTERM", cause, job.Command.Args[0])
 }

@@ -308,3 +308,12 @@ func TestWrongCommandLines(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedWriteSaysThatTheCommandWasEnded(t *testing.T) {
+	testenv.NeedRoot(t)
+	testenv.NeedHost(t)
+	out, err := exec.Command(testenv.Sideband(t), "trace", "-o", "/dev/full", "sleep", "600").CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "no space left on device. sleep was sent SIGTERM") {
+		t.Errorf("%v: %s", err, out)
+	}
+}
