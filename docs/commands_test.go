@@ -19,7 +19,8 @@ const app = `
 volatile long sink;
 extern "C" void hot() { while (sink < 20000000) sink++; }
 namespace ns { void parse(const char *) { free(malloc(1)); } }
-int main() { ns::parse(""); hot(); puts("done"); }`
+extern "C" void parse(int length, const char *text) {}
+int main() { parse(5, "GET /"); ns::parse(""); hot(); puts("done"); }`
 
 // The shell's stand-ins for what examples assume.
 const prelude = `
@@ -35,7 +36,7 @@ export SIDEBAND_EVENT_TABLES_URL=none: # so that no example can download tables
 // flags are still checked, and each command's own tests run their like.
 var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|mem|(record|flame|trace|sched|lock)( .*)? -[aCGu]\b)|` +
 	`--system|pidof|PID| -p |sleep \d| -b |` +
-	`kprobe:|net/http|my_filter|run-in-container|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
+	`kprobe:|net/http|my_filter|app\.js|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
 	`--fetch|l3_miss|--topdown|--td-level| -M `)
 
 // pages returns the paths of the manual's pages.
@@ -86,7 +87,7 @@ func TestDocumentedCommands(t *testing.T) {
 		}
 		for i, line := range examples(t, page) {
 			if i == 0 {
-				run("for name in app server loader; do cp " + program + " $name; done; echo all: >Makefile; mkdir copies; sideband record -g ./app")
+				run("for name in app server loader; do cp " + program + " $name; done; echo all: >Makefile; mkdir copies; seq 100000 >numbers; sideband record -g ./app")
 			}
 			if onlyParsed.MatchString(line) {
 				line = strings.ReplaceAll(line, "sideband ", "parsed ")
