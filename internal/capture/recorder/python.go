@@ -10,7 +10,7 @@ import (
 
 // openPython returns the reader of Python's frames, for the unwound events and for waits.
 func (r *Recorder) openPython(host *runtimes.Host) *python.Reader {
-	setup := python.Setup{Host: host, Stamped: r.events[0].Spec.Attr}
+	setup := python.Setup{Host: host, Stamped: r.events[0].Spec.Attr, Expected: r.options.Python, OnCPUs: r.target.Threads.Len() == 0}
 	var sampled []bool // by event
 	for _, e := range r.samples.Events() {
 		if e.Err() != nil {
@@ -36,9 +36,6 @@ func (r *Recorder) openPython(host *runtimes.Host) *python.Reader {
 	reader := python.New(setup)
 	if r.waits != nil {
 		r.waits.tracer.Inspector = reader
-	}
-	if r.options.Python {
-		reader.Load()
 	}
 	return reader
 }

@@ -17,7 +17,7 @@ var launchers = []string{
 	"uv", "uvx", "pixi", "rye", "mamba", "micromamba", "uwsgi",
 }
 
-// MayStart reports whether a program is a Python, a script or a launcher, and so calls for [Reader.Load].
+// MayStart reports whether a program is a Python, a script or a launcher, and so calls for [Setup.Expected].
 //
 // Other targets are spared the programs: while an event has one, the kernel drops
 // the samples that it takes in other tracing programs and in calls on BPF maps.

@@ -157,6 +157,10 @@ func (m *merger) missed(e *replay.Event, s *stage.Stack) {
 		r.Host.Notice("the samples of tracepoints and probes have no Python frames.")
 		return
 	}
+	if !r.Expected && !r.OnCPUs {
+		r.Host.Notice("the target has started a Python unexpectedly, so some stacks lack Python's frames.\n" +
+			"To have them all: put env before the command, or attach to the Python with -p")
+	}
 	// The process that mapped the interpreter may have been gone by the time that its record came.
 	task := e.Task
 	r.mu.Lock()

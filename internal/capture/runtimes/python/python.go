@@ -27,6 +27,11 @@ type Setup struct {
 	Host *runtimes.Host
 	// Events are those whose samples are read. No tracepoint or probe can be among them.
 	Events []*perf.Event
+	// Expected attaches the programs at once, and not when the first Python is seen. A task takes its
+	// event's program from its parent as it is born, so only that reaches a Python which is yet to be started.
+	Expected bool
+	// OnCPUs says that the events are of whole CPUs, where that does not matter.
+	OnCPUs bool
 	// Stamped has the clock of the samples.
 	Stamped record.Attr
 	// Waits is nil unless BPF programs can follow them.
@@ -77,17 +82,19 @@ type followed struct {
 	retried time.Time // when a sample last lacked its reading
 }
 
-// New returns a reader, which does nothing until a process maps an interpreter.
+// New returns a reader. Unless a Python is expected, it does nothing until a process maps one.
 func New(setup Setup) *Reader {
-	return &Reader{
+	r := &Reader{
 		Setup: setup, readings: readings{}, looked: map[int32]reading{},
 		interpreters: map[mapped.Key]*interpreter{}, processes: map[int32]*followed{},
 	}
+	if setup.Expected {
+		r.load()
+	}
+	return r
 }
 
-// Load attaches the programs now, and not when the first Python is seen. A task takes its event's
-// program from its parent as it is born, so only that reaches a Python which the target has yet to start.
-func (r *Reader) Load() {
+func (r *Reader) load() {
 	r.loading.Do(func() {
 		var p *programs
 		p, r.loadErr = loadPrograms(&r.Setup)
@@ -119,7 +126,7 @@ func (r *Reader) noteMapping(m *record.Mmap) {
 	if in == nil {
 		return
 	}
-	r.Load()
+	r.load()
 	if r.loadErr != nil && !errors.Is(r.loadErr, ErrNoPrivilege) {
 		r.Host.Notice("cannot read Python's frames: %v. Stacks have the interpreter's native frames.", r.loadErr)
 	}
