@@ -57,6 +57,9 @@ type Symbol struct {
 	// is the entry's rank: a higher one replaces a lower.
 	Time  uint64
 	Lines []SymbolLine // of a jitdump's code, by offset
+
+	// Code is the machine code that a jitdump gives, and Unwinding its .eh_frame. Either may be empty.
+	Code, Unwinding []byte
 }
 
 // SymbolLine gives the source of the code from Offset in its symbol to the next line.
@@ -110,6 +113,14 @@ func (s *Symbols) fields(c *codec) {
 		c.U64(&p.Offset)
 		c.counted(&p.Data)
 	})
+	// The note has grown by what follows, so an older one ends here.
+	if s.Source != FromJITDump || !c.Encoding && c.In.Len() == 0 {
+		return
+	}
+	for i := range s.List {
+		c.counted(&s.List[i].Code)
+		c.counted(&s.List[i].Unwinding)
+	}
 }
 
 func (c *codec) symbol(s *Symbol) {

@@ -16,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/capture/offcpu"
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
+	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -34,6 +35,8 @@ type Job struct {
 	// one, every CPU. Beside another target, Command only sets how long to record.
 	Target  target.Flags
 	Command workload.Command
+	// RuntimeEnv says whether Node.js, .NET and Python are made to describe their code. A live job ignores it.
+	RuntimeEnv runtimeenv.Mode
 	// Cgroups has one name for all events, or one for each. An empty name means no cgroup.
 	Cgroups []string
 	// NoInherit leaves out the target's new threads and children. If the target is a list
@@ -155,6 +158,8 @@ type Result struct {
 	Terminated bool
 	// StillRunning is the pid of a command that has outlasted our SIGTERM, or else 0.
 	StillRunning int
+	// JITExplained says that a notice has told why some runtime's code has no names.
+	JITExplained bool
 }
 
 // Run checks the job and records it into its output. See [Recording.Run].

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
+	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/internal/host/target"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
@@ -37,7 +38,8 @@ type Plan struct {
 	specs   []record.Spec
 	options recorder.Options
 
-	triggers []record.Spec // the events that switch files
+	triggers []record.Spec    // the events that switch files
+	runtimes *runtimeenv.Plan // nil if runtimes are left alone
 }
 
 // Check finds the job's target and events, and refuses what cannot work. It starts nothing
@@ -45,7 +47,8 @@ type Plan struct {
 func (j Job) Check() (*Plan, error) {
 	p := &Plan{job: j}
 	steps := []func() error{
-		p.checkRanges, p.chooseTarget, p.chooseEvents, p.limitFrequency, p.chooseCgroups, p.chooseTriggers, j.Output.check,
+		p.checkRanges, p.chooseTarget, p.chooseRuntimes, p.chooseEvents,
+		p.limitFrequency, p.chooseCgroups, p.chooseTriggers, j.Output.check,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -93,8 +96,8 @@ func (p *Plan) chooseEvents() error {
 	if p.job.SampleCgroups {
 		sampling.Fields |= record.SampleCgroup
 	}
-	// Waits are timed by a clock that can be read here too.
-	if p.job.Waits != nil && sampling.Flags&record.FlagUseClockID == 0 {
+	// Waits are timed by a clock that can be read here too, and so is the code in a jitdump.
+	if (p.job.Waits != nil || p.runtimes.Sets(runtimeenv.DotNet)) && sampling.Flags&record.FlagUseClockID == 0 {
 		sampling.Flags |= record.FlagUseClockID
 		sampling.Clock = unix.CLOCK_MONOTONIC
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/sideband-perf/sideband/internal/capture/carry"
+	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -17,9 +18,10 @@ type Recording struct {
 	*run
 	out     *output
 	series  Series
-	opening perfdata.Header // what every file's header begins with
-	file    *file           // the one being written
-	kernel  *carry.Kernel   // for the first file
+	opening perfdata.Header     // what every file's header begins with
+	file    *file               // the one being written
+	kernel  *carry.Kernel       // for the first file
+	watcher *runtimeenv.Watcher // nil if runtimes are left alone
 	switching
 }
 
@@ -33,6 +35,7 @@ func (p *Plan) Create() (*Recording, error) {
 	r := &Recording{run: newRun(p), out: out, series: p.job.Output.Series}
 	r.requests = make(chan struct{}, 1)
 	r.options.AfterRound = r.afterRound
+	r.startRuntimes()
 	if !p.job.NoSymbols {
 		r.readKernel(p.specs)
 	}
@@ -64,6 +67,7 @@ func (r *Recording) Run(ctx context.Context) (Result, error) {
 	} else {
 		r.awaitCommand(ctx)
 	}
+	r.result.JITExplained = r.watcher.Close()
 	return r.result, err
 }
 

@@ -239,6 +239,8 @@ func functionOf(f *stack.Frame) function {
 		return function{f.Object, "", f.Address, f.Level()}
 	case f.Kind == stack.Inlined: // wherever that was
 		return function{f.Object, f.Name(), 0, f.Level()}
+	case f.Tiered:
+		return function{f.Object, f.Symbol, 0, f.Level()}
 	case f.ObjectKind == machine.Generated: // the name holds a hash of the code, and a reload moves it
 		return function{f.Object, f.Symbol, 0, f.Level()}
 	}

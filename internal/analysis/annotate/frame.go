@@ -29,8 +29,9 @@ func OfFrame(n *names.Namer, p *aggregate.Profile, frame *stack.Frame, keep func
 		events[i] = i
 	}
 	for _, f := range profile.Hottest(events) {
-		// A BPF program has one name, wherever it is loaded.
-		if byName := frame.Object == "" || frame.ObjectKind == machine.Generated; byName && f.Name == frame.Symbol || !byName && f.Start == frame.Start {
+		// A BPF program has one name, wherever it is loaded, and so has each tier of a JIT's function.
+		byName := frame.Object == "" || frame.ObjectKind == machine.Generated || frame.Tiered
+		if byName && f.Name == frame.Symbol || !byName && f.Start == frame.Start {
 			l, err := profile.Listing(f, ListingOptions{Lines: true, Sources: sources})
 			return l, profile.Total, err
 		}

@@ -55,10 +55,17 @@ func (r *Recorder) unwindsSamples() bool {
 // Probes returns those with which to follow the recording's records.
 func (r *Recorder) Probes() machine.Probes { return synth.Probes(r.options.Cgroups) }
 
+func (r *Recorder) noteMapping(m *record.Mmap) {
+	r.buildIDs.addMapping(m)
+	if r.options.Mapped != nil {
+		r.options.Mapped(m)
+	}
+}
+
 // write encodes a record of our own making.
 func (r *Recorder) write(rec record.Record) error {
 	if m, ok := rec.(*record.Mmap); ok {
-		r.buildIDs.addMapping(m)
+		r.noteMapping(m)
 	}
 	raw, err := r.layout.Encode(rec, r.scratch)
 	if err != nil {

@@ -227,7 +227,7 @@ func (r *Recorder) writeMetadata(raw record.Raw) error {
 			rec.BuildID = r.system.BuildID(rec)
 			return r.write(rec)
 		}
-		r.buildIDs.addMapping(rec)
+		r.noteMapping(rec)
 		return r.sink.WriteRaw(raw)
 	}
 	return r.write(rec)

@@ -68,6 +68,9 @@ type Options struct {
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool
 
+	// Mapped, if set, is told of each mapping as it arrives.
+	Mapped func(*record.Mmap)
+
 	// AfterRound, if set, is called by Run between rounds, with the number of samples so far.
 	AfterRound func(samples uint64) error
 

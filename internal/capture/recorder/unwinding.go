@@ -132,6 +132,7 @@ func (u *unwinding) run(probes machine.Probes) {
 		Parallel: []func() replay.Stage{stage.Unwind(stage.Unwinding{
 			Machine:   func(*replay.Batch) elf.Machine { return object.MachineOf(runtime.GOARCH) },
 			Table:     u.tables.table,
+			Generated: u.tables.generated,
 			Recording: true,
 			Runtimes:  u.languages.stages(),
 		})},

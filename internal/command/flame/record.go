@@ -32,9 +32,11 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 		"descendants":    "with -p or -u: record the child processes that exist already, too",
 		"all-cpus":       "record every CPU",
 		"off-cpu-thresh": "with --wall: only sum the waits under this `time`, in milliseconds or such as 100us",
+		"runtime-env":    "have Node.js, .NET and Python name their functions, through the command's environment",
 		"no-bpf-event":   "do not save BPF programs",
 	}
 	o.recording.DefaultCallGraph = "unwind"
+	o.recording.RuntimeEnv = true
 	o.recording.Register(cmd, func(flag *pflag.Flag) (shared bool) {
 		flag.Usage, shared = usages[flag.Name]
 		return shared
@@ -44,7 +46,7 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 
 // recordingFlag returns a flag that was given and is of use only when recording, or "".
 func (o *options) recordingFlag(f *pflag.FlagSet) string {
-	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph", "descendants", "off-cpu-thresh"} {
+	for _, name := range []string{"event", "freq", "count", "cgroup", "mmap-pages", "call-graph", "descendants", "off-cpu-thresh", "runtime-env"} {
 		if f.Changed(name) {
 			return "--" + name
 		}
@@ -132,6 +134,9 @@ func (o *options) record(cmd *cobra.Command, argv []string) (*reading.Recording,
 	}
 	if err != nil && (!errors.As(err, &status) || !result.Started) {
 		return nil, 0, err
+	}
+	if result.JITExplained {
+		o.reading.QuietAboutJITs()
 	}
 	r, err := o.reading.Open(cmd, job.Output.Path, o.needs(true))
 	if err == nil {

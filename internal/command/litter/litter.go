@@ -16,6 +16,7 @@ var state struct {
 	paths   map[string]bool
 	signals chan os.Signal // nil while there are no paths
 	paused  int
+	onExit  func()
 }
 
 // Create makes a file that does not exist. An interrupt removes it, until forget is called.
@@ -100,9 +101,23 @@ func Pause() (resume func()) {
 	return func() { add(-1) }
 }
 
+// OnExit has [Exit] call remove too, until forget is called. It replaces any earlier function.
+func OnExit(remove func()) (forget func()) {
+	set := func(f func()) {
+		state.Lock()
+		defer state.Unlock()
+		state.onExit = f
+	}
+	set(remove)
+	return func() { set(nil) }
+}
+
 // Exit removes the unfinished files, and ends the process by a signal that it has caught.
 func Exit(received os.Signal) {
 	state.Lock() // It is never unlocked, so nothing more is created.
+	if state.onExit != nil {
+		state.onExit()
+	}
 	for path := range state.paths {
 		_ = os.RemoveAll(path) // There is no time left to do better.
 	}

@@ -159,3 +159,6 @@ func (f Flags) Open(cmd *cobra.Command, path string, needs load.Needs) (*Recordi
 
 // Close closes the recording and the files that names came from.
 func (r *Recording) Close() error { return errors.Join(r.Profile.Close(), r.Reader.Close()) }
+
+// QuietAboutJITs leaves out the warning of a JIT that described no code, of which the user has been told.
+func (f *Flags) QuietAboutJITs() { f.objects.JITExplained = true }

@@ -19,6 +19,8 @@ type Flags struct {
 	AllCgroups bool
 	// OffCPU records waits too.
 	OffCPU bool
+	// RuntimeEnv, if set before Register, is on by default for a command that may run a runtime.
+	RuntimeEnv bool
 	// DefaultCallGraph, if set, is the stack method when --call-graph is not given.
 	DefaultCallGraph string
 
@@ -164,6 +166,8 @@ func (f *Flags) registerTarget(set *pflag.FlagSet) {
 	set.StringVarP(&f.Target.CPUs, "cpu", "C", "", "sample these `CPUs`, such as 0-3,8")
 	set.StringArrayVarP(&f.Cgroups, "cgroup", "G", nil,
 		"sample only these `cgroups`: one for all events, or one for each")
+	set.BoolVar(&f.RuntimeEnv, "runtime-env", f.RuntimeEnv,
+		"set the command's environment so that Node.js, .NET and Python name their functions")
 	set.BoolVarP(&f.noInherit, "no-inherit", "i", false, "leave out new threads and children")
 	set.Bool("per-thread", false, "give each thread a ring, which leaves out new threads and children")
 	set.StringVarP(&f.delay, "delay", "D", "",

@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/version"
 	"github.com/sideband-perf/sideband/internal/host/perfconfig"
+	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/internal/host/workload"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -26,6 +27,7 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 		StrictFrequency:    f.strictFrequency,
 		Target:             f.Target,
 		Command:            workload.Command{Args: argv},
+		RuntimeEnv:         f.runtimeMode(),
 		NoInherit:          f.noInherit,
 		InheritFromThreads: f.given("no-inherit") && !f.noInherit,
 		PerThread:          f.on("per-thread"),
@@ -74,6 +76,18 @@ func pkexecCaller() int {
 		return 0
 	}
 	return int(uid)
+}
+
+func (f *Flags) runtimeMode() runtimeenv.Mode {
+	switch given := f.given("runtime-env"); {
+	case given && f.RuntimeEnv:
+		return runtimeenv.Always
+	case given:
+		return runtimeenv.Off
+	case f.RuntimeEnv:
+		return runtimeenv.Detect
+	}
+	return runtimeenv.Advise
 }
 
 func (f *Flags) notice(cmd *cobra.Command, text string) {

@@ -59,6 +59,7 @@ func carryOut(cmd *cobra.Command, plan *capture.Plan) (capture.Result, syscall.S
 	if err != nil {
 		return capture.Result{}, 0, err
 	}
+	defer litter.OnExit(recording.Abandon)()
 	var received atomic.Int32
 	interrupts := workload.Interrupts()
 	defer stopSignals(interrupts)

@@ -53,6 +53,8 @@ func Examine() []Finding {
 		{"shared-counters", sharedCounters},
 		{"bpf-capture", bpfCapture},
 		{"python", pythonFrames},
+		{"node", node},
+		{"dotnet", dotnet},
 	}
 	findings := make([]Finding, len(checks))
 	for i, check := range checks {

@@ -21,10 +21,11 @@ type Thread struct {
 	Process  *Thread
 	Space    *Space
 
-	others int // of a process, its other threads that are not forgotten
-	exited bool
-	born   uint64  // of a process, the time of its fork, or 0
-	text   Mapping // of a process, the code of its program, once that is mapped
+	others  int // of a process, its other threads that are not forgotten
+	exited  bool
+	managed bool    // of a process: it runs .NET
+	born    uint64  // of a process, the time of its fork, or 0
+	text    Mapping // of a process, the code of its program, once that is mapped
 
 	task    *Task  // the latest snapshot
 	checked uint64 // the machine's count of changes when task was last found true
@@ -117,6 +118,7 @@ func (m *Machine) Apply(r record.Record) {
 		t.Comm = r.Name
 		if r.Exec {
 			t.Process.text = Mapping{}
+			t.Process.managed = false
 		}
 	case *record.Fork:
 		m.fork(r)
@@ -183,7 +185,7 @@ func (m *Machine) mapUser(r *record.Mmap) {
 	}
 	var o *Object
 	position := r.FileOffset
-	if IsJITMemory(r) {
+	if t.Process.isAssembly(r) || IsJITMemory(r) {
 		o, position = m.anonymous(t.Process), r.Addr
 	} else {
 		o = m.intern(&Object{

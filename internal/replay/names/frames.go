@@ -141,6 +141,9 @@ func (n *Namer) Place(l stack.Location) (*object.File, uint64) {
 		line, _ := language.Place(l.Position)
 		return nil, l.Object.Base + uint64(line)
 	}
+	if file := n.jitCode(l); file != nil {
+		return file, l.Position - inCall(l)
+	}
 	file := n.file(l.Object)
 	if l.Object.Kind == machine.Generated {
 		return file, l.Object.Base + l.Position - inCall(l)

@@ -4,6 +4,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 )
 
 // jit returns the JIT behind anonymous memory. A JIT may describe its code only as it
@@ -16,11 +17,26 @@ func (n *Namer) jit(o *machine.Object) *object.JIT {
 }
 
 func (n *Namer) nameJIT(f *stack.Frame, l stack.Location) object.Line {
-	symbol, line, ok := n.jit(l.Object).Symbol(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), l.Time)
+	jit := n.jit(l.Object)
+	symbol, line, ok := jit.Symbol(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), l.Time)
 	if ok {
 		f.Symbol, f.Start = symbol.Name, symbol.Start
+		f.Tiered = jit.Tiered(symbol.Name)
 	}
 	return line
+}
+
+// jitCode returns a file with the function at a location, or nil if no jitdump gives its machine code.
+func (n *Namer) jitCode(l stack.Location) *object.File {
+	if l.Object.Kind != machine.Anonymous || l.Object.Dump() == nil {
+		return nil
+	}
+	return n.jit(l.Object).Code(object.KeyOf(l.Object.Dump()), l.Position-inCall(l), l.Time)
+}
+
+// GeneratedTable returns the unwind table that the jitdump of some generated code gives for an address, or nil.
+func (n *Namer) GeneratedTable(code *machine.Object, addr, monotonic uint64) *unwind.Table {
+	return n.jit(code).Unwinding(object.KeyOf(code.Dump()), addr, monotonic)
 }
 
 // CodeTime tells apart the functions that a JIT has put at one address in turn. Given a

@@ -123,7 +123,9 @@ func (s *Session) parallelStages(options Options) (stages []func() replay.Stage)
 	}
 	stages = append(stages, s.hardwareStages(options)...)
 	if options.Depth != 1 && options.Subject != hardware.Paths {
-		stages = append(stages, stage.Unwind(stage.Unwinding{Machine: architecture, Table: s.Names.Table, Depth: options.Depth}))
+		stages = append(stages, stage.Unwind(stage.Unwinding{
+			Machine: architecture, Table: s.Names.Table, Generated: s.Names.GeneratedTable, Depth: options.Depth,
+		}))
 	}
 	locating := stage.Locating{Depth: options.Depth}
 	switch {

@@ -48,6 +48,7 @@ type Frame struct {
 	Kind       Kind
 	ObjectKind machine.Kind
 	Mode       record.Mode
+	Tiered     bool   // the function has one name in all of its compilations, each with its own Start
 	FirstLine  int32  // of a Go function's declaration, if lines were asked for
 	Address    uint64 // as perf shows it: the object's own address if it is known
 	Symbol     string // empty if unknown

@@ -111,10 +111,18 @@ func (l *locating) locate(e *replay.Event) {
 }
 
 func (l *locating) codeTime(location stack.Location) uint64 {
-	const clockMonotonic = 1
-	attr := &l.batch.Attrs[l.event.Index]
-	if attr.Flags&record.FlagUseClockID == 0 || attr.ClockID != clockMonotonic || l.event.Time == 0 {
+	time := monotonicTime(&l.batch.Attrs[l.event.Index], l.event)
+	if time == 0 {
 		return 0
 	}
-	return l.CodeTime(location, l.event.Time)
+	return l.CodeTime(location, time)
+}
+
+// monotonicTime returns a sample's time by CLOCK_MONOTONIC, or 0 if its event has another clock.
+func monotonicTime(attr *record.Attr, e *replay.Event) uint64 {
+	const clockMonotonic = 1
+	if attr.Flags&record.FlagUseClockID == 0 || attr.ClockID != clockMonotonic {
+		return 0
+	}
+	return e.Time
 }

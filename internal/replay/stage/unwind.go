@@ -16,6 +16,9 @@ type Unwinding struct {
 	Machine func(*replay.Batch) elf.Machine
 	// Table returns the unwind table of a file, or nil if that is missing.
 	Table func(*machine.Object) *unwind.Table
+	// Generated, if set, returns the table of generated code that has a jitdump, or nil. It
+	// gets the sample's time by CLOCK_MONOTONIC, or 0 if the sample is timed by another clock.
+	Generated func(code *machine.Object, addr, monotonic uint64) *unwind.Table
 	// Depth is the most user frames that the sink wants; 0 for all.
 	Depth int
 	// Recording is for chains that are to be stored in place of their dumps. They are made
@@ -61,6 +64,7 @@ type unwinding struct {
 	Unwinding
 	unwinder *unwind.Unwinder // made for the first dump
 	scratch  []uint64
+	now      uint64 // the time of the sample at hand, as Generated wants it
 	runtimes []Runtime
 	stack    Stack
 }
@@ -97,8 +101,12 @@ func (u *unwinding) addCaller(b *replay.Batch, e *replay.Event) {
 }
 
 func (u *unwinding) prepare(b *replay.Batch) {
-	if u.unwinder == nil {
-		u.unwinder = unwind.New(u.Machine(b), u.Table)
+	if u.unwinder != nil {
+		return
+	}
+	u.unwinder = unwind.New(u.Machine(b), u.Table)
+	if u.unwinder != nil && u.Generated != nil {
+		u.unwinder.Generated = func(code *machine.Object, addr uint64) *unwind.Table { return u.Generated(code, addr, u.now) }
 	}
 }
 
@@ -110,6 +118,7 @@ func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
 	}
 	attr := &b.Attrs[e.Fields.Event]
 	limit := u.limit(attr)
+	u.now = monotonicTime(attr, e)
 	user := unwind.UserPart(e.Callchain)
 	chain := append(u.scratch[:0], e.Callchain[:user]...)
 	u.unwinder.Walker = u.walker(e)

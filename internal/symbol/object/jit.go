@@ -26,6 +26,12 @@ type JIT struct {
 	code          *machine.Object // nil if unknown
 	dump, perfMap jitSource
 	mixed         bool // the recording carries the maps of several processes as one
+
+	dumpParser *jitDump          // nil unless the jitdump itself has been read
+	names      map[string]string // as they are shown
+	tiered     map[string]bool   // by the name that is shown
+	files      map[compilation]*File
+	tables     jitTables
 }
 
 // A jitKey is a process id and a [machine.Object.Life], which is 0 where a recording does not give it.
@@ -148,19 +154,22 @@ func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ran
 	return symbols, nil
 }
 
-func (j *JIT) inDump(dump Key, addr, time uint64) (history, []perfdata.Symbol) {
-	open := func() (*os.File, error) {
-		s := j.store
-		if s.options.SymFS != "" {
-			return s.openSupplied(dump.Path)
-		}
-		if file, err := s.inContainer(dump); err == nil {
-			return file, nil
-		}
-		return mapped.OpenAt(dump.Path, dump.mapped())
+func (j *JIT) openDump(dump Key) (*os.File, error) {
+	s := j.store
+	if s.options.SymFS != "" {
+		return s.openSupplied(dump.Path)
 	}
+	if file, err := s.inContainer(dump); err == nil {
+		return file, nil
+	}
+	return mapped.OpenAt(dump.Path, dump.mapped())
+}
+
+func (j *JIT) inDump(dump Key, addr, time uint64) (history, []perfdata.Symbol) {
+	open := func() (*os.File, error) { return j.openDump(dump) }
 	return j.find(&j.dump, addr, open, func() jitParser {
 		parser := new(jitDump)
+		j.dumpParser = parser
 		if j.code != nil && time != 0 {
 			if file := j.code.Dump(); file != nil && file.Mapped != 0 {
 				parser.begun = Around(file.Mapped)
@@ -254,7 +263,7 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 			if time != 0 || len(h.symbols) == 1 {
 				line = lineAt(s, addr)
 			}
-			return Symbol{Name: j.store.shown(s.Name), Start: s.Start, End: s.End}, line, true
+			return Symbol{Name: j.shown(s.Name), Start: s.Start, End: s.End}, line, true
 		}
 		if len(h.symbols) > 0 {
 			j.warnOfReuse(time, list[h.symbols[0]].Time)
@@ -265,7 +274,7 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 	if s == nil {
 		return Symbol{}, Line{}, false
 	}
-	return Symbol{Name: j.store.shown(s.Name), Start: s.Start, End: s.End}, Line{}, true
+	return Symbol{Name: j.shown(s.Name), Start: s.Start, End: s.End}, Line{}, true
 }
 
 // inPerfMap returns the last entry for an address, or nil.
@@ -333,7 +342,7 @@ func (j *JIT) warnOfFile(dump Key) {
 	if dump.Path != "" {
 		err, fix = j.dump.err, "Put "+filepath.Base(dump.Path)+" in a folder DIR, and add --symfs DIR"
 	}
-	if err == nil || len(j.perfMap.carried.list)+len(j.dump.carried.list) > 0 {
+	if err == nil || j.store.options.JITExplained || len(j.perfMap.carried.list)+len(j.dump.carried.list) > 0 {
 		return
 	}
 	if path, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {

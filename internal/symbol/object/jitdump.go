@@ -23,9 +23,12 @@ const (
 	dumpPrefixSize = 16 // of each record: kind, size and time
 	maxDumpLines   = 16 << 20
 
-	dumpLoad  = 0
-	dumpMove  = 1
-	dumpLines = 2
+	dumpLoad      = 0
+	dumpMove      = 1
+	dumpLines     = 2
+	dumpUnwinding = 4
+
+	maxDumpUnwinding = 1 << 20
 
 	// V8 and LLVM add to the address of each line the size of the ELF header that perf inject
 	// would put before the code. V8 signs its header; LLVM shows only in its lines.
@@ -44,7 +47,7 @@ func Around(mapped uint64) Period {
 
 func (p Period) has(t uint64) bool { return p == Period{} || p.From <= t && t <= p.To }
 
-// jitDump parses the jitdump format. It skips the code itself.
+// jitDump parses the jitdump format. Of the code itself it notes only the place.
 type jitDump struct {
 	begun      Period // in which the header was written, if the dump has the samples' clock
 	offset     int64
@@ -54,10 +57,15 @@ type jitDump struct {
 	knowsLines bool   // lineOffset is settled
 	memory     int
 
+	isV8         bool // its code always has a frame pointer, so its unwinding records are passed over
+	hasUnwinding bool
+	unwinding    []byte // the .eh_frame of the code that is loaded next
+
 	strayHeader uint64 // the header's time if that is not within begun, until the first code comes
 
 	byIndex map[uint64]perfdata.Symbol       // for moves
 	lines   map[uint64][]perfdata.SymbolLine // by the address of code that is yet to be loaded
+	codeAt  map[compilation]int64            // offsets in the file
 	files   map[string]string
 	body    []byte
 }
@@ -81,7 +89,7 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	case version > 2:
 		return fmt.Errorf("it is a jitdump of version %d, and sideband reads up to 2", version)
 	case signature == v8Signature:
-		d.lineOffset, d.knowsLines = elfHeaderSize, true
+		d.lineOffset, d.knowsLines, d.isV8 = elfHeaderSize, true, true
 	}
 	const cycles = 1 // a flag: its times are the CPU's counter
 	d.offset = int64(size)
@@ -91,6 +99,7 @@ func (d *jitDump) parseHeader(file io.ReaderAt) error {
 	}
 	d.byIndex = map[uint64]perfdata.Symbol{}
 	d.lines = map[uint64][]perfdata.SymbolLine{}
+	d.codeAt = map[compilation]int64{}
 	d.files = map[string]string{}
 	return nil
 }
@@ -135,7 +144,7 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 	switch {
 	case kind == dumpLoad || kind == dumpMove:
 		wanted = min(total, maxJITName)
-	case kind == dumpLines && total <= maxDumpLines:
+	case kind == dumpLines && total <= maxDumpLines, kind == dumpUnwinding && total <= maxDumpUnwinding && !d.isV8:
 		wanted = total
 	}
 	d.body = slices.Grow(d.body[:0], wanted)[:wanted]
@@ -150,17 +159,27 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 		d.parseLines(&c)
 		return nil
 	}
+	if kind == dumpUnwinding {
+		d.parseUnwinding(&c)
+		return nil
+	}
 	c.Bytes(16) // the process, the thread and the mapping's address
 	var s perfdata.Symbol
 	var size, index uint64
+	var codeAt int64 // 0 if the dump lacks the code
 	if kind == dumpLoad {
 		s.Start, size, index = c.U64(), c.U64(), c.U64()
 		s.Name, s.Lines = string(cutName(&c, d.body)), d.placeLines(d.lines[s.Start], size)
 		delete(d.lines, s.Start)
+		s.Unwinding, d.unwinding = d.unwinding, nil
+		if described := wanted - c.Len(); size <= uint64(total-described) {
+			codeAt = d.offset + int64(described)
+		}
 	} else {
 		c.U64() // where it was
 		s.Start, size, index = c.U64(), c.U64(), c.U64()
-		s.Name, s.Lines = d.byIndex[index].Name, d.byIndex[index].Lines
+		old := d.byIndex[index]
+		s.Name, s.Lines, s.Unwinding = old.Name, old.Lines, old.Unwinding
 	}
 	if c.Err() != nil {
 		return c.Err()
@@ -171,9 +190,26 @@ func (d *jitDump) parseRecord(in *bufio.Reader, kind uint32, total int, time uin
 		s.Time = time
 	}
 	d.byIndex[index] = s
-	d.memory += 2*symbolMemory + len(s.Name)
+	if codeAt != 0 {
+		d.codeAt[compilationOf(&s)] = codeAt
+	}
+	d.memory += 3*symbolMemory + len(s.Name)
 	add(s)
 	return nil
+}
+
+// parseUnwinding keeps the .eh_frame of a record, in which an .eh_frame_hdr follows it.
+func (d *jitDump) parseUnwinding(c *wire.Cursor) {
+	size, headerSize := c.U64(), c.U64()
+	c.U64() // how much of it the process has in memory
+	data := c.Bytes(size)
+	d.unwinding = nil
+	if c.Err() != nil || headerSize >= size {
+		return
+	}
+	d.unwinding = slices.Clone(data[:size-headerSize])
+	d.hasUnwinding = true
+	d.memory += len(d.unwinding)
 }
 
 // checkClock takes in the time at which some code was loaded. The header's time counts only if the first

@@ -22,6 +22,7 @@ type JITPicker struct {
 	hits    []uint64 // sorted
 	fresh   []uint64
 	err     error
+	code    int // the bytes of machine code that have been picked
 }
 
 // JITFile is a perf map or a jitdump, which grows.
@@ -64,7 +65,7 @@ func (p *JITPicker) Take(file JITFile, final bool) (list []perfdata.Symbol, err 
 	}
 	pick := func(i int32) {
 		if !p.picked[i] {
-			p.picked[i], list = true, append(list, p.symbols.list[i])
+			p.picked[i], list = true, append(list, p.withCode(file, p.symbols.list[i]))
 		}
 	}
 	for i := known; i < len(p.symbols.list); i++ {
@@ -91,6 +92,15 @@ func (p *JITPicker) Take(file JITFile, final bool) (list []perfdata.Symbol, err 
 	}
 	p.fresh = p.fresh[:0]
 	return list, err
+}
+
+// withCode adds a symbol's machine code, if the file is a jitdump that holds it.
+func (p *JITPicker) withCode(file JITFile, s perfdata.Symbol) perfdata.Symbol {
+	if dump, ok := p.parser.(*jitDump); ok && file != nil && p.code < maxCarriedCode {
+		s.Code = dump.readCode(file, &s)
+		p.code += len(s.Code)
+	}
+	return s
 }
 
 func readJIT(parser jitParser, file JITFile, final bool, add func(perfdata.Symbol)) error {

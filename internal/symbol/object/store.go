@@ -37,6 +37,8 @@ type Options struct {
 	Written time.Time
 	// Trusting allows a perf map that belongs to another user.
 	Trusting bool
+	// JITExplained says that the user has been told already why some JIT describes no code.
+	JITExplained bool
 	// Running, if set, says that the samples are being taken now, and finds their processes' files.
 	Running Running
 

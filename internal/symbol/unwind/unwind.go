@@ -23,6 +23,8 @@ const maxFrames = 1<<16/8 + 1
 type Unwinder struct {
 	// Walker, if set, is offered the frames of generated code. It may change between samples.
 	Walker Walker
+	// Generated, if set, returns the table that a process's jitdump gives for an address, or nil.
+	Generated func(code *machine.Object, addr uint64) *Table
 
 	arch   *architecture // of the sample at hand
 	native architecture
@@ -301,6 +303,8 @@ func (u *Unwinder) step(space *machine.Space, r *rule, called bool) Ending {
 		return u.follow(r, called)
 	case r.kind == switching:
 		return OtherStack
+	case r == &u.undescribed && u.leaveGenerated(space, called):
+		return Unexamined
 	case u.arch.link && !called && u.returnByLink(space):
 		return Unexamined
 	}

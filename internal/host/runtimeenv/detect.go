@@ -1,0 +1,81 @@
+package runtimeenv
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sideband-perf/sideband/internal/symbol/mapped"
+)
+
+// isLauncher reports whether a program's job is to start others, of which we can know nothing beforehand.
+func isLauncher(name string) bool {
+	return slices.Contains([]string{
+		"sh", "bash", "dash", "zsh", "ksh", "fish", "busybox",
+		"env", "nice", "nohup", "setsid", "stdbuf", "taskset", "chrt", "ionice", "numactl", "time", "timeout", "xargs",
+		"make", "gmake", "just", "uv", "uvx", "pnpm", "volta-shim", "mise", "asdf", "pixi", "micromamba", "mamba",
+	}, name)
+}
+
+// detect returns the runtimes that a command may come to run.
+func detect(program string) []Runtime {
+	file, err := exec.LookPath(program)
+	if file == "" && err != nil {
+		return nil // Starting it will say why.
+	}
+	if interpreter, isScript := interpreterOf(file); isScript {
+		if file, _ = exec.LookPath(interpreter); file == "" {
+			return nil
+		}
+		if _, isScript := interpreterOf(file); isScript { // such as the shim of a version manager
+			return allRuntimes()
+		}
+	}
+	resolved, err := filepath.EvalSymlinks(file)
+	if err != nil {
+		return nil
+	}
+	switch r := runtimeOf(resolved); {
+	case r == Python && lacksTrampolines(resolved):
+		return nil
+	case r != "":
+		return []Runtime{r}
+	case isLauncher(filepath.Base(file)), isLauncher(filepath.Base(resolved)):
+		return allRuntimes()
+	}
+	// A .NET application starts through a native program of its own name.
+	if _, err := os.Stat(resolved + ".runtimeconfig.json"); err == nil {
+		return []Runtime{DotNet}
+	}
+	return nil
+}
+
+// interpreterOf returns the program that runs a script. It looks through env.
+func interpreterOf(path string) (program string, isScript bool) {
+	file, err := mapped.OpenRegular(path)
+	if err != nil {
+		return "", false
+	}
+	defer file.Close()
+	start := startOf(file)
+	line, _, _ := strings.Cut(start, "\n")
+	line, named := strings.CutPrefix(line, "#!")
+	if !named {
+		return "sh", start != "" && !strings.Contains(start, "\x00")
+	}
+	for _, word := range strings.Fields(line) {
+		if filepath.Base(word) != "env" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+			return word, true
+		}
+	}
+	return "sh", true
+}
+
+// startOf returns the first bytes of a file, or as many as can be read.
+func startOf(file io.Reader) string {
+	start, _ := io.ReadAll(io.LimitReader(file, 256))
+	return string(start)
+}
