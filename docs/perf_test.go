@@ -22,12 +22,13 @@ var update = flag.Bool("update", false, "rewrite the tables of reference/perf.md
 // different lists the flags that take less than perf's do, or act otherwise. The
 // page of each command says how.
 var different = map[string]string{
+	"annotate":        "disassembler-style objdump",
 	"diff":            "sort compute",
 	"lock contention": "max-stack field",
 	"probe":           "add module",
 	"record":          "event call-graph count cgroup verbose switch-output-event no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
-	"report":          "sort call-graph dsos symbols max-stack field-separator branch-stack branch-history",
-	"script":          "fields max-stack show-round-events",
+	"report":          "sort call-graph dsos symbols max-stack field-separator branch-stack branch-history verbose dump-raw-trace fields",
+	"script":          "fields max-stack show-round-events dump-raw-trace",
 	"stat":            "event cgroup for-each-cgroup control verbose bpf-counters bpf-prog json-output",
 	"top":             "event sort call-graph children",
 	"trace":           "event summary with-summary cgroup",

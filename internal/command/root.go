@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/compare"
 	"github.com/sideband-perf/sideband/internal/command/configcmd"
 	"github.com/sideband-perf/sideband/internal/command/convert"
+	"github.com/sideband-perf/sideband/internal/command/datacmd"
 	"github.com/sideband-perf/sideband/internal/command/diff"
 	"github.com/sideband-perf/sideband/internal/command/doctorcmd"
 	"github.com/sideband-perf/sideband/internal/command/evlist"
@@ -62,6 +63,7 @@ func New(name string) *cobra.Command {
 		diff.New(),
 		compare.New(),
 		convert.New(),
+		datacmd.New(),
 		list.New(),
 		probecmd.New(),
 		evlist.New(),

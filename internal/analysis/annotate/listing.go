@@ -51,6 +51,8 @@ type ListingOptions struct {
 	Lines    bool     // find each instruction's file and line
 	Sources  *Sources // with Lines, where to read their text; nil for no source
 	Bytecode bool     // add a BPF function's bytecode
+	// Respell, if set, may change the mnemonics and operands of a function's instructions.
+	Respell func(elf.Machine, []disasm.Instruction) error
 }
 
 // Listing disassembles a function.
@@ -96,6 +98,14 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 		}
 		return p.names.JumpTargets(f.loaded, addr)
 	})
+	if options.Respell != nil { // last, since what goes before reads our own spelling
+		if err := options.Respell(l.Machine, decoded); err != nil {
+			return nil, err
+		}
+		for i, in := range decoded {
+			l.Instructions[i].Mnemonic, l.Instructions[i].Operands = in.Mnemonic, in.Operands
+		}
+	}
 	for addr, hits := range f.hits {
 		// Code that was patched after it was saved can have samples inside an instruction.
 		if i := sort.Search(len(decoded), func(i int) bool { return decoded[i].Addr > addr }) - 1; i >= 0 {

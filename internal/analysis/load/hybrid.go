@@ -111,8 +111,9 @@ type Joined struct {
 }
 
 // JoinKinds does for a stream what loading does for a recording. If labelled, Move also adds the kind of core.
-func JoinKinds(events []perfdata.Event, labelled bool) Joined {
-	var k kinds
+// With apart, as with [Request.KindsApart], that is all that it does.
+func JoinKinds(events []perfdata.Event, labelled, apart bool) Joined {
+	k := kinds{apart: apart}
 	k.take(events)
 	move := func(c aggregate.Context) aggregate.Context {
 		k.move(&c, labelled)

@@ -7,7 +7,7 @@ import (
 )
 
 func (o *options) browse(profile *annotate.Profile, jobs []job) error {
-	wanted := annotate.ListingOptions{Lines: o.source}
+	wanted := annotate.ListingOptions{Lines: o.source, Respell: o.respell}
 	if o.source {
 		wanted.Sources = &o.sources
 	}

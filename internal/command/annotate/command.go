@@ -2,6 +2,7 @@
 package annotate
 
 import (
+	"debug/elf"
 	"errors"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
+	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/view/listing"
 )
@@ -34,6 +36,7 @@ type options struct {
 	samples, period, source  bool
 	group, list, skipMissing bool
 	bytecode                 bool
+	objdump                  disasm.Objdump
 }
 
 // New returns the command.
@@ -54,7 +57,7 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
   sideband annotate --list
   sideband annotate -d libc.so.6 --no-source -n malloc`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := errors.Join(o.check(args), o.display.Choose(cmd, "list", "print-line", "bytecode"), o.configure(cmd)); err != nil {
+			if err := errors.Join(o.check(args), o.display.Choose(cmd, "list", "print-line", "bytecode", "stdio2"), o.configure(cmd)); err != nil {
 				return o.display.Close(err)
 			}
 			return o.display.Close(o.run(cmd))
@@ -79,6 +82,9 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 	f.BoolVar(&o.group, "group", false, "show all events side by side")
 	f.BoolVar(&o.source, "source", true, "show source lines; --no-source leaves them out")
 	f.BoolVar(&o.bytecode, "bytecode", false, "show a BPF function's bytecode under its source lines")
+	f.BoolVar(&o.view.Compact, "stdio2", false, "print text in the browser's layout, with arrows for jumps")
+	f.StringVarP(&o.objdump.Style, "disassembler-style", "M", "", "the `syntax` of x86 code: att or intel, or with --objdump any that it has")
+	f.StringVar(&o.objdump.Path, "objdump", "", "have this `program`, a GNU objdump, spell the instructions")
 	f.BoolVar(&o.view.Raw, "asm-raw", false, "show each instruction's bytes")
 	f.BoolVarP(&o.view.HotLines, "print-line", "l", false, "begin with the hottest source lines, and mark their instructions")
 	f.BoolVarP(&o.view.FullPaths, "full-paths", "P", false, "show the whole path of each file")
@@ -93,7 +99,10 @@ that the recording holds. A BPF function may be named without its bpf_prog_TAG_.
 func (o *options) check(args []string) (err error) {
 	scope, measure, _ := strings.Cut(strings.ToLower(strings.TrimSpace(o.percentType)), "-")
 	o.view.Global, o.view.Hits = scope == "global", measure == "hits"
+	o.objdump.Style = strings.ToLower(strings.TrimSpace(o.objdump.Style))
 	switch {
+	case !o.hasStyle():
+		return cli.Usagef("-M takes att or intel. For another style, add --objdump objdump")
 	case len(args) > 1, len(args) == 1 && o.symbol != "":
 		return cli.Usagef("annotate takes one symbol. Put a name with spaces in quotes")
 	case o.samples && o.period:
@@ -110,6 +119,21 @@ func (o *options) check(args []string) (err error) {
 	o.symbol = strings.TrimSpace(o.symbol)
 	o.functions.Objects, err = filter.ParseNames(strings.Join(o.dsoLists, ","))
 	return err
+}
+
+func (o *options) hasStyle() bool {
+	return o.objdump.Path != "" || slices.Contains([]string{"", "att", "intel"}, o.objdump.Style)
+}
+
+// respell applies --objdump and -M.
+func (o *options) respell(machine elf.Machine, instructions []disasm.Instruction) error {
+	if o.objdump.Path != "" {
+		return o.objdump.Respell(machine, instructions)
+	}
+	if o.objdump.Style == "intel" {
+		disasm.Intel(machine, instructions)
+	}
+	return nil
 }
 
 // configure applies perfconfig to whatever no flag has set.
@@ -134,8 +158,11 @@ func (o *options) configure(cmd *cobra.Command) error {
 	if !setting("annotate.demangle", true, changed("demangle")) {
 		errs = append(errs, cmd.Flags().Set("demangle", "false"))
 	}
-	if style, ok := config.Lookup("annotate.disassembler_style"); ok && !strings.EqualFold(style.Value, "att") {
-		o.noticef(cmd, "%s:%d asks for the %s style, which annotate lacks. Using AT&T's", style.File, style.Line, style.Value)
+	if style, ok := config.Lookup("annotate.disassembler_style"); ok && !changed("disassembler-style") {
+		o.objdump.Style = strings.ToLower(style.Value)
+		if !o.hasStyle() {
+			o.noticef(cmd, "%s:%d asks for the %s style, which takes --objdump. Using AT&T's", style.File, style.Line, style.Value)
+		}
 	}
 	o.sources.Warn, o.sources.SymFS = o.reading.Notice(cmd), o.reading.Sources(cmd).SymFS
 	return errors.Join(errs...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sideband-perf/sideband/internal/test/profiles"
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -160,6 +161,8 @@ func TestFlags(t *testing.T) {
 		"--percent-limit 21":          {`<hot>:`, `!<cold>:`},
 		"--percent-type global-hits":  {`50.00 :   40100a`, `percent: global hits`},
 		"--percent-type Local-Period": {`75.00 :   401002`},
+		"-M intel":                    {`401004:   cmp    eax,DWORD PTR \[rip\+0xff6\] +# 402000 <limit>`, `jne    401002 <hot\+0x2>`},
+		"--stdio2":                    {`^hot\(\) /`, `^ 75.00  2:   inc    %eax$`, `^ 25.00     ↑ jne    2$`, `→ jmp    40100e <cold>`, `← ret`, `! 0\.00`},
 		"-d other,loop":               {`<hot>:`},
 		"--list":                      {`3  hot \(loop\)\n +1  cold \(loop\)\n`},
 	} {
@@ -173,12 +176,30 @@ func TestFlags(t *testing.T) {
 		"-n --show-total-period": "cannot be used with",
 		"--percent-type x":       "local-period",
 		"--prefix-strip 1":       "goes with --prefix",
+		"-M motorola":            "att or intel",
 		"--objdump x":            "--objdump",
 	} {
 		if result := r.try(t, strings.Fields(args)...); result.Status == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s gives %+v, want an error with %q", args, result, want)
 		}
 	}
+}
+
+func TestObjdump(t *testing.T) {
+	r, _ := native(t)
+	objdump := testenv.Tool(t, "objdump")
+	matches(t, r.annotate(t, "--objdump", objdump, "-M", "suffix", "hot"), `75.00 :   401002:   incl   %eax`, `jne    401002 <hot\+0x2>`)
+	if got := r.try(t, "--objdump", testenv.Tool(t, "true"), "hot"); got.Status == 0 || !strings.Contains(got.Stderr, "printed no instructions") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNamesWithPartsLeftOut(t *testing.T) {
+	r := newRecording(t)
+	r.path = profiles.Recording(t, "one;ns::Vec<int>::push 2", "one;ns::Vec<long>::push 1", "one;sort 1", "one;sort<int> 1").Write()
+	matches(t, r.annotate(t, "--list", "Vec::push"), `Vec<int>`, `Vec<long>`, `!sort`)
+	matches(t, r.annotate(t, "--list", "-S", "Vec::push"), `Vec<int>`, `Vec<long>`, `!sort`)
+	matches(t, r.annotate(t, "--list", "sort"), ` sort `, `!<`)
 }
 
 func TestConfiguration(t *testing.T) {
@@ -255,6 +276,14 @@ func TestAgreesWithPerf(t *testing.T) {
 			got := r.annotate(t, flag, "main")
 			if diff := cmp.Diff(want, figures(got)); diff != "" || len(want) == 0 {
 				t.Errorf("%s %s: %s\n%s", events, flag, diff, got)
+			}
+			compact := regexp.MustCompile(`(?m)^ *[\d. ]*?(\d+:)? +[↑↓] j\w+ +\w+|^ *[1-9][\d.]*`)
+			shown := func(text string) []string { return strings.Fields(strings.Join(compact.FindAllString(text, -1), " ")) }
+			if flag == "--source" && events == "cpu-clock:u" {
+				theirs := testenv.Run(t, perf, "annotate", "--stdio2", "--no-source", "-i", r.path, "main").Stdout
+				if diff := cmp.Diff(shown(theirs), shown(r.annotate(t, "--stdio2", "--no-source", "main"))); diff != "" || len(shown(theirs)) == 0 {
+					t.Errorf("--stdio2: %s\n%s", diff, theirs)
+				}
 			}
 			matches(t, got, `mix\(\): a.c\n.*return x \* 2654435761u`)
 		}

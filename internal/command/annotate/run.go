@@ -3,6 +3,7 @@ package annotate
 import (
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -25,6 +26,11 @@ type job struct {
 }
 
 func (o *options) run(cmd *cobra.Command) (err error) {
+	if o.objdump.Path != "" {
+		if _, err := exec.LookPath(o.objdump.Path); err != nil {
+			return fmt.Errorf("--objdump: %w", err)
+		}
+	}
 	r, err := o.reading.Input.Open(cmd)
 	if err != nil {
 		return err
@@ -137,7 +143,7 @@ func (o *options) nothingFound(cmd *cobra.Command, profile *annotate.Profile, pr
 
 // write prints what it can, and fails only if that is nothing.
 func (o *options) write(cmd *cobra.Command, profile *annotate.Profile, jobs []job) error {
-	wanted := annotate.ListingOptions{Lines: o.source || o.view.HotLines, Bytecode: o.bytecode}
+	wanted := annotate.ListingOptions{Lines: o.source || o.view.HotLines, Bytecode: o.bytecode, Respell: o.respell}
 	if o.source {
 		wanted.Sources = &o.sources
 	}

@@ -61,6 +61,8 @@ func perfFlagNames(command string) string {
 		return `f:force i:input k:kernel m:kernel-maps v:verbose H:with-hits`
 	case "config":
 		return `l:list system user`
+	case "data convert":
+		return `all f:force i:input to-ctf to-json tod v:verbose`
 	case "diff":
 		return `b:baseline-only C:comms c:compute cpu cycles-hist d:dsos D:dump-raw-trace t:field-separator f:force
 			F:formula kallsyms m:modules o:order percentage p:period pid q:quiet s:sort stream S:symbols symfs tid

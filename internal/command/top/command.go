@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/display"
 	"github.com/sideband-perf/sideband/internal/command/reading"
@@ -32,6 +33,7 @@ type options struct {
 	zero, children, hideKernel, hideUser bool
 
 	keys     []aggregate.Key
+	filter   filter.Filter
 	interval time.Duration
 }
 
@@ -53,7 +55,7 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
   sideband top --stdio -E 10 -d 5`,
 		Args: cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(o.check(), o.display.Choose(cmd)); err != nil {
+			if err := errors.Join(o.check(cmd), o.display.Choose(cmd)); err != nil {
 				return err
 			}
 			return o.display.Close(o.run(cmd))
@@ -62,9 +64,16 @@ pipe it prints a table at each refresh, until Ctrl-C or the target's end.`,
 	o.display.Register(cmd)
 	o.borrow(cmd)
 	o.names.RegisterAs(cmd, func(f *pflag.Flag) bool {
+		if f.Name == "comms" || f.Name == "dsos" || f.Name == "symbols" {
+			f.Shorthand = "" // perf top has other uses for the letters
+			return true
+		}
 		return slices.Contains([]string{"max-stack", "demangle", "symfs", "kallsyms", "vmlinux"}, f.Name)
 	})
+	o.names.RegisterKinds(cmd)
 	f := cmd.Flags()
+	f.BoolVarP(&o.table.Samples, "show-nr-samples", "n", false, "add a column of sample counts, which decay as the shares do")
+	f.BoolVarP(&o.table.Hierarchy, "hierarchy", "H", false, "group the rows by each key in turn")
 	f.StringVarP(&o.sort, "sort", "s", "dso,sym", "tell rows apart by these `keys`: "+aggregate.KeyNames()+", or a tracepoint's field")
 	f.Float64VarP(&o.delay, "delay", "d", 2, "refresh every so many `seconds`")
 	f.UintVarP(&o.entries, "entries", "E", 0, "show at most `n` rows (default: all in the browser, 20 in text)")
@@ -86,7 +95,7 @@ func (o *options) borrow(cmd *cobra.Command) {
 	o.recording.Register(cmd, func(flag *pflag.Flag) bool { return slices.Contains(shared, flag.Name) })
 }
 
-func (o *options) check() error {
+func (o *options) check(cmd *cobra.Command) (err error) {
 	const day = 24 * 60 * 60
 	switch {
 	case !(o.delay >= 0.1 && o.delay <= day):
@@ -95,14 +104,21 @@ func (o *options) check() error {
 		return cli.Usagef("--percent-limit takes a number from 0 to 100")
 	case o.hideKernel && o.hideUser:
 		return cli.Usagef("-K and -U together leave no samples")
+	case o.table.Hierarchy && o.children && cmd.Flags().Changed("children"):
+		return cli.Usagef("--hierarchy adds rows up, and callers' rows overlap: leave out --children")
 	}
 	o.keys = aggregate.ParseKeysAndFields(o.sort)
+	if slices.Contains(o.keys, aggregate.Parent) {
+		return cli.Usagef("top cannot sort by parent. Use record -g, and then report")
+	}
 	if slices.Contains(o.keys, aggregate.Cgroup) {
 		o.recording.AllCgroups = true
 	}
 	o.interval = time.Duration(o.delay * float64(time.Second))
 	o.table.CallGraph.Threshold = 0.5
-	return nil
+	o.table.Screen = display.Width(cmd)
+	o.filter, err = o.names.LiveFilter()
+	return err
 }
 
 // targetName returns the target as it was typed, for the title.

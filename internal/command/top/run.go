@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os/signal"
 	"slices"
 	"strings"
@@ -54,7 +55,8 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	if o.recording.OffCPU {
 		slices.Reverse(view.Tables) // The waits come last, and are what was asked for.
 	}
-	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children, Trees: s.chains, CallerFirst: o.children}
+	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children && !o.table.Hierarchy, Trees: s.chains, CallerFirst: o.children}
+	view.Shape.KeepContext, view.Shape.KeepFrame = o.filter.KeepsContext, o.filter.KeepsFrame
 	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
 	first := browser.Snapshot{Profile: new(aggregate.Profile)}
 	return o.display.Show(
@@ -124,8 +126,7 @@ func (o *options) writeTables(w io.Writer, snapshot browser.Snapshot, view brows
 	for _, events := range view.Tables {
 		shape.Events = events.Events
 		h := aggregate.NewHistogram(snapshot.Profile, shape)
-		h.Rows = slices.Clip(h.Rows[:min(uint(len(h.Rows)), cmp.Or(o.entries, defaultEntries))])
-		if err := table.Write(&b, h, events.Title); err != nil {
+		if err := table.WriteFirst(&b, h, events.Title, int(min(cmp.Or(o.entries, defaultEntries), math.MaxInt32))); err != nil {
 			return err
 		}
 	}

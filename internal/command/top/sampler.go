@@ -53,7 +53,7 @@ type sampler struct {
 // start begins to sample. The caller stops the sampler even after an error.
 func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error) {
 	s := &sampler{job: job, ended: make(chan struct{}), warn: o.names.Notice(cmd), sources: *o.names.Sources(cmd)}
-	s.events = load.JoinKinds(job.Events(), aggregate.Labels(o.keys).Has(label.CPUType))
+	s.events = load.JoinKinds(job.Events(), aggregate.Labels(o.keys).Has(label.CPUType), o.names.KindsApart)
 	s.chains = replay.AnyHas(job.Layout().Attrs(), record.SampleCallchain)
 	s.profiler = live.New(job, live.Options{
 		Session: o.session(cmd, s.chains),
@@ -79,7 +79,8 @@ func (o *options) session(cmd *cobra.Command, chains bool) session.Options {
 	options := request.Session()
 	// Inlined functions would take the debug information of all that runs.
 	options.Detail = names.Detail{Lines: slices.Contains(o.keys, aggregate.SourceLine) || slices.Contains(o.keys, aggregate.SourceFile)}
-	options.Detail.Symbols = chains || options.Detail.Lines || slices.Contains(o.keys, aggregate.Symbol)
+	options.Detail.Symbols = chains || options.Detail.Lines || o.filter.BySymbol() ||
+		slices.Contains(o.keys, aggregate.Symbol) || slices.Contains(o.keys, aggregate.SymbolOffset)
 	options.Labels = aggregate.Labels(o.keys)
 	if o.hideKernel {
 		options.Keep = func(e *replay.Event) bool { return e.Mode != record.ModeKernel }

@@ -175,3 +175,18 @@ int main(void) {
 `
 	watch(t, `\[\.\] endless$`, "-p", contained(t, testenv.Compile(t, "jit.c", jit)))
 }
+
+func TestFiltersAndHierarchy(t *testing.T) {
+	testenv.NeedHost(t)
+	testenv.NeedRoot(t)
+	pid := spin(t)
+	out := watch(t, `^ {7,}[\d.]+% +[1-9]\d* +\[k\]`, "-p", pid, "-H", "-n", "--no-merge", "--comms", "sh", "--dsos", "[kernel.kallsyms]")
+	if !strings.Contains(out, "Shared Object / Symbol") || !strings.Contains(out, "counts decay") || strings.Contains(out, "[.]") {
+		t.Errorf("got:\n%s", out)
+	}
+	for _, filter := range []string{"--comms", "--symbols"} {
+		if out := watch(t, `, ([4-9]\d|\d{3,}) in all`, "-p", pid, filter, "no-such-name"); strings.Contains(out, "%  ") {
+			t.Errorf("%s keeps rows:\n%s", filter, out)
+		}
+	}
+}

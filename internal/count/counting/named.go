@@ -10,6 +10,9 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
+// partTime is the share of its time under which a counter's scaling is more than rounding.
+const partTime = 0.999
+
 // addParts keeps each count apart from those of other units, for the named metrics.
 func (t *Tally) addParts(snapshot Snapshot) {
 	if len(t.Metrics) == 0 {
@@ -68,7 +71,23 @@ func (t *Tally) namedMetrics() map[position][]metric.Metric {
 	return byRow
 }
 
+// compute withholds a figure that would set a task's count on one kind of core against a time. Such a count is scaled
+// up for the task's time on the other kind, which the kernel does not tell from time without a counter.
 func (t *Tally) compute(m derive.Metric, place int) metric.Metric {
+	figure := t.evaluate(m, place, 1)
+	timed := slices.ContainsFunc(slices.Concat(m.Inputs...), func(count int) bool { return t.tools[count] })
+	if figure.Core == "" || figure.Unknown != "" || !timed || t.NoScale {
+		return figure
+	}
+	if t.evaluate(m, place, 2).Value != figure.Value { // In a ratio of two counts, the scale cancels exactly.
+		figure.Value = 0
+		figure.Unknown = "its counts are scaled up for time on the other kind of core. Pin the task, or add --no-scale"
+	}
+	return figure
+}
+
+// evaluate multiplies by stretch each count that was scaled up, and that follows tasks on one kind of core.
+func (t *Tally) evaluate(m derive.Metric, place int, stretch float64) metric.Metric {
 	return m.Compute(func(count int) (float64, string) {
 		at := position{count, place}
 		perUnit := 1.0
@@ -84,6 +103,8 @@ func (t *Tally) compute(m derive.Metric, place int) metric.Metric {
 			return 0, "is not supported"
 		case c.state() == result.NotCounted:
 			return 0, "was not counted"
+		case c.anyCPU && c.running.Mean() < partTime*c.enabled.Mean() && derive.KindOfCore(c.Spec) != "":
+			return c.value.Mean() * stretch, ""
 		}
 		return c.value.Mean() / perUnit, ""
 	})

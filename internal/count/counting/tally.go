@@ -47,6 +47,7 @@ type cell struct {
 	Event
 	cpus                    int
 	counted                 bool
+	anyCPU                  bool // it follows tasks from one CPU to the next
 	value, enabled, running metric.Series
 	missed                  misses
 }
@@ -76,7 +77,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 	for at, s := range t.sums(snapshot) {
 		c := t.cells[at]
 		if c == nil {
-			c = &cell{Event: s.Event, cpus: len(s.cpus)}
+			c = &cell{Event: s.Event, cpus: len(s.cpus), anyCPU: s.cpus[perf.Any]}
 			t.cells[at] = c
 		}
 		c.Err = cmp.Or(c.Err, s.Err)

@@ -109,6 +109,19 @@ func TestMetricsOfEachKindOfCore(t *testing.T) {
 	b.expect("stat --topdown --cputype atom /bin/true", "cpu_atom", "!cpu_core")
 }
 
+func TestNoRateOfACountThatWasScaledForAnotherKindOfCore(t *testing.T) {
+	b := boot(t, simulated.IntelHybrid())
+	stat := "stat -M rate,mixed --metrics-file " + b.write("own.json", `[
+		{"MetricName": "rate", "MetricExpr": "instructions / duration_time"},
+		{"MetricName": "mixed", "MetricExpr": "instructions / cycles * duration_time / duration_time"}]`)
+	b.Counts = map[string]uint64{"cpu_core/0xc0": 3000, "cpu_atom/0xc0": 500, "cpu_core/0x3c": 1000, "cpu_atom/0x3c": 1000}
+	b.expect(stat+" /bin/true", "rate [cpu_core]", "!unknown")
+	b.Roaming = true
+	b.expect(stat+" /bin/true", "other kind of core", "3.00 mixed [cpu_core]")
+	b.expect(stat+" --no-scale /bin/true", "rate [cpu_core]", "!unknown")
+	b.expect(stat+" -a /bin/true", "rate [cpu_core]", "!unknown")
+}
+
 func TestTopdownOnIntel(t *testing.T) {
 	b := boot(t, simulated.IntelServer(8))
 	b.Counts = shares("cpu")

@@ -3,7 +3,6 @@ package machines
 import (
 	"bufio"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,13 +64,14 @@ func TestOnlyKindsOfCoreAreJoined(t *testing.T) {
 	b.expect("convert --to folded -o - -e cpu_clk_unhalted.thread -i "+path, "app;both 2", "app;hot 3")
 }
 
-func TestTopJoinsKindsOfCore(t *testing.T) {
+// topTitles returns the events of the first three tables.
+func topTitles(t *testing.T, flags string) (titles []string) {
+	t.Helper()
 	b := boot(t, simulated.IntelHybrid())
-	top := b.command("top --stdio -d 0.1 -e cycles,instructions --no-bpf-event -p " + strconv.Itoa(os.Getpid()))
+	top := b.command("top --stdio -d 0.1 -e cycles,instructions --no-bpf-event -p " + strconv.Itoa(os.Getpid()) + flags)
 	out, err := top.StdoutPipe()
 	must(t, err)
 	must(t, top.Start())
-	var titles []string
 	for lines := bufio.NewScanner(out); len(titles) < 3 && lines.Scan(); {
 		if _, title, found := strings.Cut(lines.Text(), "of event "); found {
 			titles = append(titles, title)
@@ -79,8 +79,17 @@ func TestTopJoinsKindsOfCore(t *testing.T) {
 	}
 	must(t, top.Process.Kill())
 	_ = top.Wait() // it reports the signal
-	if want := []string{"'cycles'", "'instructions'", "'cycles'"}; !slices.Equal(titles, want) {
-		t.Errorf("the tables are %q, want %q", titles, want)
+	return titles
+}
+
+func TestTopJoinsKindsOfCore(t *testing.T) {
+	for flags, want := range map[string]string{
+		"":            "'cycles' 'instructions' 'cycles'",
+		" --no-merge": "'cpu_core/cycles/' 'cpu_atom/cycles/' 'cpu_core/instructions/'",
+	} {
+		if got := strings.Join(topTitles(t, flags), " "); got != want {
+			t.Errorf("top%s: the tables are %s, want %s", flags, got, want)
+		}
 	}
 }
 

@@ -105,6 +105,9 @@ func (k *Kernel) Read(fd int, buf []byte) (int, error) {
 	}
 	e.reads++
 	enabled := e.reads * uint64(time.Second)
+	if k.machine.Roaming && e.cpu == -1 && e.unit != nil {
+		enabled *= 2
+	}
 	turns := e.reads
 	if !k.machine.runs(e.leader) {
 		turns = 0

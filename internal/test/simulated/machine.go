@@ -45,6 +45,7 @@ type Machine struct {
 	Units           []Unit
 	Watchdog        bool // the NMI watchdog holds a counter of cycles on each CPU
 	NoExtendedTypes bool // a generic event cannot name a kind of core, as on Arm before Linux 6.6
+	Roaming         bool // a task spends half of its time on another kind of core than an event's
 
 	// Counts are what each descriptor reads. A key is "unit/0xconfig", or "unit/0xconfig/0xconfig1". Generic events
 	// are looked up by the unit's own code for them. Any other event counts DefaultCount.

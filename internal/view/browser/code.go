@@ -243,23 +243,7 @@ func (p *codePage) text(l codeLine) string {
 	if p.listing.IsSource() {
 		return l.SourceText()
 	}
-	text := l.String()
-	inside := l.Use != disasm.None && l.Target >= p.listing.Start && l.Target < p.listing.End
-	switch {
-	case inside:
-		text = strings.Replace(text, strconv.FormatUint(l.Target, 16), p.address(l.Target), 1)
-	case l.TargetName != "":
-		text += " <" + l.TargetName + ">"
-	case l.Mnemonic == disasm.Unknown || l.Mnemonic == disasm.Bad:
-		text += fmt.Sprintf(" % x", l.Bytes)
-	}
-	if l.Note != "" {
-		text += " // " + l.Note
-	}
-	if p.view.Raw {
-		text = fmt.Sprintf("% -23x %s", l.Bytes, text)
-	}
-	return text
+	return p.view.Brief(p.listing, l.Instruction, p.address)
 }
 
 func (p *codePage) draw(c *canvas) {
@@ -284,7 +268,8 @@ func (p *codePage) draw(c *canvas) {
 		if line.source != nil {
 			p.drawSource(c, line)
 		} else {
-			c.Put(fmt.Sprintf("  %*s:  ", digits, p.address(line.Addr)), c.faint)
+			c.Put(fmt.Sprintf("  %*s: ", digits, p.address(line.Addr)), c.faint)
+			c.Put(listing.Arrow(p.listing, line.Instruction)+" ", c.strong)
 			c.Put(shorten.Name(safe.Text(p.text(line)), c.Width-c.X), c.plain)
 		}
 		c.NewLine()

@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/internal/view/terminal"
+	"github.com/sideband-perf/sideband/internal/view/text"
 )
 
 func randomSnapshot(t *rapid.T) Snapshot {
@@ -59,14 +60,16 @@ func TestAnyKeysAtAnySize(t *testing.T) {
 		defer screen.Fini()
 		screen.SetSize(rapid.IntRange(1, 60).Draw(t, "width"), rapid.IntRange(1, 9).Draw(t, "height"))
 		w := &window{notices: func() []string { return []string{"a warning"} }}
+		hierarchy := rapid.Bool().Draw(t, "hierarchy")
 		p := newProfilePage(w, randomSnapshot(t), Options{
 			Tables: []Table{{Events: []int{0}}, {Events: []int{1}}},
 			Shape: aggregate.Options{
 				Keys:     []aggregate.Key{aggregate.Comm, aggregate.Symbol},
 				Trees:    true,
-				Children: rapid.Bool().Draw(t, "children"),
+				Children: !hierarchy && rapid.Bool().Draw(t, "children"),
 			},
-			Live: &Live{Refresh: func(bool) (Snapshot, error) { return randomSnapshot(t), nil }},
+			Layout: text.Table{Hierarchy: hierarchy},
+			Live:   &Live{Refresh: func(bool) (Snapshot, error) { return randomSnapshot(t), nil }},
 		})
 		for _, key := range rapid.SliceOfN(rapid.SampledFrom(keys), 30, 30).Draw(t, "keys") {
 			if key != "refresh" {

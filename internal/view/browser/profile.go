@@ -79,6 +79,7 @@ type profilePage struct {
 	table   int
 	callees bool // trees show what a row calls, and not what calls it
 	frozen  bool
+	bySelf  bool // rows are ranked by their own samples, and not with their callees'
 	search  string
 	zooms   []zoom
 	open    map[uint64]bool // by line, where the user has chosen
@@ -86,8 +87,8 @@ type profilePage struct {
 
 	histogram *aggregate.Histogram
 	forest    *aggregate.Forest
-	least     uint64 // the least weight of a node, in the tree that is being built
-	rows      []*aggregate.Row
+	least     uint64            // the least weight of a node, in the tree that is being built
+	rows      []aggregate.Entry // without a hierarchy, all are at the last level
 	trees     map[*aggregate.Row]*aggregate.Node
 	widths    []int // of each key's labels
 	lines     []line
@@ -155,6 +156,9 @@ func (p *profilePage) sum() {
 	shape.Rooted = true
 	shape.CallerFirst = p.callees
 	shape.Children = shape.Children || p.callees
+	if p.bySelf {
+		shape.Order = []aggregate.Field{aggregate.Overhead}
+	}
 	p.histogram = aggregate.NewHistogram(p.snapshot.Profile, shape)
 	p.trees = map[*aggregate.Row]*aggregate.Node{}
 	p.forest = p.histogram.Forest(func(*aggregate.Node) uint64 { return p.least })
@@ -168,23 +172,41 @@ func (p *profilePage) choose() {
 	symbol := slices.Index(p.Shape.Keys, aggregate.Symbol)
 	p.rows = nil
 	p.widths = make([]int, len(p.Shape.Keys))
-	for _, row := range p.histogram.Rows {
+	var above []aggregate.Entry // groups that are shown only if a row of theirs is
+	for _, row := range p.entries() {
+		above = slices.DeleteFunc(above, func(e aggregate.Entry) bool { return e.Level >= row.Level })
 		searched := row.Labels
 		if symbol >= 0 {
 			searched = searched[symbol : symbol+1]
 		}
-		if p.Layout.TooLight(p.histogram, row) || wanted != "" && !slices.ContainsFunc(searched, matches) {
+		if p.Layout.TooLight(p.histogram, row.Row) {
+			continue
+		}
+		if wanted != "" && !slices.ContainsFunc(searched, matches) {
+			above = append(above, row)
 			continue
 		}
 		for i, label := range row.Labels {
 			p.widths[i] = max(p.widths[i], terminal.Cells(label))
 		}
-		p.rows = append(p.rows, row)
-		if len(p.rows) == p.Rows {
+		p.rows = append(append(p.rows, above...), row)
+		above = nil
+		if p.Rows > 0 && len(p.rows) >= p.Rows {
 			break
 		}
 	}
 	p.unfold()
+}
+
+func (p *profilePage) entries() []aggregate.Entry {
+	if p.Layout.Hierarchy {
+		return p.histogram.Outline()
+	}
+	entries := make([]aggregate.Entry, len(p.histogram.Rows))
+	for i, row := range p.histogram.Rows {
+		entries[i] = aggregate.Entry{Row: row, Level: len(p.Shape.Keys) - 1}
+	}
+	return entries
 }
 
 func (p *profilePage) press(key string) bool {
@@ -217,7 +239,19 @@ func (p *profilePage) pressForView(key string) bool {
 			p.window.message = noChains
 			break
 		}
+		if p.Layout.Hierarchy {
+			p.window.message = "A hierarchy has only callers. For callees, leave out -H."
+			break
+		}
 		p.callees = !p.callees
+		p.sum()
+	case "s":
+		if !p.histogram.Children && len(p.Shape.Order) == 0 {
+			p.window.message = "The rows are sorted by their own samples already."
+			break
+		}
+		p.bySelf = !p.bySelf
+		p.cursor.at = 0
 		p.sum()
 	case "F":
 		p.Shape.Relative = !p.Shape.Relative
@@ -258,6 +292,9 @@ func (p *profilePage) pressLive(key string) bool {
 }
 
 func (p *profilePage) pressOnLine(key string, l line) bool {
+	if l.group && p.pressOnGroup(key, l) {
+		return true
+	}
 	switch key {
 	case "Enter", "+", "e", "Right", "Left":
 		p.fold(key, l)
@@ -337,13 +374,13 @@ func (p *profilePage) function(frame stack.Frame) Function {
 func (p *profilePage) describe(l line) {
 	var b strings.Builder
 	if l.depth == 0 {
-		for i, key := range p.Shape.Keys {
+		for i, key := range p.Shape.Keys[:l.level+1] {
 			fmt.Fprintf(&b, "%s: %s\n", strings.TrimSpace(key.Title()), strings.TrimSpace(l.row.Labels[i]))
 		}
 	} else {
 		fmt.Fprintf(&b, "Symbol: %s\n", l.frame.Name())
 	}
-	if (l.depth > 0 || p.namesFunctions()) && l.frame.Path != "" {
+	if (l.depth > 0 || p.namesFunctions()) && !l.group && l.frame.Path != "" {
 		fmt.Fprintf(&b, "Path: %s\n", l.frame.Path)
 	}
 	p.window.read("In full", b.String())
@@ -356,8 +393,11 @@ func (p *profilePage) hints() string {
 	}
 	if p.Shape.Trees && p.callees {
 		hints += ", Enter callees, g callers"
-	} else if p.Shape.Trees {
+	} else if p.Shape.Trees && !p.Layout.Hierarchy {
 		hints += ", Enter callers, g callees"
+	}
+	if p.histogram.Children {
+		hints += ", s sort"
 	}
 	if len(p.Tables) > 1 {
 		hints += ", Tab event"
@@ -378,6 +418,7 @@ func (p *profilePage) help() string {
 e            open or close all that is under this line
 E C          open or close every row
 g            show callers in the trees, or callees
+s            sort by Self, or as at first
 a            annotate this function
 /            search for a symbol
 t d k        narrow to this row's busiest thread, its file, or the kernel

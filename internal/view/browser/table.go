@@ -66,7 +66,7 @@ func (p *profilePage) labelWidths(room int) []int {
 		}
 	}
 	weight := func(i int) int {
-		if keys[i] == aggregate.Symbol {
+		if keys[i].NamesFunction() {
 			return widths[i]
 		}
 		if widths[i] <= ordinary {
@@ -199,6 +199,12 @@ func (p *profilePage) states() []string {
 	if p.Live != nil && p.Live.Zero {
 		states = append(states, "no decay")
 	}
+	if p.Live != nil && !p.Live.Zero && p.Layout.Samples {
+		states = append(states, "sample counts that decay")
+	}
+	if p.bySelf {
+		states = append(states, "sorted by Self")
+	}
 	if p.Shape.Relative {
 		states = append(states, "relative shares")
 	}
@@ -233,7 +239,9 @@ func (p *profilePage) fitLabels(lines []line, widths []int) [][]string {
 	for k, width := range widths {
 		names := make([]string, len(lines))
 		for i, l := range lines {
-			names[i] = safe.Text(l.row.Labels[k])
+			if !p.Layout.Hierarchy || k == l.level {
+				names[i] = safe.Text(l.row.Labels[k])
+			}
 		}
 		labels[k] = shorten.Names(names, slices.Repeat([]int{width}, len(lines)))
 	}

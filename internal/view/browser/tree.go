@@ -1,7 +1,6 @@
 package browser
 
 import (
-	"fmt"
 	"hash/maphash"
 	"math"
 	"slices"
@@ -20,6 +19,8 @@ type line struct {
 	depth  int             // 0 for the row
 	node   *aggregate.Node // nil for a row, and for a frame that only continues a node
 	whole  uint64          // what the node's share is of
+	level  int             // of a row: the last key that it has a label for
+	group  bool            // it sums the rows below it in a hierarchy
 	opens  bool
 	isOpen bool
 }
@@ -41,9 +42,18 @@ func (p *profilePage) unfold() {
 		was = p.lines[p.cursor.at]
 	}
 	p.lines = p.lines[:0]
+	closed := len(p.Shape.Keys) // the level of the closed group that the rows are in
 	for _, row := range p.rows {
-		l := line{id: p.rowID(row), row: row, frame: row.Frame, opens: p.Shape.Trees}
-		if p.add(&l, row.Weights()[0]) {
+		if row.Level > closed {
+			continue
+		}
+		closed = len(p.Shape.Keys)
+		l := line{id: p.rowID(row.Row), row: row.Row, frame: row.Frame, level: row.Level, opens: p.Shape.Trees}
+		if row.Level < len(p.Shape.Keys)-1 {
+			if !p.addGroup(l) {
+				closed = row.Level
+			}
+		} else if p.add(&l, row.Weights()[0]) {
 			p.addTree(l)
 		}
 	}
@@ -74,6 +84,32 @@ func (p *profilePage) add(l *line, weight aggregate.Weight) bool {
 	l.isOpen = l.opens && open
 	p.lines = append(p.lines, *l)
 	return l.isOpen
+}
+
+// addGroup appends the line of a group, which is open until the user closes it, and reports whether it is.
+func (p *profilePage) addGroup(l line) bool {
+	l.id = p.identify(0, strings.Join(l.row.Labels, "\x00"))
+	open, chosen := p.open[l.id]
+	l.group, l.opens = true, true
+	l.isOpen = open || !chosen
+	p.lines = append(p.lines, l)
+	return l.isOpen
+}
+
+// pressOnGroup acts on the keys that mean something else on a group than on a row.
+func (p *profilePage) pressOnGroup(key string, l line) bool {
+	switch key {
+	case "Enter", "+", "e":
+		p.open[l.id] = !l.isOpen
+	case "Right", "Left":
+		p.open[l.id] = key == "Right"
+	case "a", "t", "d":
+		p.window.message = "This line is a sum. Choose one of the rows under it."
+	default:
+		return false
+	}
+	p.unfold()
+	return true
 }
 
 // tree returns a row's call tree. The threshold is a share of the row, so that a light row has one too.
@@ -130,10 +166,8 @@ func (p *profilePage) nodeID(parent uint64, n *aggregate.Node) uint64 {
 }
 
 func (p *profilePage) frameName(f *stack.Frame) string {
-	if p.Shape.ByAddress && f.Symbol != "" {
-		return fmt.Sprintf("%s +%#x", f.Name(), f.Address-f.Start)
-	}
-	return f.Name()
+	graph := text.CallGraph{ByAddress: p.Shape.ByAddress, ByLine: p.Shape.ByLine}
+	return graph.FrameName(f)
 }
 
 // fold opens or closes a line, as a key says.

@@ -44,7 +44,7 @@ func (o *Options) Event(e *perfdata.Event, width int) (*Event, error) {
 	}
 	label := append(appendPadded(nil, safe.Text(e.Name), width), ": "...)
 	if o.JSON {
-		label = appendString(key(nil, "event"), e.Name)
+		label = AppendString(key(nil, "event"), e.Name)
 	}
 	faults := isSoftware(&e.Attr, record.SoftwarePageFaults, record.SoftwareMinorFaults, record.SoftwareMajorFaults)
 	return &Event{

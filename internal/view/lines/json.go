@@ -18,9 +18,9 @@ func key(dst []byte, name string) []byte {
 	return append(append(append(dst, `,"`...), name...), `":`...)
 }
 
-// appendString escapes all that is not printable, where encoding/json leaves some
+// AppendString escapes all that is not printable, where encoding/json leaves some
 // characters that act on a terminal. An invalid byte becomes U+FFFD.
-func appendString(dst []byte, s string) []byte {
+func AppendString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
 	for _, r := range s {
 		switch {
@@ -43,7 +43,7 @@ func appendKnown(dst []byte, s string) []byte {
 	if s == "" {
 		return append(dst, null...)
 	}
-	return appendString(dst, s)
+	return AppendString(dst, s)
 }
 
 func appendCount(dst []byte, n uint64, known bool) []byte {
@@ -158,7 +158,7 @@ func appendMemoryKeys(dst []byte, e *Entry) []byte {
 func (f *Formatter) appendDetailKeys(dst []byte, e *Entry) []byte {
 	fields, d := e.Event.Fields, e.Detail
 	if e.Event.Format != nil {
-		dst = appendString(key(dst, "trace"), string(f.trace(e)))
+		dst = AppendString(key(dst, "trace"), string(f.trace(e)))
 		dst = appendTraceFields(key(dst, "fields"), e.Event.Format, d.Raw)
 	} else if fields.Has(Trace) {
 		dst = append(dst, `,"trace":null,"fields":null`...)
@@ -193,11 +193,11 @@ func appendTraceFields(dst []byte, format *tracefmt.Format, data []byte) []byte 
 			}
 			return v.AppendNumber(dst, v.Numbers[i])
 		}
-		switch dst = append(appendString(dst, name), ':'); {
+		switch dst = append(AppendString(dst, name), ':'); {
 		case v.Kind == tracefmt.Missing:
 			dst = append(dst, null...)
 		case v.Kind == tracefmt.Text:
-			dst = appendString(dst, string(v.Text))
+			dst = AppendString(dst, string(v.Text))
 		case v.Array:
 			dst = appendList(dst, '[', len(v.Numbers), number)
 		default:
@@ -218,7 +218,7 @@ func (f *Formatter) appendRegisterKeys(dst []byte, mask uint64, values []uint64)
 		if strings.HasPrefix(name, "xmm") {
 			name += pick(bit%2 == 0, "_low", "_high")
 		}
-		return appendAddress(append(appendString(dst, name), ':'), values[i])
+		return appendAddress(append(AppendString(dst, name), ':'), values[i])
 	})
 }
 

@@ -110,20 +110,20 @@ func appendNamespaces(dst []byte, r *record.Namespaces) []byte {
 
 func (f *Formatter) appendRecordObject(dst []byte, e *Entry) []byte {
 	kind := strings.TrimSuffix(strings.TrimSuffix(e.Record.Type().String(), "2"), "_CPU_WIDE")
-	dst = appendString(append(dst, `{"type":`...), strings.ToLower(kind))
+	dst = AppendString(append(dst, `{"type":`...), strings.ToLower(kind))
 	if e.Event != nil {
 		dst = f.appendContext(dst, e)
 	}
 	switch r := e.Record.(type) {
 	case *record.Comm:
-		dst = strconv.AppendBool(key(appendString(key(dst, "name"), r.Name), "exec"), r.Exec)
+		dst = strconv.AppendBool(key(AppendString(key(dst, "name"), r.Name), "exec"), r.Exec)
 	case *record.Fork:
 		dst = fmt.Appendf(dst, `,"parent_pid":%d,"parent_tid":%d`, r.ParentPID, r.ParentTID)
 	case *record.Exit:
 		dst = fmt.Appendf(dst, `,"parent_pid":%d,"parent_tid":%d`, r.ParentPID, r.ParentTID)
 	case *record.Mmap:
 		dst = fmt.Appendf(dst, `,"address":"%#x","length":%d,"file_offset":"%#x","protection":%q`, r.Addr, r.Len, r.FileOffset, protection(r))
-		dst = appendKnown(key(appendString(key(dst, "path"), r.Path), "build_id"), hex.EncodeToString(r.BuildID))
+		dst = appendKnown(key(AppendString(key(dst, "path"), r.Path), "build_id"), hex.EncodeToString(r.BuildID))
 	case *record.Switch:
 		dst = fmt.Appendf(dst, `,"out":%t,"preempted":%t`, r.Out, r.Preempted)
 		dst = appendCount(key(dst, "other_pid"), uint64(r.OtherPID), r.CPUWide && r.OtherPID >= 0)
@@ -133,11 +133,11 @@ func (f *Formatter) appendRecordObject(dst []byte, e *Entry) []byte {
 			return fmt.Appendf(dst, `{"name":%q,"device":%d,"inode":%d}`, namespaceName(i), r.Links[i].Device, r.Links[i].Inode)
 		})
 	case *record.Cgroup:
-		dst = appendString(key(fmt.Appendf(dst, `,"id":%d`, r.CgroupID), "path"), r.Path)
+		dst = AppendString(key(fmt.Appendf(dst, `,"id":%d`, r.CgroupID), "path"), r.Path)
 	case *record.Lost:
 		dst = fmt.Appendf(dst, `,"count":%d`, r.Count)
 	case *record.Ksymbol:
-		dst = appendString(key(fmt.Appendf(dst, `,"address":"%#x","length":%d,"removed":%t`, r.Addr, r.Len, r.Removed), "name"), r.Name)
+		dst = AppendString(key(fmt.Appendf(dst, `,"address":"%#x","length":%d,"removed":%t`, r.Addr, r.Len, r.Removed), "name"), r.Name)
 	case *record.BPFEvent:
 		dst = fmt.Appendf(dst, `,"id":%d,"tag":"%x","removed":%t`, r.ProgramID, r.Tag, r.Kind == record.BPFUnload)
 	case *record.TextPoke:

@@ -27,7 +27,7 @@ func appendWaitKeys(dst []byte, e *Entry) []byte {
 		return dst
 	}
 	waker, _ := e.Wait.Get(label.Waker)
-	dst = appendString(key(dst, "unit"), unit.Nanoseconds.String())
-	dst = appendString(key(dst, "state"), state)
+	dst = AppendString(key(dst, "unit"), unit.Nanoseconds.String())
+	dst = AppendString(key(dst, "state"), state)
 	return appendKnown(key(dst, "waker"), waker)
 }

@@ -37,6 +37,7 @@ type Options struct {
 	Raw       bool // show each instruction's bytes
 	HotLines  bool // begin with the hottest source lines, and mark their instructions
 	FullPaths bool
+	Compact   bool // the layout of the browser
 }
 
 // Events are the events that stand side by side, one in each column.
@@ -66,6 +67,17 @@ func Write(w io.Writer, l *annotate.Listing, events Events, options Options) err
 	if p.HotLines {
 		p.summary()
 	}
+	if p.Compact && !l.IsSource() {
+		p.writeBrief()
+	} else {
+		p.writeFull()
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (p *printer) writeFull() {
+	l := p.listing
 	p.heading()
 	var scope object.Line
 	digits := len(strconv.FormatUint(l.End-1, 16))
@@ -82,8 +94,6 @@ func Write(w io.Writer, l *annotate.Listing, events Events, options Options) err
 		}
 		p.instruction(in, digits)
 	}
-	_, err := io.WriteString(w, p.String())
-	return err
 }
 
 func (p *printer) path(file string) string {
@@ -135,20 +145,37 @@ func (p *printer) summary() {
 	}
 }
 
-func (p *printer) heading() {
-	l, file, scope, measure := p.listing, p.listing.Object, "local", "period"
-	if p.FullPaths {
-		file = l.Path
-	}
+func (p *printer) percentType() string {
+	scope, measure := "local", "period"
 	if p.Global {
 		scope = "global"
 	}
 	if p.Hits {
 		measure = "hits"
 	}
-	title := fmt.Sprintf(" %-*s|\tSource code & Disassembly of %s for %s (%d samples, percent: %s %s)",
-		p.width*len(p.events.Indexes), [...]string{"Percent", "Samples", "Period"}[p.Figure],
-		safe.Text(file), safe.Text(p.events.Title), l.Weights.Sum(p.events.Indexes).Samples, scope, measure)
+	return scope + " " + measure
+}
+
+func (p *printer) figureTitle() string { return [...]string{"Percent", "Samples", "Period"}[p.Figure] }
+
+func (p *printer) figure(w annotate.Weights, event int) string {
+	switch p.Figure {
+	case Samples:
+		return strconv.FormatUint(w.Of(event).Samples, 10)
+	case Period:
+		return strconv.FormatUint(w.Of(event).Period, 10)
+	}
+	return strconv.FormatFloat(p.share(w, event), 'f', 2, 64)
+}
+
+func (p *printer) heading() {
+	l, file := p.listing, p.listing.Object
+	if p.FullPaths {
+		file = l.Path
+	}
+	title := fmt.Sprintf(" %-*s|\tSource code & Disassembly of %s for %s (%d samples, percent: %s)",
+		p.width*len(p.events.Indexes), p.figureTitle(),
+		safe.Text(file), safe.Text(p.events.Title), l.Weights.Sum(p.events.Indexes).Samples, p.percentType())
 	const tab = 5 // the width of the tab, but for its own byte
 	fmt.Fprintf(p, "%s\n%s\n", title, strings.Repeat("-", len(title)+tab))
 	fmt.Fprintf(p, "%*s :\n", p.width*len(p.events.Indexes), "")
@@ -176,14 +203,7 @@ func (p *printer) source(source annotate.Source, line object.Line) {
 
 func (p *printer) instruction(in annotate.Instruction, digits int) {
 	for _, event := range p.events.Indexes {
-		switch p.Figure {
-		case Percent:
-			fmt.Fprintf(p, " %*.2f", p.width-1, p.share(in.Weights, event))
-		case Samples:
-			fmt.Fprintf(p, " %*d", p.width-1, in.Weights.Of(event).Samples)
-		case Period:
-			fmt.Fprintf(p, " %*d", p.width-1, in.Weights.Of(event).Period)
-		}
+		fmt.Fprintf(p, " %*s", p.width-1, p.figure(in.Weights, event))
 	}
 	if p.listing.IsSource() {
 		fmt.Fprintf(p, " : %-4d %s\n", in.Line.Line, in.SourceText())
@@ -195,7 +215,7 @@ func (p *printer) instruction(in annotate.Instruction, digits int) {
 	} else if p.Raw {
 		fmt.Fprintf(p, "% -23x ", in.Bytes)
 	}
-	p.WriteString(in.String())
+	p.WriteString(safe.Text(in.String()))
 	switch {
 	case in.Use == disasm.Memory:
 		fmt.Fprintf(p, "        # %x", in.Target)
@@ -210,6 +230,10 @@ func (p *printer) instruction(in annotate.Instruction, digits int) {
 	if in.Note != "" {
 		p.WriteString(" // " + in.Note)
 	}
+	p.endInstruction(&in)
+}
+
+func (p *printer) endInstruction(in *annotate.Instruction) {
 	if p.HotLines && in.Line.Line != 0 && p.isHot(in.Weights) {
 		p.WriteString(" // " + p.place(in.Line.File, in.Line.Line))
 	}

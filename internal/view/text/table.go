@@ -116,6 +116,9 @@ func (t Table) heading(h *aggregate.Histogram, title string) string {
 	if t.SharesOnly {
 		head = fmt.Sprintf("# Recent samples of %s '%s'\n#\n# ", noun, safe.Text(title))
 	}
+	if t.Decayed && t.Samples {
+		head = strings.TrimSuffix(head, "#\n# ") + "# The sample counts decay. For those of each refresh alone, add -z\n#\n# "
+	}
 	return head
 }
 
