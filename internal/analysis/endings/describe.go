@@ -18,12 +18,26 @@ func Cuts(e unwind.Ending) bool { return explain(e, dumps{}) != "" }
 func (counts Counts) Describe(attrs []record.Attr) string {
 	looked := counts[unwind.NoRegister]
 	counts[unwind.NoRegister] = 0
-	text := counts.describeShares(attrs)
+	text := strings.TrimSpace(counts.describeShares(attrs) + "\n" + counts.describeLanguages())
 	if looked == 0 {
 		return text
 	}
 	waits := fmt.Sprintf("the stacks of %d of the waits are cut short: %s", looked, explain(unwind.NoRegister, dumps{}))
 	return strings.TrimSpace(text + "\n" + waits)
+}
+
+// describeLanguages tells of the stacks that may lack only native frames between those of a language.
+func (counts Counts) describeLanguages() string {
+	var total uint64
+	for _, n := range counts {
+		total += n
+	}
+	deep := counts[unwind.LanguageWhole]
+	if deep == 0 || 100*deep < total {
+		return ""
+	}
+	return fmt.Sprintf("%.1f%% of the stacks are deeper than their dumps. They have all of Python's frames, "+
+		"and may lack those of an extension that called one. For more: --call-graph unwind,65528", 100*float64(deep)/float64(total))
 }
 
 func (counts Counts) describeShares(attrs []record.Attr) string {

@@ -22,6 +22,7 @@ const (
 	GeneratedCode                // as NoInformation, in code that was made at run time
 	NoRegister                   // it needs a register that a look at a blocked thread does not give
 	RuntimeUnread                // the frames of a language's runtime could not all be read
+	LanguageWhole                // a language's frames are whole, and the native ones among them end with the dump
 
 	Endings // their number
 )

@@ -2,7 +2,9 @@ package python
 
 import (
 	"math"
+	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/replay"
@@ -56,16 +58,20 @@ func (m *merger) Merge(e *replay.Event, s *stage.Stack) {
 		m.missed(e, s)
 		return
 	}
+	pastDump := s.Ending == unwind.DumpTooSmall || s.Ending == unwind.NoDump
 	switch {
-	case s.Ending != unwind.Whole && s.Ending != unwind.Unclear:
+	case s.Ending != unwind.Whole && s.Ending != unwind.Unclear && !(pastDump && len(m.frames) > 0):
 	case read == deep:
 		s.Ending = unwind.TooDeep
 	// The innermost call of the loop may be yet to link its frame, or be done with it.
 	case read == broken, len(m.loops) > len(m.calls)+1:
 		s.Ending = unwind.RuntimeUnread
+	case pastDump:
+		s.Ending = unwind.LanguageWhole
 	}
 	if len(m.frames) > 0 && len(m.natives) > 0 {
 		m.placeCalls(s)
+		m.claimStartUp(e.Task, s.Chain)
 		s.Chain = m.weave(s.Chain)
 	}
 }
@@ -204,6 +210,26 @@ func (m *merger) placeCalls(s *stage.Stack) {
 		}
 		previous = c.native
 	}
+}
+
+// claimStartUp counts the callers of the outermost Python frame as the interpreter's, if they only
+// start a program or a thread. All stacks then begin alike, however far their dumps reached.
+func (m *merger) claimStartUp(task *machine.Task, chain []uint64) {
+	callers := m.natives[m.calls[len(m.calls)-1].native+1:]
+	for _, n := range callers {
+		if o, _ := task.User.Find(chain[n.at]); !n.interpreter && (o == nil || !onlyStarts(o.Name)) {
+			return
+		}
+	}
+	for i := range callers {
+		callers[i].interpreter = true
+	}
+}
+
+// onlyStarts reports whether a file is the C library, or the program of a shared interpreter.
+func onlyStarts(name string) bool {
+	prefixes := []string{"libc.so", "libc-", "libpthread", "ld-musl", "python"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // frameHolding returns the index of the native frame that has the address of an entry.

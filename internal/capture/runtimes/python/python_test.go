@@ -241,6 +241,20 @@ func TestEverySleepIsAtItsLine(t *testing.T) {
 	}
 }
 
+// Before 3.11 each call takes native frames too, and these do not fit a dump.
+func TestADeepStackHasAllItsPythonFrames(t *testing.T) {
+	const program = "def down(n): return down(n - 1) if n else sum(i for i in range(3000000))\ndown(500)"
+	file, _, stacks := record(t, "-F", "299", interpreter(t, "3.9"), "-IS", "-c", program)
+	want := "<module>" + strings.Repeat(";down", 501) + ";<genexpr>"
+	whole := func(s stack) bool {
+		return s.path() == want && !s.cut && s.frames[len(s.frames)-1].Function == "<module>"
+	}
+	said := testenv.Run(t, testenv.Sideband(t), "report", "--stdio", "-g", "none", "-i", file).Stderr
+	if !slices.ContainsFunc(stacks, whole) || !strings.Contains(said, "deeper than their dumps") {
+		t.Errorf("no stack is whole, or report did not say what it may lack: %s", said)
+	}
+}
+
 func TestALiveProfileHasPythonFrames(t *testing.T) {
 	testenv.NeedHost(t)
 	command := []string{interpreter(t, "debian"), "-IS", blocked, "5"}
