@@ -1,5 +1,5 @@
 // Bench measures sideband beside the installed perf and samply, in one run, on real programs and on
-// workloads that it builds itself. It needs gcc, g++, node, perf and samply, and root for the BPF figures.
+// workloads that it builds itself. It needs gcc, g++, node, a JDK, perf and samply, and root for the BPF figures.
 //
 //	go run ./tools/bench [-only SUITE,...]
 package main
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve,compare", "the suites to run")
+	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve,compare,java", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -48,6 +48,7 @@ func run(names []string, perf string) (err error) {
 		"serve":    (*bench).serve,
 		"compare":  (*bench).compare,
 		"sched":    (*bench).sched,
+		"java":     (*bench).java,
 	}
 	b := new(bench)
 	if b.perf, err = exec.LookPath(perf); err != nil {

@@ -103,7 +103,7 @@ func explain(e unwind.Ending, dump dumps) string {
 			"assembly and libraries such as musl often have none"
 	case unwind.GeneratedCode:
 		return "code made at run time keeps no frame pointer. That is a setting of its runtime: " +
-			"for a JVM, -XX:+PreserveFramePointer"
+			"for a JVM, -XX:+PreserveFramePointer. HotSpot 17, 21 and 25 need only --call-graph unwind"
 	case unwind.OtherStack:
 		if !dump.kept {
 			return "the callers are on another stack, to which no frame pointer leads, as while Go grows a goroutine's stack"
@@ -130,6 +130,8 @@ func explain(e unwind.Ending, dump dumps) string {
 			"Recorded as root, each wait that lies within the recording has its whole stack"
 	case unwind.RuntimeUnread:
 		return "the frames of a language's runtime could not all be read, as while it starts, ends or is between two functions"
+	case unwind.Suspended:
+		return "a virtual thread has waited, and the JVM keeps its outer frames off the stack until it returns to them"
 	case unwind.NeverCame:
 		return "the kernel put off their user part, and the recording does not have it"
 	default:

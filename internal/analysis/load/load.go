@@ -95,6 +95,7 @@ func (r *Request) notice(text string) {
 // Session returns the options of a session that names all frames.
 func (r *Request) Session() session.Options {
 	o := session.Options{Objects: r.Objects, Depth: r.Depth, Detail: names.Detail{Symbols: true, Inline: r.Inline}}
+	o.NoInline = !r.Inline
 	o.Objects.Warn = r.Notice
 	o.Unfolded = r.Unfolded
 	o.Switch = r.Switch

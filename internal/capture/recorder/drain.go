@@ -12,6 +12,8 @@ const (
 	// roundInterval is the longest that a record waits in a ring. It leaves a round
 	// time to put it in the file within a second.
 	roundInterval = 800 * time.Millisecond
+	// watchedInterval takes its place while a runtime's memory is read, which cannot be done once that has ended.
+	watchedInterval = 40 * time.Millisecond
 	// settlePause comes before each round that is only there to settle the one before it.
 	settlePause = 5 * time.Millisecond
 )
@@ -39,6 +41,13 @@ func (s *schedule) roundAt(now time.Time) {
 	}
 }
 
+// hurry makes the next round due within watchedInterval.
+func (s *schedule) hurry(now time.Time) {
+	if soon := now.Add(watchedInterval); s.due.After(soon) {
+		s.due = soon
+	}
+}
+
 // Run drains the rings until Stop is called, or the target's tasks have all exited.
 func (r *Recorder) Run() error {
 	for _, list := range r.lists()[1:] {
@@ -59,6 +68,9 @@ func (r *Recorder) Run() error {
 		default:
 		}
 		next.roundAt(time.Now())
+		if r.unwinding != nil && r.unwinding.languages.host.Watched.Load() > 0 {
+			next.hurry(time.Now())
+		}
 		if err := r.locked(r.round); err != nil {
 			return err
 		}
@@ -118,6 +130,7 @@ func (r *Recorder) Stop() {
 }
 
 func (r *Recorder) round() error {
+	began := time.Now()
 	r.redescribing.floor = max(r.redescribing.floor, r.account.Last)
 	capacity := int64(r.account.RingPages * os.Getpagesize())
 	for _, ring := range r.samples.Rings() {
@@ -126,6 +139,9 @@ func (r *Recorder) round() error {
 			return err
 		}
 		r.account.RingFilled = r.account.RingFilled || size > capacity/8*7
+	}
+	if r.unwinding != nil {
+		r.unwinding.languages.host.Clock.Drained(began, r.account.Last)
 	}
 	if err := r.waits.round(); err != nil {
 		return err

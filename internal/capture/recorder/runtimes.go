@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sideband-perf/sideband/internal/capture/runtimes"
+	"github.com/sideband-perf/sideband/internal/capture/runtimes/java"
 	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
 )
@@ -19,6 +20,8 @@ type languages struct {
 // openLanguages lists the readers. One costs nothing until it has noted a process of its runtime.
 func (r *Recorder) openLanguages() *languages {
 	l := new(languages)
+	l.host.Clock.Set(r.layout.Attrs()[0])
+	l.readers = append(l.readers, java.NewReader(&l.host))
 	if r.unwindsSamples() {
 		l.python = r.openPython(&l.host)
 		l.readers = append(l.readers, l.python)

@@ -6,6 +6,7 @@ package runtimes
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stage"
@@ -32,6 +33,11 @@ type Reader interface {
 type Host struct {
 	// Files opens what the target has mapped, even if that is deleted or in a container.
 	Files *mapped.Holder
+	// Clock tells when a sample was taken.
+	Clock Clock
+	// Watched counts the processes whose memory is read at a sample's turn in the engine.
+	// While there are any, the recorder keeps samples waiting for less time.
+	Watched atomic.Int32
 
 	mu        sync.Mutex
 	functions map[language.Function]language.ID

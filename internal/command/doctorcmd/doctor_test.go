@@ -21,7 +21,7 @@ func agree(t *testing.T, prepare func(*exec.Cmd)) {
 	}
 	var report struct{ Checks []doctor.Finding }
 	result := run("doctor", "--json")
-	if json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Checks) < 13 {
+	if json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Checks) < 14 {
 		t.Fatalf("got %+v", result)
 	}
 	commands := map[string]string{

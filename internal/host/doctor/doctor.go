@@ -53,6 +53,7 @@ func Examine() []Finding {
 		{"shared-counters", sharedCounters},
 		{"bpf-capture", bpfCapture},
 		{"python", pythonFrames},
+		{"java", java},
 		{"node", node},
 		{"dotnet", dotnet},
 	}

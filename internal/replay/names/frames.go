@@ -162,7 +162,8 @@ func (n *Namer) InKernel(addr uint64) stack.Location {
 // runLength is how many locations a core names at a time.
 const runLength = 1024
 
-// Name names locations, on all cores.
+// Name names locations, on all cores, for views that sum them. A runtime keeps changing whether it
+// interprets, compiles or inlines a function, so all the frames of languages get one kind.
 func (n *Namer) Name(locations []stack.Location, d Detail) *stack.Names {
 	out := &stack.Names{Locations: locations, Frames: make([]stack.Frame, len(locations)), BuildIDs: map[*machine.Object]string{}}
 	// An object's first location gives its warnings, which so come in the order of the recording.
@@ -207,6 +208,9 @@ func (n *Namer) nameRun(out *stack.Names, first, end int, d Detail) (run inlined
 		run.frames = n.AppendFrames(run.frames, out.Locations[i], d)
 		last := len(run.frames) - 1
 		out.Frames[i] = run.frames[last]
+		if out.Frames[i].ObjectKind == machine.Language {
+			out.Frames[i].Kind = stack.Interpreted
+		}
 		if start < last {
 			run.sites = append(run.sites, inlinedSite{stack.LocationID(i), last - start, run.frames[last].Source})
 			out.Frames[i].Source = run.frames[start].Source

@@ -41,6 +41,8 @@ type Options struct {
 	OwnPace bool
 	// Unfolded keeps the native frames that the frames of a language stand for.
 	Unfolded bool
+	// NoInline leaves out the functions that a language's compiler has inlined.
+	NoInline bool
 
 	Keep    func(*replay.Event) bool // if set, which samples to keep; all cores call it
 	Switch  stage.Switching          // which to keep, by the samples before them
@@ -113,7 +115,9 @@ func New(source Source, options Options) *Session {
 }
 
 func (s *Session) parallelStages(options Options) (stages []func() replay.Stage) {
-	stages = append(stages, stage.Fold(stage.Folding{Keep: options.Unfolded, NoStacks: options.Depth == 1}))
+	stages = append(stages, stage.Fold(stage.Folding{
+		Keep: options.Unfolded, NoStacks: options.Depth == 1, NoInline: options.NoInline,
+	}))
 	if options.Keep != nil {
 		stages = append(stages, stage.Filter(options.Keep))
 	}

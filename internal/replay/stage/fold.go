@@ -11,6 +11,7 @@ import (
 type Folding struct {
 	Keep     bool // leave them in
 	NoStacks bool // as in [replay.Options]
+	NoInline bool // leave out the language's inlined functions too
 }
 
 // Fold is a parallel stage that takes a runtime's own frames out of call chains. A sample
@@ -55,7 +56,7 @@ func (f *folding) fold(b *replay.Batch, e *replay.Event) {
 		if !f.Keep {
 			chain = chain[:max(floor, len(chain)-frame.Hidden())]
 		}
-		if frame = frame.Hiding(0); frame != language.Nothing {
+		if frame = frame.Hiding(0); frame != language.Nothing && (!f.NoInline || !frame.IsInlined()) {
 			chain = append(chain, uint64(frame))
 		}
 		floor = len(chain)

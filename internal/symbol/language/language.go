@@ -64,6 +64,12 @@ func (f Frame) Hiding(n int) Frame {
 // Hidden returns the n of Hiding.
 func (f Frame) Hidden() int { return int(f >> hideShift & MaxHidden) }
 
+// IsInlined reports whether a frame is of the kind Inlined.
+func (f Frame) IsInlined() bool {
+	_, kind := Place(uint64(f))
+	return kind == Inlined
+}
+
 // Place decodes a frame's position in the range of its function.
 func Place(position uint64) (line int, kind Kind) {
 	return int(position & (1<<lineBits - 1)), Kind(position >> lineBits & (1<<kindBits - 1))

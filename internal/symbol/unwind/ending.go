@@ -23,6 +23,7 @@ const (
 	NoRegister                   // it needs a register that a look at a blocked thread does not give
 	RuntimeUnread                // the frames of a language's runtime could not all be read
 	LanguageWhole                // a language's frames are whole, and the native ones among them end with the dump
+	Suspended                    // the callers are those of a virtual thread, and its runtime keeps them off the stack
 
 	Endings // their number
 )

@@ -29,6 +29,9 @@ func (u *Unwinder) Extend(
 		if r.frameless || r.trampoline || r.kind == switching && !r.framed || caller.kind == unmapped {
 			break
 		}
+		if u.Walker != nil && caller == &u.undescribed {
+			break // Only the walker can tell such frames apart, and it needs the dump.
+		}
 		if frames++; frames > limit {
 			return chain, TooDeep
 		}

@@ -37,6 +37,11 @@ func (f Frame) Register(number uint8) (uint64, bool) {
 // Load returns a word of the stack as it was at the sample, if the dump has it.
 func (f Frame) Load(addr uint64) (uint64, bool) { return f.unwinder.frame.load(addr) }
 
+// Dump returns the stack dump and its address.
+func (f Frame) Dump() (addr uint64, dump []byte) {
+	return f.unwinder.frame.base, f.unwinder.frame.stack
+}
+
 // Return moves to the caller, of whose registers only these are then known.
 func (f Frame) Return(pc, sp, fp uint64) {
 	u := f.unwinder

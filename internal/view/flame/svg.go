@@ -222,7 +222,7 @@ var (
 	kindColours = [...]colour{
 		stack.User: {"User", 249, 172, 113}, stack.Kernel: {"Kernel", 145, 194, 237}, stack.JIT: {"JIT", 141, 213, 134},
 		stack.BPF: {"BPF", 204, 169, 239}, stack.Inlined: {"Inlined", 246, 228, 142}, stack.Command: {"", 204, 208, 215},
-		stack.Interpreted: {"Interpreted", 132, 214, 204},
+		stack.Interpreted: {"Python, Java", 132, 214, 204},
 	}
 	grewColour   = colour{"More than in the old", 248, 140, 132}
 	shrankColour = colour{"Less", 130, 182, 244}
