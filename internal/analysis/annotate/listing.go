@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
+	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // Listing is a function, instruction by instruction.

@@ -111,7 +111,7 @@ func TestFlagsAgreeWithPerf(t *testing.T) {
 		{"--tasks", `\|`, false},
 		{"--mmaps", `\||r-xp`, false},
 		{"-D", `^\. [0-9a-f]{4}:|@.*event:`, false}, // perf prints the end of a round before the records that it releases.
-		{"-D", `PERF_RECORD_(SAMPLE|MMAP|COMM|FORK|EXIT)|^\.{3,} (\d+:|FP|thread)|events:`, true},
+		{"-D", `PERF_RECORD_(SAMPLE|MMAP|COMM|FORK|EXIT|READ)|^\.{3,} (\d+:|FP|thread|time)|events:`, true},
 	} {
 		args := append([]string{"-i", path, "--stdio"}, strings.Fields(c.args)...)
 		keep := regexp.MustCompile(c.keep)

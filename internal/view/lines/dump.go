@@ -47,8 +47,7 @@ func (o *Options) AppendDump(dst []byte, d *Dump) []byte {
 	case *record.Sample:
 		return o.appendSampleDump(dst, d, r)
 	case *record.Read:
-		dst = fmt.Appendf(dst, "PERF_RECORD_READ: %d %d %s\n", r.PID, r.TID, safe.Text(d.Event))
-		return appendReadout(dst, &r.Readout, d.Attr)
+		return appendRead(dst, d, r)
 	case *record.LostSamples:
 		return fmt.Appendf(dst, "PERF_RECORD_LOST_SAMPLES: id:%d: lost samples :%d\n", r.ID, r.Count)
 	}
@@ -131,6 +130,25 @@ func (o *Options) appendRegisterDump(dst []byte, kind string, mask uint64, r *re
 		dst = fmt.Appendf(dst, ".... %-5s 0x%016x\n", RegisterName(o.Arch, bits.TrailingZeros64(mask)), value)
 		mask &= mask - 1
 	}
+	return dst
+}
+
+func appendRead(dst []byte, d *Dump, r *record.Read) []byte {
+	dst = fmt.Appendf(dst, "PERF_RECORD_READ: %d %d %s", r.PID, r.TID, safe.Text(d.Event))
+	if d.Attr == nil || len(r.Readout.Values) != 1 {
+		return appendReadout(append(dst, '\n'), &r.Readout, d.Attr)
+	}
+	value := r.Readout.Values[0]
+	dst = fmt.Appendf(dst, " %d\n", value.Count)
+	line := func(field record.ReadFormat, name string, n uint64) {
+		if d.Attr.ReadFormat&field != 0 {
+			dst = fmt.Appendf(dst, "... %-12s : %d\n", name, n)
+		}
+	}
+	line(record.FormatEnabled, "time enabled", r.Readout.Enabled)
+	line(record.FormatRunning, "time running", r.Readout.Running)
+	line(record.FormatID, "id", value.ID)
+	line(record.FormatLost, "lost", value.Lost)
 	return dst
 }
 

@@ -94,7 +94,8 @@ func (t Table) width(column int) int {
 
 // figureColumn shows a figure for each event of a group, side by side.
 func (t Table) figureColumn(h *aggregate.Histogram, field aggregate.Field, width int) column {
-	title, usual := "", 12
+	var title string
+	usual := 12
 	var figure func(dst []byte, row *aggregate.Row, event int) []byte
 	switch field {
 	case waitTime:
