@@ -207,7 +207,7 @@ func TestLossIsCountedOnce(t *testing.T) {
 func TestBadFlags(t *testing.T) {
 	path := recording(t, 1, known)
 	for args, want := range map[string]string{
-		"-s parent": `"parent"`, "-g wide": `"wide"`, "-g branch": "does not have", "--json": "--loss", "--time 2,1": "ends before",
+		"-s socket": `"socket"`, "-g wide": `"wide"`, "-g branch": "does not have", "--json": "--loss", "--time 2,1": "ends before",
 		"--percent-limit 101": "0 to 100", "--tid x": `"x"`, "-C x": `"x"`, "-S file:///nonexistent": "no such file",
 		"--stats --time 0%-10%": "leave out --time", "--loss -c one": "leave out --comms", "--stats --header-only": "together",
 	} {
