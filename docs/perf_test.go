@@ -24,6 +24,7 @@ var update = flag.Bool("update", false, "rewrite the tables of reference/perf.md
 var different = map[string]string{
 	"annotate":        "disassembler-style objdump",
 	"diff":            "sort compute",
+	"inject":          "jit mmap2-buildids",
 	"lock contention": "max-stack field",
 	"probe":           "add module",
 	"record":          "event call-graph count cgroup verbose switch-output-event no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",

@@ -7,6 +7,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/annotate"
 	"github.com/sideband-perf/sideband/internal/command/bpfcmd"
 	"github.com/sideband-perf/sideband/internal/command/buildidlist"
+	"github.com/sideband-perf/sideband/internal/command/cachecmd"
 	"github.com/sideband-perf/sideband/internal/command/compare"
 	"github.com/sideband-perf/sideband/internal/command/configcmd"
 	"github.com/sideband-perf/sideband/internal/command/convert"
@@ -15,6 +16,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/doctorcmd"
 	"github.com/sideband-perf/sideband/internal/command/evlist"
 	"github.com/sideband-perf/sideband/internal/command/flame"
+	"github.com/sideband-perf/sideband/internal/command/injectcmd"
 	"github.com/sideband-perf/sideband/internal/command/list"
 	"github.com/sideband-perf/sideband/internal/command/lockcmd"
 	"github.com/sideband-perf/sideband/internal/command/memcmd"
@@ -68,6 +70,9 @@ func New(name string) *cobra.Command {
 		probecmd.New(),
 		evlist.New(),
 		buildidlist.New(),
+		cachecmd.New(),
+		cachecmd.NewArchive(),
+		injectcmd.New(),
 		repaircmd.New(),
 		configcmd.New(),
 		bpfcmd.New(),

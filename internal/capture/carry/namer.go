@@ -27,7 +27,7 @@ type namer struct {
 	holder    mapped.Holder
 	kernel    *object.Store
 
-	recent  [1 << recentBits]recentHit
+	visitor Visitor
 	inRound map[*machine.Object]*table // spares most lookups in the two below
 	files   mapped.Tables[*table]
 	builtIn map[object.Key]*table // of the kernel, its modules and the vDSO
@@ -60,6 +60,7 @@ func newNamer(layout *record.Layout, kernel *object.Store) *namer {
 		builtIn: map[object.Key]*table{},
 		jits:    map[jitKey]*jit{},
 	}
+	n.visitor.Hit = n.pick
 	n.holder.Opened = n.checkOverwritten
 	n.holder.Released = n.forgetOpened
 	n.unwinding = replay.AnyHas(layout.Attrs(), record.SampleStackUser)
@@ -71,7 +72,7 @@ func newNamer(layout *record.Layout, kernel *object.Store) *namer {
 
 func (n *namer) visit(b *replay.Batch) {
 	for i := range b.Events {
-		n.visitSample(&b.Events[i])
+		n.visitor.Visit(&b.Events[i])
 	}
 	for _, process := range b.Gone.Processes {
 		key := jitKey{process.PID, process.Life()}
@@ -110,11 +111,7 @@ func (n *namer) finish() []perfdata.Symbols {
 	return notes
 }
 
-func (n *namer) pick(task *machine.Task, space *machine.Space, addr uint64, isReturn bool) {
-	m := space.Mapping(addr)
-	if m == nil {
-		return
-	}
+func (n *namer) pick(task *machine.Task, m *machine.Mapping, addr uint64, isReturn bool) {
 	if m.Object.Kind == machine.Anonymous {
 		if isReturn {
 			addr--

@@ -51,8 +51,9 @@ func NoArgs(_ *cobra.Command, args []string) error {
 // rewrite turns perf's syntax into pflag's: abbreviated and negated long flags,
 // optional values, and flags that end at the first other word.
 func rewrite(root *cobra.Command, args []string) (*cobra.Command, []string, error) {
-	if len(args) > 0 && args[0] == "--no-pager" { // scripts pass it, and there never is one
-		args = args[1:]
+	args, err := takeLeading(root, args)
+	if err != nil {
+		return root, nil, err
 	}
 	cmd, path := root, 0
 	for ; path < len(args); path++ {

@@ -57,6 +57,14 @@ func perfFlagNames(command string) string {
 			f:force P:full-paths group ignore-vmlinux i:input insn-stat itrace m:modules objdump percent-limit
 			percent-type prefix prefix-strip l:print-line q:quiet n:show-nr-samples show-total-period skip-empty
 			skip-missing source stdio stdio-color stdio2 s:symbol symfs tui type-stat v:verbose k:vmlinux`
+	case "archive":
+		return `all unpack`
+	case "buildid-cache":
+		return `a:add debuginfod f:force k:kcore l:list M:missing p:purge P:purge-all r:remove target-ns u:update v:verbose`
+	case "inject":
+		return `b:build-ids buildid-all f:force guest-data guestmount ignore-vmlinux i:input itrace j:jit kallsyms
+			known-build-ids mmap2-buildid-all B:mmap2-buildids o:output s:sched-stat strip v:verbose
+			vm-time-correlation k:vmlinux`
 	case "buildid-list":
 		return `f:force i:input k:kernel m:kernel-maps v:verbose H:with-hits`
 	case "config":

@@ -74,8 +74,14 @@ func (f *Flags) Open(cmd *cobra.Command) (*perfdata.Reader, error) {
 	return r, err
 }
 
+// IsTerminal reports whether an input is a terminal.
+func IsTerminal(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
 func (f *Flags) openStdin(in io.Reader) (*perfdata.Reader, error) {
-	if file, ok := in.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if IsTerminal(in) {
 		return nil, errors.New("standard input is a terminal, not a recording.\nTo pipe one in: sideband record -o - -- COMMAND | sideband report -i -")
 	}
 	r, err := perfdata.NewReader(in)

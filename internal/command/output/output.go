@@ -41,7 +41,7 @@ func Check(path string) error {
 	case IsRecording(path):
 		return fmt.Errorf("will not write over %s, which is a recording. Name another file with -o", path)
 	}
-	f, forget, err := createBeside(resolve(path))
+	f, forget, err := createBeside(resolve(path), 0o600)
 	if err != nil {
 		return cannotWrite(path, err)
 	}
@@ -64,6 +64,15 @@ func IsRecording(path string) bool {
 // Write gives path all that write produces, or else leaves it as it was. A pipe or a
 // device is written directly.
 func Write(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	return writeFile(cmd, path, 0o666, write)
+}
+
+// WritePrivate is Write for contents that other users should not read, such as the kernel's addresses.
+func WritePrivate(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	return writeFile(cmd, path, 0o600, write)
+}
+
+func writeFile(cmd *cobra.Command, path string, perm os.FileMode, write func(io.Writer) error) error {
 	if path == Stdout {
 		return buffered(cmd.OutOrStdout(), write)
 	}
@@ -79,7 +88,7 @@ func Write(cmd *cobra.Command, path string, write func(io.Writer) error) error {
 		return cannotWrite(path, errors.Join(buffered(f, write), f.Close()))
 	}
 	target := resolve(path)
-	f, forget, err := createBeside(target)
+	f, forget, err := createBeside(target, perm)
 	if err != nil {
 		return cannotWrite(path, err)
 	}
@@ -105,9 +114,9 @@ func resolve(path string) string {
 }
 
 // createBeside makes a temporary file in the folder of target, as [litter.Create] does.
-func createBeside(target string) (f *os.File, forget func(), err error) {
+func createBeside(target string, perm os.FileMode) (f *os.File, forget func(), err error) {
 	dir, _ := filepath.Split(target)
-	return litter.Create(fmt.Sprintf("%s.sideband-%x", dir, rand.Uint64()), 0o666)
+	return litter.Create(fmt.Sprintf("%s.sideband-%x", dir, rand.Uint64()), perm)
 }
 
 func buffered(w io.Writer, write func(io.Writer) error) error {

@@ -79,6 +79,9 @@ func (f *Flags) Configure(cmd *cobra.Command) *perfconfig.Config {
 	if dir, ok := config.Lookup("buildid.dir"); ok {
 		f.objects.Cache = dir.Value
 	}
+	if dir := cli.BuildIDDir(cmd); dir != "" {
+		f.objects.Cache = dir
+	}
 	return config
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/capture"
 	"github.com/sideband-perf/sideband/internal/capture/outcome"
+	"github.com/sideband-perf/sideband/internal/command/cachecmd"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/view/header"
 	"github.com/sideband-perf/sideband/internal/view/summary"
@@ -73,6 +74,7 @@ func Preset(cmd *cobra.Command, without []string, adjust func(*capture.Job) erro
 
 func (f *Flags) record(cmd *cobra.Command, job capture.Job, run func(*cobra.Command, *capture.Plan) error) error {
 	f.showProgress(cmd, &job)
+	f.fillCache(cmd, &job)
 	var notice string
 	job.Output.Path, notice = OutputPath(job.Output.Path)
 	plan, err := job.Check()
@@ -132,6 +134,31 @@ func (f *Flags) showProgress(cmd *cobra.Command, job *capture.Job) {
 			descriptors, ringBytes>>10, strings.TrimSpace(list))
 		if f.verbose > 2 {
 			say("perf record has started") // Scripts wait for these words of perf's -vvv.
+		}
+	}
+}
+
+// fillCache has the recording's binaries copied, as perf does, if --buildid-dir names a cache for them.
+func (f *Flags) fillCache(cmd *cobra.Command, job *capture.Job) {
+	if cli.BuildIDDir(cmd) == "" || f.on("no-buildid-cache") || job.NoBuildIDs {
+		return
+	}
+	written := job.Progress.Written
+	job.Progress.Written = func(s outcome.Summary) {
+		if written != nil {
+			written(s)
+		}
+		paths := s.Files.Stamped
+		if !s.Files.LastStamped {
+			paths = append(slices.Clone(paths), s.Files.Path)
+		}
+		for _, path := range paths {
+			if info, err := os.Stat(path); path == capture.Stdout || err != nil || !info.Mode().IsRegular() {
+				continue
+			}
+			if err := cachecmd.Fill(cmd, path, f.on("buildid-all")); err != nil {
+				cli.Noticef(cmd, "cannot fill --buildid-dir: %v", err)
+			}
 		}
 	}
 }

@@ -187,7 +187,7 @@ func (f *Flags) registerOutput(set *pflag.FlagSet) {
 	set.BoolVar(&f.noBPF, "no-bpf-event", false, "do not save BPF programs")
 	set.BoolVarP(&f.noBuildIDs, "no-buildid", "B", false, "do not record build ids")
 	set.BoolVar(&f.noSymbols, "no-symbols", false, "do not save the symbols that samples hit")
-	set.BoolP("no-buildid-cache", "N", false, "do not copy binaries to ~/.debug (always on)")
+	set.BoolP("no-buildid-cache", "N", false, "do not copy binaries to the cache (on unless --buildid-dir is given)")
 	set.Bool("buildid-mmap", false, "put build ids in mapping records (on unless -B is given)")
 	set.Bool("buildid-all", false, "list the build ids of files without samples too (on unless -B is given)")
 	set.BoolVarP(&f.quiet, "quiet", "q", false, "print nothing but errors")

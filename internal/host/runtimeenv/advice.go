@@ -103,7 +103,7 @@ func (r Runtime) Assignments(env []string) string {
 	settings := r.settings(env)
 	words := make([]string, len(settings))
 	for i, s := range settings {
-		words[i] = s.name + "=" + quote(s.value)
+		words[i] = s.name + "=" + safe.Word(s.value)
 	}
 	return strings.Join(words, " ")
 }
@@ -113,7 +113,7 @@ func commandLine(args []string) string {
 	const most = 1000
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = quote(arg)
+		words[i] = safe.Word(arg)
 	}
 	line := strings.Join(words, " ")
 	// A process that sets its title writes over its arguments, and fills the rest with NULs.
@@ -121,12 +121,4 @@ func commandLine(args []string) string {
 		return "COMMAND"
 	}
 	return line
-}
-
-func quote(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@"
-	if word != "" && strings.Trim(word, plain) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(safe.Text(word), "'", `'\''`) + "'"
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 )
 
-// isLauncher reports whether a program's job is to start others, of which we can know nothing beforehand.
-func isLauncher(name string) bool {
+// IsLauncher reports whether a program's job is to start others, of which we can know nothing beforehand.
+func IsLauncher(name string) bool {
 	return slices.Contains([]string{
-		"sh", "bash", "dash", "zsh", "ksh", "fish", "busybox",
-		"env", "nice", "nohup", "setsid", "stdbuf", "taskset", "chrt", "ionice", "numactl", "time", "timeout", "xargs",
-		"make", "gmake", "just", "uv", "uvx", "pnpm", "volta-shim", "mise", "asdf", "pixi", "micromamba", "mamba",
+		"sh", "bash", "dash", "zsh", "ksh", "fish", "busybox", "make", "gmake", "ninja", "just", "xargs",
+		"env", "nice", "nohup", "setsid", "stdbuf", "time", "timeout", "taskset", "numactl", "chrt", "ionice",
+		"chroot", "unshare", "nsenter", "setpriv", "runuser", "bwrap", "tini", "dumb-init", "mpirun", "mpiexec",
+		"uv", "uvx", "pixi", "rye", "mamba", "micromamba", "uwsgi", "pnpm", "volta-shim", "mise", "asdf",
 	}, name)
 }
 
@@ -43,7 +44,7 @@ func detect(program string) []Runtime {
 		return nil
 	case r != "":
 		return []Runtime{r}
-	case isLauncher(filepath.Base(file)), isLauncher(filepath.Base(resolved)):
+	case IsLauncher(filepath.Base(file)), IsLauncher(filepath.Base(resolved)):
 		return allRuntimes()
 	}
 	// A .NET application starts through a native program of its own name.

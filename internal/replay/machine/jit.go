@@ -39,6 +39,16 @@ func IsJITMemory(r *record.Mmap) bool {
 	return !r.Data && r.Flags&shared != 0 && len(r.BuildID) == 0 && IsScratch(r.Path)
 }
 
+// repeatsDump reports whether a mapping is one that inject -j has added for perf's sake. It
+// is of a function in the process's jitdump, which knows more of it. Perf's own inject drops the jitdump.
+func (m *Machine) repeatsDump(process *Thread, file string) bool {
+	if !strings.HasSuffix(file, ".so") || !strings.HasPrefix(path.Base(file), "jitted-") {
+		return false
+	}
+	code := m.objects[objectKey{path: perfMap(process.PID)}]
+	return code != nil && code.Dump() != nil
+}
+
 func perfMap(pid int32) string { return "/tmp/perf-" + strconv.Itoa(int(pid)) + ".map" }
 
 // anonymous returns the object for all that a process generates.

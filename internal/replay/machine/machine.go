@@ -185,7 +185,7 @@ func (m *Machine) mapUser(r *record.Mmap) {
 	}
 	var o *Object
 	position := r.FileOffset
-	if t.Process.isAssembly(r) || IsJITMemory(r) {
+	if t.Process.isAssembly(r) || IsJITMemory(r) || m.repeatsDump(t.Process, r.Path) {
 		o, position = m.anonymous(t.Process), r.Addr
 	} else {
 		o = m.intern(&Object{

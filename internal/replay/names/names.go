@@ -162,16 +162,16 @@ func (x *buildIDs) follow(list []record.BuildID) {
 		x.byPath = map[string]string{}
 	}
 	for ; x.seen < len(list); x.seen++ {
-		path := listedPath(&list[x.seen])
+		path := ListedPath(&list[x.seen])
 		if _, known := x.byPath[path]; !known {
 			x.byPath[path] = string(list[x.seen].ID)
 		}
 	}
 }
 
-// listedPath returns the path under which a build id's file is mapped. perf lists
+// ListedPath returns the path under which a build id's file is mapped. perf lists
 // the kernel under its vmlinux if it found one.
-func listedPath(b *record.BuildID) string {
+func ListedPath(b *record.BuildID) string {
 	isModule := strings.Contains(b.Path, ".ko") || strings.HasPrefix(b.Path, "[") && !strings.HasPrefix(b.Path, machine.KernelName)
 	if b.Mode == record.ModeKernel && !isModule {
 		return machine.KernelName
@@ -204,7 +204,7 @@ func (n *Namer) carried(o *machine.Object) *object.Carried {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	e = n.entry(o)
-	e.carried = n.store.Carried(object.KeyOf(o))
+	e.carried = n.store.Carried(n.key(o))
 	return e.carried
 }
 

@@ -132,9 +132,11 @@ func (j *JIT) findLocal(source *jitSource, addr uint64, open func() (*os.File, e
 	return source.local.history(addr)
 }
 
+var errLaterProcess = errors.New("a later process had the same id, and so the same names of files")
+
 func (j *JIT) load(open func() (*os.File, error), parser jitParser) (symbols ranges, err error) {
 	if j.code != nil && j.code.Replaced() && j.store.options.SymFS == "" {
-		return symbols, errors.New("a later process had the same id, and so the same names of files")
+		return symbols, errLaterProcess
 	}
 	file, err := open()
 	if err != nil {

@@ -57,21 +57,25 @@ func pickImage(m *elffile.Image, key Key, root string, unwinding bool) (*Picker,
 	return elffile.Guarded(func() (*Picker, error) {
 		s := NewStore(Options{SymFS: root})
 		defer s.Close()
-		debug := sync.OnceValue(func() *elffile.Image { return s.findDebug(m, key.Path) })
-		c, err := s.userContents(m, key.Path, debug)
-		if err != nil && len(c.symbols.Entries) == 0 {
-			return nil, err
-		}
-		p := newPicker(perfdata.FromFile, key, c)
-		p.note.Size, p.note.HasLines = uint64(m.Raw.Size()), debug().HasDWARF() || m.Section(".gopclntab") != nil
-		if !m.Modified.IsZero() {
-			p.note.Modified = uint64(m.Modified.UnixNano())
-		}
-		if unwinding {
-			p.note.Parts = unwindingParts(m)
-		}
-		return p, nil
+		return s.pickImage(m, key, unwinding)
 	})
+}
+
+func (s *Store) pickImage(m *elffile.Image, key Key, unwinding bool) (*Picker, error) {
+	debug := sync.OnceValue(func() *elffile.Image { return s.findDebug(m, key.Path) })
+	c, err := s.userContents(m, key.Path, debug)
+	if err != nil && len(c.symbols.Entries) == 0 {
+		return nil, err
+	}
+	p := newPicker(perfdata.FromFile, key, c)
+	p.note.Size, p.note.HasLines = uint64(m.Raw.Size()), debug().HasDWARF() || m.Section(".gopclntab") != nil
+	if !m.Modified.IsZero() {
+		p.note.Modified = uint64(m.Modified.UnixNano())
+	}
+	if unwinding {
+		p.note.Parts = unwindingParts(m)
+	}
+	return p, nil
 }
 
 // PickRunning reads the symbols of the running kernel, of one of its modules, or of its vDSO.

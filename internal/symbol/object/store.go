@@ -35,6 +35,8 @@ type Options struct {
 	Host string
 	// Written is when the recording was last written, if known. A file without a build id must be no newer.
 	Written time.Time
+	// Monotonic says that the samples are timed by CLOCK_MONOTONIC. Only [Store.PickJIT] needs it.
+	Monotonic bool
 	// Trusting allows a perf map that belongs to another user.
 	Trusting bool
 	// JITExplained says that the user has been told already why some JIT describes no code.

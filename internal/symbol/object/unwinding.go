@@ -14,11 +14,7 @@ import (
 // Unwinding returns the table for unwinding through a user-space file, which reads
 // from the file until the store is closed. It loads no symbols, and caches nothing.
 func (s *Store) Unwinding(key Key) (*unwind.Table, error) {
-	find := s.findBinary
-	if strings.HasPrefix(key.Path, "[vdso") {
-		find = s.findVDSO
-	}
-	binary, err := find(key)
+	binary, err := s.findUser(key)
 	if err != nil || binary.DebugOnly() {
 		if carried := s.Carried(key).image(); carried != nil {
 			binary, err = carried, nil

@@ -4,18 +4,10 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
+	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 )
-
-// launchers are compiled programs whose job is to start others.
-var launchers = []string{
-	"sh", "bash", "dash", "zsh", "fish", "busybox", "make", "gmake", "ninja", "just", "xargs",
-	"env", "nice", "nohup", "setsid", "stdbuf", "time", "timeout", "taskset", "numactl", "chrt", "ionice",
-	"chroot", "unshare", "nsenter", "setpriv", "runuser", "bwrap", "tini", "dumb-init", "mpirun", "mpiexec",
-	"uv", "uvx", "pixi", "rye", "mamba", "micromamba", "uwsgi",
-}
 
 // MayStart reports whether a program is a Python, a script or a launcher, and so calls for [Setup.Expected].
 //
@@ -28,7 +20,7 @@ func MayStart(program string) bool {
 	}
 	target, _ := filepath.EvalSymlinks(path)
 	for _, name := range []string{filepath.Base(path), filepath.Base(target)} {
-		if mayBeInterpreter(name) || slices.Contains(launchers, name) {
+		if mayBeInterpreter(name) || runtimeenv.IsLauncher(name) {
 			return true
 		}
 	}
