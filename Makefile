@@ -1,6 +1,6 @@
 export CGO_ENABLED := 0
 
-.PHONY: dist test-install build test test-race test-releases compare test-browser lint test-kernels generate bench
+.PHONY: dist test-install build test test-race test-releases compare test-browser lint test-kernels test-peer generate bench
 
 build:
 	go build -trimpath -o sideband ./cmd/sideband
@@ -48,6 +48,10 @@ lint:
 # For example: make test-kernels KERNEL=6.12,arm64 PKG=./bpf RUN=Watcher ARGS=-v
 test-kernels:
 	go run ./tools/guest $(if $(KERNEL),--kernel '$(KERNEL)') $(if $(RUN),--run '$(value RUN)') $(ARGS) $(PKG)
+
+# Needs what the guests need, and linux-perf, gcc, python3 and perl. For example: make test-peer RUN=^stat
+test-peer:
+	go run ./tools/guest --timeout 2h $(if $(RUN),--run '$(value RUN)') $(ARGS) peer
 
 # Needs clang, llvm and libbpf-dev.
 generate:

@@ -47,7 +47,7 @@ func (g guest) test(ctx context.Context, b *builder, o options) error {
 	return err
 }
 
-func (o options) live() bool { return o.verbose || o.shell != "" }
+func (o options) live() bool { return o.verbose || o.shell != "" && !o.quiet }
 
 func (g guest) pack(ctx context.Context, initramfs string, s system, b *builder, packages []testPackage, o options) error {
 	f, err := os.Create(initramfs)
@@ -57,7 +57,12 @@ func (g guest) pack(ctx context.Context, initramfs string, s system, b *builder,
 	a := newArchive(f)
 	a.file("/init", initScript)
 	a.copy("/bin/busybox", s.busybox)
-	a.copy("/usr/local/bin", b.programs(g.arch))
+	if b != nil {
+		a.copy("/usr/local/bin", b.programs(g.arch))
+	}
+	for name, source := range o.files {
+		a.program(ctx, name, source)
+	}
 	for _, extra := range o.add {
 		name, source, named := strings.Cut(extra, "=")
 		if !named {
@@ -134,7 +139,9 @@ func (g guest) boot(ctx context.Context, kernel, initramfs string, o options) er
 	err = cmd.Run()
 	if state := cmd.ProcessState; state != nil && !o.live() {
 		var report strings.Builder // printed in one piece, for another guest may end now too
-		writeBrief(&report, log.String())
+		if !o.quiet {
+			writeBrief(&report, log.String())
+		}
 		fmt.Printf("== %s: %s, using %s of CPU\n%s", g.name, time.Since(start).Round(time.Second),
 			(state.UserTime() + state.SystemTime()).Round(time.Second), &report)
 	}

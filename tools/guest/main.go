@@ -20,6 +20,7 @@ import (
 
 const usage = `usage: go run ./tools/guest [flags] [packages]   run tests in the guests
        go run ./tools/guest fetch                download the kernels
+       go run ./tools/guest peer                 run perf's shell tests on sideband and on Debian's perf
        go run ./tools/guest brief LOG            save go test -v's output, from standard input, and print its closing lines
        go run ./tools/guest skips LOG...         fail if a test was skipped in all of the logs
 `
@@ -29,6 +30,8 @@ type options struct {
 	run, tags string
 	shell     string
 	add, env  []string
+	files     map[string]string // of the host, by their paths in the guest
+	quiet     bool              // the shell command's output goes only to the log
 	logs      string
 	count     int
 	verbose   bool
@@ -69,6 +72,8 @@ func run(ctx context.Context) error {
 		return brief(os.Stdout, os.Stdin, args[1])
 	case pflag.Arg(0) == "skips":
 		return checkSkips(os.Stdout, args[1:])
+	case pflag.Arg(0) == "peer":
+		return testPeer(ctx, o)
 	case pflag.Arg(0) == "fetch":
 		return eachGuest(guests, func(g guest) error {
 			_, err := fetch(ctx, g)
