@@ -15,7 +15,7 @@ type task struct {
 
 func tasks() []task {
 	return []task{
-		{"profile", "Find where the time goes:", "flame record report top annotate script"},
+		{"profile", "Find where the time goes:", "flame record report top annotate script daemon"},
 		{"count", "Count events:", "stat bpf serve"},
 		{"wait", "See what a program waits for:", "trace sched lock mem"},
 		{"compare", "Tell what a change did:", "compare diff"},

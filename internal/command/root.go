@@ -11,6 +11,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/compare"
 	"github.com/sideband-perf/sideband/internal/command/configcmd"
 	"github.com/sideband-perf/sideband/internal/command/convert"
+	"github.com/sideband-perf/sideband/internal/command/daemoncmd"
 	"github.com/sideband-perf/sideband/internal/command/datacmd"
 	"github.com/sideband-perf/sideband/internal/command/diff"
 	"github.com/sideband-perf/sideband/internal/command/doctorcmd"
@@ -77,6 +78,7 @@ func New(name string) *cobra.Command {
 		configcmd.New(),
 		bpfcmd.New(),
 		serve.New(),
+		daemoncmd.New(),
 		doctorcmd.New(),
 		versionCommand,
 	)

@@ -71,6 +71,14 @@ func perfFlagNames(command string) string {
 		return `l:list system user`
 	case "data convert":
 		return `all f:force i:input to-ctf to-json tod v:verbose`
+	case "daemon":
+		return `base config x:field-separator v:verbose`
+	case "daemon start":
+		return `base config x:field-separator f:foreground v:verbose`
+	case "daemon stop":
+		return `base config x:field-separator v:verbose`
+	case "daemon ping", "daemon signal":
+		return `base config x:field-separator session v:verbose`
 	case "diff":
 		return `b:baseline-only C:comms c:compute cpu cycles-hist d:dsos D:dump-raw-trace t:field-separator f:force
 			F:formula kallsyms m:modules o:order percentage p:period pid q:quiet s:sort stream S:symbols symfs tid
