@@ -17,8 +17,8 @@ import (
 )
 
 // Cure says how to get Java's methods from a JVM that cannot be read.
-const Cure = "Start the JVM with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap before it ends " +
-	"(JDK 17 and later have that command)"
+const Cure = "Start the JVM with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap before it ends. " +
+	"Before JDK 17 it takes an agent to write that map"
 
 // CheckMachine returns an error if no JVM can be read on this kind of CPU.
 func CheckMachine() error {
