@@ -49,6 +49,7 @@ func TestWalk(t *testing.T) {
 	back := m.interpreter + 100
 	const (
 		whole = "p.A$B.inner:300* p.A.outer:302 p.Main.main:300 native"
+		entry = "p.A.outer:300 p.Main.main:300 native"
 		bare  = "p.A.outer:0 p.Main.main:300 native"
 	)
 	for _, c := range []struct {
@@ -59,8 +60,8 @@ func TestWalk(t *testing.T) {
 	}{
 		{"in the body", Registers{PC: code + 10}, []uint64{0, 0, mainFP, back}, whole},
 		{"with an old return address on top", Registers{PC: code + 10, FP: mainFP}, []uint64{back, 0, mainFP, back}, whole},
-		{"at the entry", Registers{PC: code, FP: mainFP}, []uint64{back}, bare},
-		{"after the push", Registers{PC: code + 1}, []uint64{mainFP, back}, bare},
+		{"at the entry", Registers{PC: code, FP: mainFP}, []uint64{back}, entry},
+		{"after the push", Registers{PC: code + 1}, []uint64{mainFP, back}, entry},
 		{"at the pop", Registers{PC: code + 44}, []uint64{mainFP, back}, bare},
 		{"at the return", Registers{PC: code + 45, FP: mainFP}, []uint64{back}, bare},
 		{"in a call", Registers{PC: code + 32, Called: true}, []uint64{0, 0, mainFP, back}, whole},
@@ -122,6 +123,27 @@ func TestReplacedCodeIsNeverMisnamed(t *testing.T) {
 	m.collect()
 	m.compile(9, 4, m.method("C", "c"), m.method("C", "d"))
 	expect(t, "never read", walk(unread), unknown)
+}
+
+func TestAnInterpretedMethodThatIsReplaced(t *testing.T) {
+	m := newMock(21)
+	method := m.method("A", "a")
+	vm := m.mustOpen(t)
+	walk := func(s Stack) Step { return walkAll(vm, Registers{PC: m.interpreter, SP: mockStack, FP: mainFP}, s) }
+	replace := func(class string) {
+		next := m.method(class, "a")
+		m.set(method.addr, "Method::_constMethod", next.code-m.sizes["ConstMethod"])
+		method.code = next.code
+	}
+	expect(t, "at first", walk(m.sample(method)), "A.a:300 native")
+	late := m.sample(method)
+	m.collect()
+	replace("B")
+	expect(t, "just before it was unloaded", walk(late), "? native")
+	expect(t, "after that", walk(m.sample(method)), "B.a:300 native")
+	replace("C")
+	m.clock = m.clock.Add(time.Minute)
+	expect(t, "redefined, which nothing counts", walk(m.sample(method)), "C.a:300 native")
 }
 
 func TestWhatWasReadOutlastsTheProcess(t *testing.T) {

@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ type method struct {
 	name, file     string
 	code, codeSize uint64 // its bytecode
 	lines          []line
+	header         block   // of its constant part
 	previous       *method // what was at its address before
 }
 
@@ -58,6 +60,13 @@ func (vm *VM) refreshMethod(addr uint64, old *method) *method {
 	}
 	began := vm.classes.now()
 	r := &reader{memory: vm.memory}
+	if old != nil && !old.gone && vm.classes.isQuiet(old.used, began) {
+		// No class has gone, so its names need not be read again.
+		if _, header := vm.readConstant(r, addr); r.err == nil && bytes.Equal(header, old.header) {
+			old.checked = began
+			return old
+		}
+	}
 	m := vm.readMethod(r, addr)
 	switch {
 	case r.err != nil:
@@ -67,7 +76,7 @@ func (vm *VM) refreshMethod(addr uint64, old *method) *method {
 		return old
 	case old == nil:
 	case !old.gone && old.name == m.name && old.code == m.code && slices.Equal(old.lines, m.lines):
-		old.checked = began
+		old.checked, old.header = began, m.header
 		return old
 	default:
 		old.gone = true
@@ -76,8 +85,14 @@ func (vm *VM) refreshMethod(addr uint64, old *method) *method {
 	}
 	m.seen, m.checked = vm.classes.now(), began
 	vm.methods[addr] = m
-	vm.held += 256 + len(m.name) + len(m.file) + 8*len(m.lines)
+	vm.held += 320 + len(m.name) + len(m.file) + 8*len(m.lines)
 	return m
+}
+
+// readConstant returns the address and the header of the part of a method that does not change.
+func (vm *VM) readConstant(r *reader, addr uint64) (constant uint64, header block) {
+	constant = r.u64(addr + vm.layout.method.constant)
+	return constant, r.block(constant, vm.layout.method.size)
 }
 
 func (vm *VM) readMethod(r *reader, addr uint64) *method {
@@ -86,15 +101,14 @@ func (vm *VM) readMethod(r *reader, addr uint64) *method {
 		maxTable = 64 << 10
 	)
 	l := vm.layout
-	constant := r.u64(addr + l.method.constant)
-	header := r.block(constant, l.method.size)
+	constant, header := vm.readConstant(r, addr)
 	poolAddr := header.u64(l.method.pool)
 	pool := r.block(poolAddr, l.pool.size)
 	entry := func(index uint64) string {
 		r.require(index > 0 && index < pool.u32(l.pool.length))
 		return vm.readSymbol(r, r.u64(poolAddr+l.pool.size+8*index))
 	}
-	m := &method{code: constant + l.method.size, codeSize: header.u16(l.method.codeSize)}
+	m := &method{header: header, code: constant + l.method.size, codeSize: header.u16(l.method.codeSize)}
 	end := constant + 8*header.u32(l.method.words)
 	r.require(m.code+m.codeSize <= end)
 

@@ -239,6 +239,10 @@ func (vm *VM) nameScopes(frames []Frame, b *blob, key siteKey, p Period) (_ []Fr
 		scope = caller
 	}
 	frames, named = frames[:first], true
-	add(b.method, -1, false)
+	if pc < b.complete {
+		add(b.method, 0, false)
+	} else {
+		add(b.method, -1, false)
+	}
 	return frames, named
 }
