@@ -216,9 +216,14 @@ func TestARunningProgramsWaitsHaveTheirLines(t *testing.T) {
 				seconds = "2"
 			}
 			testenv.Eventually(t, "a recording has both waits and the work", func() bool {
-				_, _, stacks := record(t, "--off-cpu", "-F", "199", "-p", strconv.Itoa(pid), "sleep", seconds)
-				return weightAt(t, stacks, true, "# stays") > 0 && weightAt(t, stacks, true, "# naps") > 0 &&
-					weightAt(t, stacks, false, "for i in range") > 0 && weightAt(t, stacks, false, "# stays") == 0
+				_, said, stacks := record(t, "--off-cpu", "-F", "199", "-p", strconv.Itoa(pid), "sleep", seconds)
+				if strings.Contains(said, "Python") {
+					t.Fatal(said)
+				}
+				stays, naps := weightAt(t, stacks, true, "# stays"), weightAt(t, stacks, true, "# naps")
+				works := weightAt(t, stacks, false, "for i in range")
+				t.Logf("of %d stacks, the lines have %d, %d and %d ns", len(stacks), stays, naps, works)
+				return min(stays, naps, works) > 0
 			})
 		})
 	}

@@ -31,6 +31,10 @@ enum { MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6, MAP_LRU_HA
 #define CURRENT_CPU 0xffffffffULL
 #define REGISTER_IP 16
 
+// Before Linux 6.8 the verifier forgets a check of one copy of a value when the compiler goes on to
+// use another. After this, the compiler knows no other.
+#define PIN(value) asm volatile("" : "+r"(value))
+
 // These are as in reading.go.
 enum { SAMPLE, WAIT, DESCRIPTION };
 enum { WHOLE, BROKEN, DEEP };
@@ -97,7 +101,7 @@ struct scratch {
 	struct {
 		__u64 key, code;
 	} fresh[MAX_FRESH];
-	__u8 object[256 + 8];
+	__u64 object[32];
 	struct reading reading;
 	struct description description;
 };
@@ -139,7 +143,7 @@ static __always_inline long load(struct scratch *s, __u64 address, __u32 size)
 
 static __always_inline __u64 field(struct scratch *s, __u32 offset)
 {
-	return *(__u64 *)&s->object[offset & 0xf8] >> (offset & 7) * 8;
+	return s->object[offset / 8 % 32] >> (offset & 7) * 8;
 }
 
 static __always_inline __u64 mix(__u64 sum, __u64 value)
@@ -191,7 +195,7 @@ static __always_inline int search(struct scratch *s)
 static __always_inline __u64 note_code(struct scratch *s, __u64 code)
 {
 	struct layout *l = &s->process.layout;
-	__u64 key, name, count = s->fresh_count, *seen;
+	__u64 key, name, count, *seen;
 
 	if (load(s, code, l->lines + 8) || field(s, l->header - 8) != s->process.code_type)
 		return 0;
@@ -200,6 +204,7 @@ static __always_inline __u64 note_code(struct scratch *s, __u64 code)
 	key = mix(mix(mix(key, field(s, l->file)), field(s, l->lines)), (__u32)field(s, l->first_line));
 	key |= 1ULL << 63;
 	seen = seen_slot(key);
+	count = s->fresh_count;
 	if (seen && *seen != key && count < MAX_FRESH) {
 		*seen = key;
 		s->fresh[count].key = key;
@@ -240,6 +245,7 @@ __noinline int sideband_step(__u32 room)
 		return 0;
 	}
 	f = &s->reading.frames[count];
+	PIN(f);
 	f->entry = 0;
 	if (l->minor < 12 && entry) {
 		f->entry = s->cframe | 1;
@@ -279,6 +285,7 @@ __noinline int sideband_copy(__u32 room, __u64 part, __u64 address, __u64 size)
 		return 0;
 	used = s->description.used;
 	s->description.sizes[part] = 0;
+	PIN(size);
 	if (used > 2 * MAX_TEXT || size > MAX_LINES || bpf_probe_read_user(&s->description.data[used], size, (void *)address))
 		return 0;
 	s->description.sizes[part] = size;
@@ -393,13 +400,13 @@ static __always_inline void send(void *context, __u32 kind, __u64 ip)
 	s->reading.kind = kind;
 	s->reading.ip = ip;
 	size = __builtin_offsetof(struct reading, frames) + (__u64)s->reading.count * sizeof(struct frame);
-	asm volatile("" : "+r"(size)); // The verifier must see the check of this very value.
+	PIN(size);
 	if (size <= sizeof(s->reading))
 		bpf_perf_event_output(context, &sideband_frames, CURRENT_CPU, &s->reading, size);
 #pragma nounroll
 	for (int i = 0; i < MAX_FRESH; i++) {
-		size = sideband_describe(kind, i);
-		asm volatile("" : "+r"(size));
+		size = (__u32)sideband_describe(kind, i);
+		PIN(size);
 		if (!size || size > sizeof(s->description))
 			break;
 		if (bpf_perf_event_output(context, &sideband_frames, CURRENT_CPU, &s->description, size))
