@@ -36,7 +36,7 @@ export SIDEBAND_EVENT_TABLES_URL=none: # so that no example can download tables
 // flags are still checked, and each command's own tests run their like.
 var onlyParsed = regexp.MustCompile(`sideband (probe|top|serve|bpf top|mem|(record|flame|trace|sched|lock)( .*)? -[aCGu]\b)|` +
 	`--system|pidof|PID| -p |sleep \d| -b |` +
-	`kprobe:|net/http|my_filter|app\.(js|jar)|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
+	`kprobe:|net/http|my_filter|app\.py|app\.(js|jar)|repair|\b(old|before|after|OLD)\b|--switch-output|--overwrite|` +
 	`--fetch|l3_miss|--topdown|--td-level| -M `)
 
 // pages returns the paths of the manual's pages.

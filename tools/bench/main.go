@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve,compare,java", "the suites to run")
+	only := flag.String("only", "real,growth,storm,start,report,flame,script,recorder,switch,waits,sched,trace,serve,compare,java,python", "the suites to run")
 	perf := flag.String("perf", "perf", "the perf to compare with")
 	flag.Parse()
 	if err := run(strings.Split(*only, ","), *perf); err != nil {
@@ -48,6 +48,7 @@ func run(names []string, perf string) (err error) {
 		"serve":    (*bench).serve,
 		"compare":  (*bench).compare,
 		"sched":    (*bench).sched,
+		"python":   (*bench).python,
 		"java":     (*bench).java,
 	}
 	b := new(bench)

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sideband-perf/sideband/internal/symbol/language"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/language"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/record"
 )

@@ -58,9 +58,9 @@ func (m *merger) Merge(e *replay.Event, s *stage.Stack) {
 		m.missed(e, s)
 		return
 	}
-	pastDump := s.Ending == unwind.DumpTooSmall || s.Ending == unwind.NoDump
+	pastDump := len(m.frames) > 0 && (s.Ending == unwind.DumpTooSmall || s.Ending == unwind.NoDump)
 	switch {
-	case s.Ending != unwind.Whole && s.Ending != unwind.Unclear && !(pastDump && len(m.frames) > 0):
+	case s.Ending != unwind.Whole && s.Ending != unwind.Unclear && !pastDump:
 	case read == deep:
 		s.Ending = unwind.TooDeep
 	// The innermost call of the loop may be yet to link its frame, or be done with it.
