@@ -45,6 +45,8 @@ func New(name string) *cobra.Command {
 	}
 	// Not cobra's own --version: a template would keep the linker from dropping unused methods.
 	printVersion, versionCommand := root.Flags().BoolP("version", "v", false, "print sideband's version"), version.New(name)
+	// This is only for --help: package cli takes the flag off the command line.
+	root.Flags().String("buildid-dir", "", "before a command: use this `folder` as the cache of binaries (default ~/.debug)")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		if *printVersion {
 			return versionCommand.RunE(cmd, args)

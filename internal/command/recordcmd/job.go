@@ -27,7 +27,7 @@ func (f *Flags) Job(cmd *cobra.Command, argv []string) (capture.Job, error) {
 		StrictFrequency:    f.strictFrequency,
 		Target:             f.Target,
 		Command:            workload.Command{Args: argv},
-		RuntimeEnv:         f.runtimeMode(),
+		RuntimeEnv:         f.runtimeMode(cmd),
 		NoInherit:          f.noInherit,
 		InheritFromThreads: f.given("no-inherit") && !f.noInherit,
 		PerThread:          f.on("per-thread"),
@@ -78,8 +78,10 @@ func pkexecCaller() int {
 	return int(uid)
 }
 
-func (f *Flags) runtimeMode() runtimeenv.Mode {
+func (f *Flags) runtimeMode(cmd *cobra.Command) runtimeenv.Mode {
 	switch given := f.given("runtime-env"); {
+	case cmd.Flags().Lookup("runtime-env") == nil: // The advice would name a flag that the command lacks.
+		return runtimeenv.Off
 	case given && f.RuntimeEnv:
 		return runtimeenv.Always
 	case given:

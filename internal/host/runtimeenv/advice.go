@@ -27,7 +27,7 @@ func (w *Watcher) announce(r Runtime) {
 	}
 }
 
-const withBPF = "run sideband as root, with --call-graph unwind, which reads them with BPF"
+const withBPF = "record as root with --call-graph unwind, which uses BPF (see: sideband doctor)"
 
 // conclude tells of a runtime that the command ran, and that described nothing.
 func (w *Watcher) conclude(r Runtime) {

@@ -72,9 +72,10 @@ func (w *Watcher) Note(m *record.Mmap) {
 	if r != "" {
 		p.runtime = r
 		w.sight(r).program = m.Path
-		if r != Python || strings.Contains(filepath.Base(m.Path), ".") && !lacksTrampolines(m.Path) {
-			w.announce(r)
-		}
+	}
+	// Not every Python heeds its setting. One that does makes room for trampolines at once.
+	if r != "" && r != Python || generated && p.runtime == Python && !lacksTrampolines(w.sight(Python).program) {
+		w.announce(p.runtime)
 	}
 	if isDump {
 		p.dump = m.Path
