@@ -54,7 +54,8 @@ type Symbol struct {
 	Name       string // as the linker has it
 	Start, End uint64
 	// Time is when a jitdump's code was loaded, by CLOCK_MONOTONIC. In a perf map it
-	// is the entry's rank: a higher one replaces a lower.
+	// is the entry's rank: a higher one replaces a lower. A rank from 1<<32 up is also a time
+	// by that clock, shortly before the entry was written.
 	Time  uint64
 	Lines []SymbolLine // of a jitdump's code, by offset
 

@@ -96,8 +96,8 @@ func (p *Plan) chooseEvents() error {
 	if p.job.SampleCgroups {
 		sampling.Fields |= record.SampleCgroup
 	}
-	// Waits are timed by a clock that can be read here too, and so is the code in a jitdump.
-	if (p.job.Waits != nil || p.runtimes.Sets(runtimeenv.DotNet)) && sampling.Flags&record.FlagUseClockID == 0 {
+	// Waits are timed by a clock that can be read here too, and so is the code of JITs.
+	if (p.job.Waits != nil || p.runtimes.NeedsClock()) && sampling.Flags&record.FlagUseClockID == 0 {
 		sampling.Flags |= record.FlagUseClockID
 		sampling.Clock = unix.CLOCK_MONOTONIC
 	}

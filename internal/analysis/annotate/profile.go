@@ -5,6 +5,7 @@ package annotate
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -68,7 +69,13 @@ type Function struct {
 // the bpf_prog_TAG_ that the kernel puts before it.
 func (f *Function) Is(name string) bool {
 	symbol, _ := bpfname.Parse(f.Name)
-	return f.Name == name || f.BPF && symbol.Name == name
+	return f.Name == name || f.BPF && symbol.Name == name || f.isJavaScript(name)
+}
+
+// isJavaScript reports whether the function has a name, followed by its file, line and column.
+func (f *Function) isJavaScript(name string) bool {
+	place, named := strings.CutPrefix(f.Name, name+" ")
+	return named && f.loaded != nil && f.loaded.Kind == machine.Anonymous && strings.TrimRight(place, "0123456789:") != place
 }
 
 // Profile is a recording's samples by function and address.

@@ -100,6 +100,10 @@ func (n *namer) pickDump(j *jit, reused, final bool) {
 func (n *namer) pickPerfMap(j *jit, reused, final bool) {
 	var source object.JITFile
 	oldSize := j.oldSize
+	var now unix.Timespec
+	if n.monotonic && unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) == nil {
+		j.perfMap.Date(uint64(now.Nano()))
+	}
 	if file := j.home.OpenPerfMap(); file != nil {
 		defer file.Close()
 		if info, err := file.Stat(); err == nil && !reused {

@@ -5,11 +5,8 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -64,9 +61,7 @@ func newNamer(layout *record.Layout, kernel *object.Store) *namer {
 	n.holder.Opened = n.checkOverwritten
 	n.holder.Released = n.forgetOpened
 	n.unwinding = replay.AnyHas(layout.Attrs(), record.SampleStackUser)
-	n.monotonic = slices.ContainsFunc(layout.Attrs(), func(a record.Attr) bool {
-		return a.Flags&record.FlagUseClockID != 0 && a.ClockID == unix.CLOCK_MONOTONIC
-	})
+	n.monotonic = replay.AnyMonotonic(layout.Attrs())
 	return n
 }
 

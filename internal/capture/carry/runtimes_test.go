@@ -246,3 +246,44 @@ func TestJITDumpGivesUnwindingAndCode(t *testing.T) {
 		d.expect(d.run(built.path, "annotate", "-i", "perf.data", "--stdio", "minted_").Stdout, "sub    $0x28,%rsp", "dec    %rdi")
 	}
 }
+
+// collector puts a second function at the address of the first, once the recording has named that.
+const collector = `
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+#ifdef __x86_64__
+static const unsigned char loop[8] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3}; // dec %rdi; jnz; ret
+#else
+static const uint32_t loop[] = {0xf1000400, 0x54ffffe1, 0xd65f03c0}; // subs x0, x0, 1; b.ne; ret
+#endif
+int main(void) {
+	char path[32];
+	sprintf(path, "/tmp/perf-%d.map", getpid());
+	puts(path);
+	FILE *map = fopen(path, "w");
+	char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	memcpy(code, loop, sizeof loop);
+	__builtin___clear_cache(code, code + sizeof loop);
+	for (int i = 1; i <= 2; i++) {
+		fprintf(map, "%p 10 JS:*turn%d a.js:1:1\n", code, i);
+		fflush(map);
+		while (clock() < i * CLOCKS_PER_SEC / 10) ((void (*)(long))code)(1000000);
+		if (i == 1 && system("timeout 60 sh -c 'until grep -q \"turn[1] a\" perf.data; do sleep 0.1; done'")) return 1;
+	}
+	return 0;
+}`
+
+func TestReusedAddressOfNodeIsNamedByTime(t *testing.T) {
+	app, d := testenv.Compile(t, "collector.c", collector), newDesk(t)
+	d.must(os.Remove(strings.TrimSpace(d.record("-k", "mono", app).Stdout)))
+	result := d.report()
+	d.expect(result.Stdout, "turn1", "turn2")
+	d.expect(result.Stderr, "!wrong name")
+	d.must(os.Remove(strings.TrimSpace(d.record(app).Stdout)))
+	d.expect(d.report().Stderr, "wrong name", "-k mono")
+}

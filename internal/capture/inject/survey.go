@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sideband-perf/sideband/internal/capture/carry"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -68,9 +66,7 @@ func Read(r *perfdata.Reader, options object.Options) (*Survey, error) {
 	}
 	s.events, s.header = slices.Clone(r.Events()), *r.Header()
 	s.unwinding = replay.AnyHas(r.Layout().Attrs(), record.SampleStackUser)
-	s.monotonic = slices.ContainsFunc(r.Layout().Attrs(), func(a record.Attr) bool {
-		return a.Flags&record.FlagUseClockID != 0 && a.ClockID == unix.CLOCK_MONOTONIC
-	})
+	s.monotonic = replay.AnyMonotonic(r.Layout().Attrs())
 	for _, id := range slices.Backward(s.header.BuildIDs) { // The first of a path counts.
 		s.listed[names.ListedPath(&id)] = string(id.ID)
 	}

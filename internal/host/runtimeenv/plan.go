@@ -35,7 +35,8 @@ type Options struct {
 // Plan says which runtimes will be made to describe their code.
 type Plan struct {
 	Options
-	runtimes []Runtime
+	runtimes    []Runtime
+	ownSettings bool // the user has set a runtime up
 }
 
 // NewPlan looks at the command. It changes nothing, and returns nil if the mode is Off.
@@ -57,7 +58,9 @@ func NewPlan(options Options) *Plan {
 	case p.Mode == Always:
 		p.runtimes = allRuntimes()
 	}
-	p.runtimes = slices.DeleteFunc(p.runtimes, func(r Runtime) bool { return r.decidedBy(p.Args, p.Env) || !p.needs(r) })
+	decided := func(r Runtime) bool { return r.decidedBy(p.Args, p.Env) }
+	p.ownSettings = slices.ContainsFunc(p.runtimes, decided)
+	p.runtimes = slices.DeleteFunc(p.runtimes, func(r Runtime) bool { return decided(r) || !p.needs(r) })
 	return p
 }
 
@@ -68,6 +71,12 @@ func (p *Plan) needs(r Runtime) bool {
 
 // Sets reports whether the plan sets the environment for a runtime.
 func (p *Plan) Sets(r Runtime) bool { return p != nil && slices.Contains(p.runtimes, r) }
+
+// NeedsClock reports whether samples should be timed by CLOCK_MONOTONIC, which tells apart the
+// functions that a JIT puts at one address in turn. A running process may describe its code already.
+func (p *Plan) NeedsClock() bool {
+	return p.Sets(Node) || p.Sets(DotNet) || p != nil && p.Mode == Detect && (len(p.Args) == 0 || p.ownSettings)
+}
 
 // Start returns the command's environment, and a watcher that must be told of each mapping and then closed.
 func (p *Plan) Start() (env []string, w *Watcher) {

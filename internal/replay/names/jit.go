@@ -46,6 +46,12 @@ func (n *Namer) CodeTime(l stack.Location, monotonic uint64) uint64 {
 	n.mu.RLock()
 	carries := n.notes.files > 0
 	n.mu.RUnlock()
+	if l.Object.Dump() == nil {
+		if !complete {
+			return 0
+		}
+		return n.jit(l.Object).Listed(l.Position-inCall(l), monotonic)
+	}
 	if !complete && carries {
 		return monotonic // A stream may yet tell of other code at this address.
 	}

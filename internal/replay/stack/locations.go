@@ -134,6 +134,8 @@ func (l *Locations) All() []Location {
 type Locator struct {
 	// CodeTime, if set, gives Location.Time for the code of a JIT that has a jitdump.
 	CodeTime func(Location) uint64
+	// AllJITs asks CodeTime of the other JITs too, whose perf maps the recorder may have dated. That is slower.
+	AllJITs bool
 	// Found, if set, is told of each location that is new.
 	Found func(Location)
 
@@ -161,7 +163,7 @@ func (l *Locator) Locate(task *machine.Task, link record.Link) LocationID {
 	space := task.SpaceOf(link)
 	version := space.Version()
 	m := &l.recent[(version^link.Addr>>partBits<<16)*golden>>(64-recentBits)]
-	if (m.version != version || link.Addr-m.start >= m.size) && !m.fill(space, link) {
+	if (m.version != version || link.Addr-m.start >= m.size) && !l.fill(m, space, link) {
 		return l.search(space, link)
 	}
 	k := key{link.Addr + m.offset, m.tag}
@@ -177,9 +179,9 @@ func (l *Locator) Locate(task *machine.Task, link record.Link) LocationID {
 }
 
 // fill takes the mapping of an address, and reports whether the locations in it have keys.
-func (m *recentMapping) fill(space *machine.Space, link record.Link) bool {
+func (l *Locator) fill(m *recentMapping, space *machine.Space, link record.Link) bool {
 	found := space.Mapping(link.Addr)
-	if found == nil || found.Object.Dump() != nil {
+	if found == nil || l.isTimed(found.Object) {
 		return false
 	}
 	tag, ok := tagOf(found.Object, link.Mode, false)
@@ -189,10 +191,15 @@ func (m *recentMapping) fill(space *machine.Space, link record.Link) bool {
 	return ok
 }
 
+// isTimed reports whether the code at an address of an object can depend on the time.
+func (l *Locator) isTimed(o *machine.Object) bool {
+	return o.Dump() != nil || l.AllJITs && o.Kind == machine.Anonymous
+}
+
 func (l *Locator) search(space *machine.Space, link record.Link) LocationID {
 	location := Location{Mode: link.Mode, Return: link.Return}
 	location.Object, location.Position = space.Find(link.Addr)
-	if o := location.Object; o != nil && o.Dump() != nil && l.CodeTime != nil {
+	if o := location.Object; o != nil && l.isTimed(o) && l.CodeTime != nil {
 		location.Time = l.CodeTime(location)
 	}
 	id, fresh := l.locations.Intern(location)

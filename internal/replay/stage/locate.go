@@ -70,6 +70,7 @@ type locating struct {
 func (l *locating) process(b *replay.Batch) {
 	b.Numbering = l.numbering.get()
 	l.locator.Use(b.Numbering)
+	l.locator.AllJITs = l.CodeTime != nil && replay.AnyMonotonic(b.Attrs)
 	l.batch = b
 	for i := range b.Events {
 		if e := &b.Events[i]; e.Other == nil {
@@ -120,8 +121,7 @@ func (l *locating) codeTime(location stack.Location) uint64 {
 
 // monotonicTime returns a sample's time by CLOCK_MONOTONIC, or 0 if its event has another clock.
 func monotonicTime(attr *record.Attr, e *replay.Event) uint64 {
-	const clockMonotonic = 1
-	if attr.Flags&record.FlagUseClockID == 0 || attr.ClockID != clockMonotonic {
+	if !replay.IsMonotonic(attr) {
 		return 0
 	}
 	return e.Time

@@ -272,15 +272,15 @@ func (j *JIT) Symbol(dump Key, addr, time uint64) (Symbol, Line, bool) {
 			return Symbol{}, Line{}, false
 		}
 	}
-	s := j.inPerfMap(dump, addr)
+	s := j.inPerfMap(dump, addr, time)
 	if s == nil {
 		return Symbol{}, Line{}, false
 	}
 	return Symbol{Name: j.shown(s.Name), Start: s.Start, End: s.End}, Line{}, true
 }
 
-// inPerfMap returns the last entry for an address, or nil.
-func (j *JIT) inPerfMap(dump Key, addr uint64) *perfdata.Symbol {
+// inPerfMap returns the entry for an address, or nil. Without times, that is the last.
+func (j *JIT) inPerfMap(dump Key, addr, time uint64) *perfdata.Symbol {
 	parser := func() jitParser { return new(perfMap) }
 	h, list := j.find(&j.perfMap, addr, j.openPerfMap, parser)
 	if len(h.symbols) == 0 {
@@ -295,6 +295,11 @@ func (j *JIT) inPerfMap(dump Key, addr uint64) *perfdata.Symbol {
 		return nil
 	}
 	s := &list[h.symbols[len(h.symbols)-1]]
+	if s.Time >= firstDate && time >= firstDate {
+		s = h.listedAt(list, time)
+	} else if !h.oneName {
+		j.warnOfUndated(h, list)
+	}
 	if j.perfMap.note.Size == 0 {
 		return s
 	}

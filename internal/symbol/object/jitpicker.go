@@ -22,7 +22,8 @@ type JITPicker struct {
 	hits    []uint64 // sorted
 	fresh   []uint64
 	err     error
-	code    int // the bytes of machine code that have been picked
+	takenAt uint64 // as Date was last told
+	code    int    // the bytes of machine code that have been picked
 }
 
 // JITFile is a perf map or a jitdump, which grows.

@@ -32,7 +32,9 @@ type perfMap struct {
 	offset       int64
 	last         []byte // the line that ends at offset
 	line, memory int
-	entries      uint64
+	entries      uint64 // the rank of the last
+	lastRead     uint64 // if entries are dated, when the file was read before
+	isV8         bool
 	bad, badLine int // how many lines had another form, and the first
 }
 
@@ -81,8 +83,7 @@ func (p *perfMap) parseLine(text []byte, add func(perfdata.Symbol)) error {
 	if p.memory += symbolMemory + len(name); p.memory > maxJITMemory {
 		return errJITLimit
 	}
-	p.entries++
-	add(perfdata.Symbol{Name: string(name), Start: start, End: start + size, Time: p.entries})
+	add(perfdata.Symbol{Name: string(name), Start: start, End: start + size, Time: p.rank(name)})
 	return nil
 }
 

@@ -83,7 +83,7 @@ type Store struct {
 	warning sync.Mutex // held across Options.Warn
 	warned  sync.Map   // the texts that warnOnce has given
 
-	warnedOfJIT, warnedOfReuse, warnedOfMap sync.Once
+	warnedOfJIT, warnedOfReuse, warnedOfMap, warnedOfUndated sync.Once
 
 	mu      sync.Mutex
 	files   map[Key]*File
