@@ -66,8 +66,15 @@ func (t *Task) Space(mode record.Mode) *Space {
 
 // SpaceOf returns the address space that an address of a call chain is in.
 func (t *Task) SpaceOf(link record.Link) *Space {
-	if language.Is(link.Addr) {
+	if language.Is(link.Addr) && t.Kernel.hasLanguageAt(link.Addr) {
 		return &t.Kernel
 	}
 	return t.Space(link.Mode)
+}
+
+// hasLanguageAt tells a language's frame from the garbage that ends a chain without frame pointers.
+// The kernel's own mapping covers both, if it is from an old perf or its addresses were hidden.
+func (s *Space) hasLanguageAt(addr uint64) bool {
+	m := s.Mapping(addr)
+	return m != nil && m.Object.Kind == Language
 }
