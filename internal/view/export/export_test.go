@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/test/profiles"
 	"github.com/sideband-perf/sideband/internal/view/export"
 )
@@ -53,6 +54,30 @@ func TestFirefox(t *testing.T) {
 		}
 		if err := json.Unmarshal(out.Bytes(), &got); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("%+v: %v\n got %v\nwant %s", about, err, got, want)
+		}
+	}
+}
+
+// The profiler fails on a frame whose category is not in the list.
+func TestFirefoxHasACategoryForEachKindOfFrame(t *testing.T) {
+	const categoryColumn = 7
+	for kind, want := range map[stack.Kind]string{stack.User: "User", stack.Inlined: "Inlined", stack.Interpreted: "Interpreted"} {
+		p := profiles.Of(t, "app;main 1")
+		p.Frames[0].Kind = kind
+		var out bytes.Buffer
+		if err := export.Firefox(&out, p.Profile, p.Moments, export.Recording{}); err != nil {
+			t.Fatal(err)
+		}
+		var got struct {
+			Meta    struct{ Categories []struct{ Name string } }
+			Threads []struct{ FrameTable struct{ Data [][]any } }
+		}
+		if err := json.Unmarshal(out.Bytes(), &got); err != nil {
+			t.Fatal(err)
+		}
+		category, _ := got.Threads[0].FrameTable.Data[0][categoryColumn].(float64)
+		if all := got.Meta.Categories; int(category) >= len(all) || all[int(category)].Name != want {
+			t.Errorf("%s has the category %v of %v", want, category, all)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/parallel"
 	labels "github.com/sideband-perf/sideband/internal/replay/label"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -94,6 +95,9 @@ func Firefox(w io.Writer, p *aggregate.Profile, moments []aggregate.Moment, r Re
 
 	g.text(`{"meta":`)
 	meta := describe(r, moments, threads)
+	if slices.ContainsFunc(g.functions, func(f aggregate.Function) bool { return f.Kind == stack.Interpreted }) {
+		meta.Categories = append(meta.Categories, geckoCategory{"Interpreted", "lightblue", []string{"Other"}})
+	}
 	if r.Epoch != 0 && len(moments) > 0 {
 		meta.StartTime = float64(r.Epoch+g.start) / millisecond
 	}
