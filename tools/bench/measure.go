@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,6 +26,9 @@ func (c cost) String() string {
 func measure(cmd *exec.Cmd) (cost, error) {
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
+	if err := resetPeak(); err != nil {
+		return cost{}, err
+	}
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		return cost{}, fmt.Errorf("%v: %w\n%s", cmd, err, &stderr)
@@ -33,6 +38,13 @@ func measure(cmd *exec.Cmd) (cost, error) {
 		c.peak = usage.Maxrss * 1024
 	}
 	return c, nil
+}
+
+// resetPeak lowers this process's peak of memory to what it uses now. A child starts in its
+// parent's memory, and so reports the parent's peak if that is higher than its own.
+func resetPeak() error {
+	debug.FreeOSMemory()
+	return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 }
 
 func median[T any, K cmp.Ordered](values []T, key func(T) K) T {

@@ -84,7 +84,7 @@ func (b *bench) report() error {
 	}
 	longer, larger := costs[1].wall.Seconds()/costs[0].wall.Seconds(), float64(costs[1].peak)/float64(costs[0].peak)
 	fmt.Printf("  %-62s %v  %.1fx the time, %.2fx the memory  %s\n", "the same stacks, ten times the samples", costs[1], longer, larger,
-		b.verdict("10x the time, 1.5x the memory", longer <= 10 && larger <= 1.5))
+		b.verdict("10x the time, 1.4x the memory", longer <= 10 && larger <= 1.4))
 	return nil
 }
 
