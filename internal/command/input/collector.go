@@ -21,19 +21,26 @@ const (
 
 // paceCollector sets the collector's pace for reading, unless the user has.
 var paceCollector = sync.OnceFunc(func() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(100 * firstCollection / heapMinimum)
-		afterCollection()
+	if os.Getenv("GOGC") != "" {
+		return
 	}
+	// A command that has recorded first has a heap already, which the percentage multiplies.
+	setHeadroom(firstCollection)
+	afterCollection()
 })
+
+// setHeadroom lets the heap grow by some bytes, or by leastPercent if that is more.
+func setHeadroom(bytes uint64) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(max(leastPercent, 100*bytes/max(heapMinimum, live[0].Value.Uint64()))))
+}
 
 // afterCollection sets the pace anew, once the next collection has told what is kept.
 func afterCollection() {
 	marker := new([64]byte) // Smaller objects may share their memory with some that stay.
 	runtime.AddCleanup(marker, func(struct{}) {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
-		debug.SetGCPercent(int(max(leastPercent, 100*leastHeadroom/max(heapMinimum, live[0].Value.Uint64()))))
+		setHeadroom(leastHeadroom)
 		afterCollection()
 	}, struct{}{})
 }
