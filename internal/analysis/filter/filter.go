@@ -3,7 +3,6 @@ package filter
 
 import (
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -23,8 +22,8 @@ type Filter struct {
 	PIDs, TIDs              []int32
 	HideUnresolved          bool   // keep only addresses that have a symbol
 	SymbolPart              string // keep only functions whose names contain it
-	// LooseSymbols is Symbols again, for the functions whose names were given with parts left out.
-	LooseSymbols loose.Names
+
+	partial loose.Names // those of Symbols that Widen has found to lack parts
 
 	// These two leave a sample out of the totals as well.
 	CPUs  *perf.CPUs
@@ -73,15 +72,9 @@ func (f *Filter) KeepsSample(e *replay.Event) bool {
 	return f.KeepsMoment(e) && f.KeepsContext(&aggregate.Context{Comm: e.Task.Comm, Thread: e.Task.Thread})
 }
 
-// SetSymbols sets Symbols and LooseSymbols.
-func (f *Filter) SetSymbols(names Names) {
-	f.Symbols = names
-	f.LooseSymbols = loose.New(slices.Collect(maps.Keys(names))...)
-}
-
-// KeepsSymbol applies Symbols and LooseSymbols.
+// KeepsSymbol applies Symbols.
 func (f *Filter) KeepsSymbol(name string) bool {
-	return f.Symbols.Keeps(name) || f.LooseSymbols.Match(name)
+	return f.Symbols.Keeps(name) || f.partial.Match(name)
 }
 
 // KeepsFrame applies Objects, and all that concerns symbols.
@@ -97,7 +90,7 @@ func (f *Filter) Only(key aggregate.Key, frames []stack.Frame) (string, bool) {
 	names := map[aggregate.Key]Names{aggregate.Comm: f.Comms, aggregate.Object: f.Objects, aggregate.Symbol: f.Symbols}[key]
 	if len(names) == 1 {
 		for name := range names {
-			other := func(frame stack.Frame) bool { return frame.Symbol != name && f.LooseSymbols.Match(frame.Symbol) }
+			other := func(frame stack.Frame) bool { return frame.Symbol != name && f.partial.Match(frame.Symbol) }
 			return name, key != aggregate.Symbol || !slices.ContainsFunc(frames, other)
 		}
 	}

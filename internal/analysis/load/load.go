@@ -149,6 +149,9 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 
 	locations := sums.stacks.Renumber(sums.locations)
 	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
+	if text := p.Filter.Widen(filter.Functions(p.Frames)); text != "" {
+		r.notice(r.Name + ": " + text)
+	}
 	if needs.has(aggregate.Parent) {
 		p.LabelParents(needs.Parents)
 	}

@@ -43,8 +43,8 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	defer func() { err = errors.Join(err, samples.Close()) }()
 	profile := annotate.NewProfile(samples.Names, samples.Profile, o.keepsObject)
 	programs := r.Header().BPFPrograms
-	if o.symbol != "" && !slices.ContainsFunc(profile.Functions, func(f *annotate.Function) bool { return f.Is(o.symbol) }) {
-		o.partial = loose.New(o.symbol)
+	if o.symbol != "" || len(o.functions.Symbols) > 0 {
+		o.widen(slices.Concat(profile.Functions, profile.Idle(programs)))
 	}
 	all := columns(samples, true, profile.Total)
 	if len(all) == 0 {
@@ -72,14 +72,26 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 	return o.display.Show(func() error { return o.browse(profile, jobs) }, func() error { return o.write(cmd, profile, jobs) })
 }
 
+// widen takes the names that are no function's whole name to have parts left out.
+// It gives no notice: each listing is headed by its function's name.
+func (o *options) widen(functions []*annotate.Function) {
+	if o.symbol != "" && !slices.ContainsFunc(functions, func(f *annotate.Function) bool { return f.Is(o.symbol) }) {
+		o.partial = loose.New(o.symbol)
+	}
+	var names []string
+	for _, f := range functions {
+		names = append(names, f.Name)
+	}
+	o.functions.Widen(slices.Values(names))
+}
+
 // read returns the samples that the filters keep, which make the totals.
 func (o *options) read(cmd *cobra.Command, r *perfdata.Reader) (*load.Profile, error) {
 	request, err := o.reading.Request(cmd, r)
 	if err != nil {
 		return nil, err
 	}
-	o.functions.SetSymbols(request.Filter.Symbols)
-	request.Filter.SetSymbols(nil)
+	o.functions.Symbols, request.Filter.Symbols = request.Filter.Symbols, nil
 	samples, err := request.Load(r, load.Needs{Code: true})
 	if err == nil {
 		samples.Narrow(samples.Sampled()...)

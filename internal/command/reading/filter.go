@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
@@ -65,11 +66,9 @@ func (f *filterFlags) parse() (out filter.Filter, err error) {
 	if out.Objects, err = filter.ParseNames(f.dsos); err != nil {
 		return out, err
 	}
-	symbols, err := filter.ParseNames(f.symbols)
-	if err != nil {
+	if out.Symbols, err = filter.ParseNames(f.symbols); err != nil {
 		return out, err
 	}
-	out.SetSymbols(symbols)
 	out.SymbolPart = f.symbolPart
 	if out.PIDs, err = parseIDs(f.pids); err != nil {
 		return out, err
@@ -112,7 +111,7 @@ func (f *Flags) span(cmd *cobra.Command, r *perfdata.Reader) (timerange.Range, e
 	if t := r.Header().SampleTime; t != nil && t.First != 0 {
 		return timerange.Range{First: t.First, Last: t.Last}, nil
 	}
-	if _, size := r.Progress(); size == 0 || f.Input.Name(cmd) == input.Stdin {
+	if !f.canReadAgain(cmd, r) {
 		return timerange.Range{}, errors.New("--time cannot take shares of a stream, whose length is unknown. Give seconds, or save it to a file")
 	}
 	again, err := f.Input.Open(cmd)
@@ -121,4 +120,34 @@ func (f *Flags) span(cmd *cobra.Command, r *perfdata.Reader) (timerange.Range, e
 	}
 	span, err := filter.Span(again)
 	return span, errors.Join(err, again.Close())
+}
+
+// canReadAgain reports whether the recording that r reads can be opened a second time.
+func (f *Flags) canReadAgain(cmd *cobra.Command, r *perfdata.Reader) bool {
+	_, size := r.Progress()
+	return size > 0 && f.Input.Name(cmd) != input.Stdin
+}
+
+// Widen returns a request's filter after [filter.Filter.Widen], for a command that does not load a
+// profile. That takes a pass of its own, so the filter of a stream stays as it is.
+func (f *Flags) Widen(cmd *cobra.Command, r *perfdata.Reader, request load.Request) (kept filter.Filter, err error) {
+	kept = request.Filter
+	if !f.canReadAgain(cmd, r) {
+		f.Notice(cmd)("in a stream, --symbols keeps only whole names. For the functions that a name fits in part, save the recording to a file")
+		return kept, nil
+	}
+	again, err := f.Input.Open(cmd)
+	if err != nil {
+		return kept, err
+	}
+	defer func() { err = errors.Join(err, again.Close()) }()
+	all := load.Request{Name: request.Name, Objects: request.Objects, Unfolded: request.Unfolded}
+	p, err := all.Load(again, load.Needs{Names: true, Stacks: true})
+	if err != nil {
+		return kept, err
+	}
+	if text := kept.Widen(filter.Functions(p.Frames)); text != "" {
+		f.Notice(cmd)(request.Name + ": " + text)
+	}
+	return kept, p.Close()
 }

@@ -150,3 +150,17 @@ func TestDumpOfEveryKindOfFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAWholeNameKeepsOnlyItsFunction(t *testing.T) {
+	path := profiles.Recording(t, "a;parse.constprop.0 4", "a;parse<int> 3", "a;load<int> 2", "a;parse 1").Write()
+	for names, want := range map[string]string{
+		"parse":      "10.00% a",
+		"load":       "20.00% a [.] load<int>",
+		"load,parse": "20.00% a [.] load<int>|10.00% a [.] parse",
+	} {
+		got := report("-i", path, "-q", "-g", "none", "--no-children", "-s", "comm,sym", "-S", names)
+		if rows := strings.Join(cells(got.Stdout), "|"); rows != want {
+			t.Errorf("-S %s:\ngot  %s\nwant %s\n%s", names, rows, want, got.Stderr)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/input"
 	"github.com/sideband-perf/sideband/internal/command/reading"
@@ -178,6 +179,7 @@ func (o *options) printer(cmd *cobra.Command, r *perfdata.Reader) (*printer.Prin
 	}
 	_, size := r.Progress()
 	options := printer.Options{Request: request, View: o.view, InlineAll: cmd.Flags().Changed("inline"), Records: o.shows, Stream: size == 0}
+	options.Widen = func() (filter.Filter, error) { return o.reading.Widen(cmd, r, request) }
 	if o.dump {
 		options.Dump = printer.DumpToo
 	}

@@ -56,7 +56,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		slices.Reverse(view.Tables) // The waits come last, and are what was asked for.
 	}
 	view.Shape = aggregate.Options{Keys: o.keys, Children: s.chains && o.children && !o.table.Hierarchy, Trees: s.chains, CallerFirst: o.children}
-	view.Shape.KeepContext, view.Shape.KeepFrame = o.filter.KeepsContext, o.filter.KeepsFrame
+	view.Shape.KeepContext = o.filter.KeepsContext
 	view.Live = &browser.Live{Interval: o.interval, Zero: o.zero, Refresh: s.refresh}
 	first := browser.Snapshot{Profile: new(aggregate.Profile)}
 	return o.display.Show(
@@ -121,6 +121,7 @@ func (o *options) writeTables(w io.Writer, snapshot browser.Snapshot, view brows
 	fmt.Fprintf(&b, "# %s: %s\n", safe.Text(view.Name), safe.Text(snapshot.Status))
 	table := o.table
 	shape := view.Shape
+	shape.KeepFrame = snapshot.KeepFrame
 	table.SharesOnly = true
 	table.Decayed = !o.zero
 	for _, events := range view.Tables {

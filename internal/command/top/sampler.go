@@ -13,6 +13,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/live"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/capture"
@@ -35,6 +36,7 @@ type sampler struct {
 	job      *capture.Live
 	profiler *live.Profiler
 	events   load.Joined
+	filter   filter.Filter
 	chains   bool // some of the events have call chains
 	warn     func(string)
 	warned   bool             // of stacks that are cut short
@@ -53,6 +55,7 @@ type sampler struct {
 // start begins to sample. The caller stops the sampler even after an error.
 func (o *options) start(cmd *cobra.Command, job *capture.Live) (*sampler, error) {
 	s := &sampler{job: job, ended: make(chan struct{}), warn: o.names.Notice(cmd), sources: *o.names.Sources(cmd)}
+	s.filter = o.filter
 	s.events = load.JoinKinds(job.Events(), aggregate.Labels(o.keys).Has(label.CPUType), o.names.KindsApart)
 	s.chains = replay.AnyHas(job.Layout().Attrs(), record.SampleCallchain)
 	s.profiler = live.New(job, live.Options{
@@ -110,6 +113,9 @@ func (s *sampler) refresh(zero bool) (browser.Snapshot, error) {
 	default:
 	}
 	s.last = browser.Snapshot{Profile: s.profiler.Refresh(zero), Annotate: s.annotate}
+	kept := s.filter // A copy, since the last snapshot may still be in use.
+	kept.Widen(filter.Functions(s.last.Profile.Frames))
+	s.last.KeepFrame = kept.KeepsFrame
 	s.last.Status, s.last.Lossy = s.status()
 	if text := s.profiler.Endings().Describe(s.job.Layout().Attrs()); text != "" && !s.warned {
 		s.warned = true

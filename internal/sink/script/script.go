@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/analysis/load"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/label"
@@ -30,6 +31,9 @@ type Options struct {
 	Records   func(record.Type) bool // which other records to print
 	// Stream says that the recording is still arriving, so lines must not wait for later ones.
 	Stream bool
+	// Widen returns the filter after [filter.Filter.Widen], which takes a pass over the recording.
+	// It is called once at most, for the first function that a name in the filter fits only in part.
+	Widen func() (filter.Filter, error)
 }
 
 // Times says what the printed times count from.
@@ -131,6 +135,7 @@ func (p *Printer) Print(w io.Writer) error {
 }
 
 func (p *Printer) conclude() error {
+	p.err = cmp.Or(p.err, p.sites.err)
 	p.warn()
 	if p.err != nil {
 		return fmt.Errorf("%s: %w", p.Request.Name, p.err)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/sideband-perf/sideband/internal/analysis/filter"
 	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
+	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/internal/view/lines"
 	"github.com/sideband-perf/sideband/record"
@@ -33,6 +35,10 @@ type sites struct {
 	codes     map[stack.Location]lines.Code
 	size      int // of all texts
 	site      lines.Site
+
+	filter  filter.Filter
+	partial loose.Names // what would widen the filter; empty once that has been done
+	err     error       // of widening it
 }
 
 // texts holds what one style made of each location.
@@ -55,6 +61,7 @@ const (
 func newSites(n *names.Namer, options *Options) *sites {
 	return &sites{
 		names: n, options: options, depth: cmp.Or(options.Request.Depth, math.MaxInt),
+		filter: options.Request.Filter, partial: options.Request.Filter.Partial(),
 		styles: map[lines.Style]*texts{}, kept: map[stack.LocationID]bool{}, codes: map[stack.Location]lines.Code{},
 	}
 }
@@ -151,7 +158,7 @@ func (s *sites) fulfil(p *promise) {
 
 // keeps applies the filters that need the names of the sampled address.
 func (s *sites) keeps(sample *replay.Event) bool {
-	f := &s.options.Request.Filter
+	f := &s.filter
 	if !f.ByFrame() {
 		return true
 	}
@@ -159,6 +166,10 @@ func (s *sites) keeps(sample *replay.Event) bool {
 	keep, ok := s.kept[id]
 	if !ok {
 		frame := s.names.Frame(s.locations[id], names.Detail{Symbols: true})
+		if s.options.Widen != nil && !f.Symbols[frame.Symbol] && s.partial.Match(frame.Symbol) {
+			s.partial = loose.Names{}
+			*f, s.err = s.options.Widen()
+		}
 		keep = f.KeepsFrame(&frame)
 		s.kept[id] = keep
 	}

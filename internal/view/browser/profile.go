@@ -22,6 +22,8 @@ type Snapshot struct {
 	// Annotate returns the code of a frame's function, with the samples of the contexts
 	// that keep accepts, and the total of those.
 	Annotate func(f *stack.Frame, keep func(*aggregate.Context) bool) (*annotate.Listing, annotate.Weights, error)
+	// KeepFrame, if set, is a filter that depends on the profile's functions. Rows must pass it too.
+	KeepFrame func(*stack.Frame) bool
 
 	Status string // of a live profile: its rate and its loss
 	Lossy  bool
@@ -142,6 +144,9 @@ func (p *profilePage) keepContext(c *aggregate.Context) bool {
 
 func (p *profilePage) keepFrame(f *stack.Frame) bool {
 	if p.Shape.KeepFrame != nil && !p.Shape.KeepFrame(f) {
+		return false
+	}
+	if p.snapshot.KeepFrame != nil && !p.snapshot.KeepFrame(f) {
 		return false
 	}
 	return !slices.ContainsFunc(p.zooms, func(z zoom) bool { return z.frame != nil && !z.frame(f) })
