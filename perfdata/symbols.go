@@ -2,6 +2,7 @@ package perfdata
 
 import (
 	"io"
+	"slices"
 
 	"github.com/sideband-perf/sideband/record"
 )
@@ -114,8 +115,9 @@ func (s *Symbols) fields(c *codec) {
 		c.U64(&p.Offset)
 		c.counted(&p.Data)
 	})
-	// The note has grown by what follows, so an older one ends here.
-	if s.Source != FromJITDump || !c.Encoding && c.In.Len() == 0 {
+	// An older note ends here, and so does one with nothing more to say.
+	hasCode := func(s Symbol) bool { return len(s.Code)+len(s.Unwinding) > 0 }
+	if c.Encoding && !slices.ContainsFunc(s.List, hasCode) || !c.Encoding && c.In.Len() == 0 {
 		return
 	}
 	for i := range s.List {
