@@ -129,7 +129,10 @@ func randomHeader(rng *rand.Rand) (h perfdata.Header) {
 	for i := range h.BuildIDs {
 		h.BuildIDs[i].Mode &= 7
 	}
-	for _, p := range h.BPFPrograms {
+	for i, p := range h.BPFPrograms {
+		if len(p.Bytecode) == 0 { // References are to its instructions.
+			h.BPFPrograms[i].References = nil
+		}
 		for i := range p.Lines {
 			p.Lines[i].Line >>= 10
 			p.Lines[i].Column >>= 22
@@ -275,7 +278,8 @@ func TestWriterReportsFailures(t *testing.T) {
 	refused("reading and writing", writeOnly, testEvents(), perfdata.Options{})
 	refused("Options.Pipe", io.Discard, testEvents(), perfdata.Options{})
 	refused("level 23", io.Discard, testEvents(), perfdata.Options{Pipe: true, Compression: 23})
-	refused("hold no id", io.Discard, make([]perfdata.Event, 2), perfdata.Options{Pipe: true})
+	sampled := perfdata.Event{Attr: record.Attr{SamplePeriod: 1}}
+	refused("hold no id", io.Discard, []perfdata.Event{sampled, sampled}, perfdata.Options{Pipe: true})
 	refused("destination", nil, nil, perfdata.Options{})
 	refused("destination", (*os.File)(nil), testEvents(), perfdata.Options{})
 }
