@@ -25,22 +25,22 @@ func (f *Filter) Widen(functions iter.Seq[string]) (notice string) {
 	}
 	names := slices.Sorted(maps.Keys(absent))
 	f.partial = loose.New(names...)
-	var kept []string
+	kept := 0
 	for function := range all {
 		if !f.Symbols[function] && f.partial.Match(function) {
-			kept = append(kept, function)
+			kept++
 		}
 	}
-	if len(kept) == 0 {
+	if kept == 0 {
 		return ""
 	}
 	const mostNamed = 3
 	if len(names) > mostNamed {
 		names = append(names[:mostNamed], "others")
 	}
-	what := slices.Min(kept)
-	if len(kept) > 1 {
-		what = fmt.Sprintf("the %d functions that fit", len(kept))
+	what := "the one that fits"
+	if kept > 1 {
+		what = fmt.Sprintf("the %d that fit", kept)
 	}
 	return fmt.Sprintf("no sampled function has the whole name %s. Keeping %s", strings.Join(names, " or "), what)
 }

@@ -59,7 +59,7 @@ func simplified(name string) string {
 	for _, suffix := range []string{".constprop.", ".isra.", ".llvm.", ".lto_priv.", ".abi0"} {
 		name, _, _ = strings.Cut(name, suffix)
 	}
-	changes := [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"::<", "<"}}
+	changes := [][2]string{{"(*", ""}, {").", "."}, {"%2e", "."}, {"(anonymous namespace)::", ""}, {"(…)::", ""}, {"::<", "<"}}
 	for _, change := range changes {
 		name = strings.ReplaceAll(name, change[0], change[1])
 	}

@@ -15,6 +15,7 @@ func TestMatch(t *testing.T) {
 		{"push_back", push, false},
 		{"ector::push_back", push, false},
 		{"sort", "sort<int>", true},
+		{"(…)::Table<…>::find", "(anonymous namespace)::Table<int>::find", true},
 		{"parse", "parse.constprop.0", true},
 		{"http.Server.Serve", "net/http.(*Server).Serve", true},
 		{"main", "", false},

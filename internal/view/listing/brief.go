@@ -36,7 +36,7 @@ func Arrow(l *annotate.Listing, in *annotate.Instruction) string {
 func (o Options) Brief(l *annotate.Listing, in *annotate.Instruction, address func(uint64) string) string {
 	text := in.String()
 	switch {
-	case inside(l, in):
+	case inside(l, in) && (in.Use != disasm.Call || in.TargetName == ""): // A recursive call goes by name.
 		text = strings.Replace(text, strconv.FormatUint(in.Target, 16), address(in.Target), 1)
 	case in.TargetName != "":
 		text += " <" + in.TargetName + ">"

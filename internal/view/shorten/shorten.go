@@ -78,8 +78,7 @@ func fold(name string, depth int) string {
 			}
 			continue
 		}
-		// Go puts a method's receiver in brackets, after a dot.
-		if level == depth && i-opened > len(ellipsis) && !strings.HasSuffix(name[:opened], ".(") {
+		if level == depth && i-opened > len(ellipsis) && !isPartOfName(name[:opened], name[opened:i]) {
 			b.WriteString(name[copied:opened] + ellipsis)
 			copied = i
 		}
@@ -89,6 +88,12 @@ func fold(name string, depth int) string {
 		return name
 	}
 	return b.String() + name[copied:]
+}
+
+// isPartOfName reports whether what stands in a bracket is no argument: a Go method's
+// receiver, which follows a dot, or the mark of an inlined frame.
+func isPartOfName(before, inside string) bool {
+	return strings.HasSuffix(before, ".(") || inside == "inlined"
 }
 
 // isOperator reports whether a bracket is part of an operator's name, or of an arrow.

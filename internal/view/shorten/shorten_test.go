@@ -18,6 +18,7 @@ func TestShorten(t *testing.T) {
 	}{
 		{"std::vector<std::pair<int, long>>::push_back", 40, "std::vector<std::pair<…>>::push_back"},
 		{"std::vector<std::pair<int, long>>::push_back", 30, "std::vector<…>::push_back"},
+		{"std::vector<std::pair<int, long>>::push_back (inlined)", 40, "std::vector<…>::push_back (inlined)"},
 		{"stream<wchar_t>::operator<<", 24, "stream<…>::operator<<"},
 		{"example.com/pkg.(*Reader).Next", 24, "example.…(*Reader).Next"[:len("example.…")] + ".(*Reader).Next"},
 		{"工作工作工作", 7, "工…工作"},
