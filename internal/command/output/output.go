@@ -39,7 +39,7 @@ func Check(path string) error {
 	case !info.Mode().IsRegular():
 		return nil
 	case IsRecording(path):
-		return fmt.Errorf("will not write over %s, which is a recording. Name another file with -o", path)
+		return fmt.Errorf("will not write over %s, which is a recording. Name another file to write", path)
 	}
 	f, forget, err := createBeside(resolve(path), 0o600)
 	if err != nil {
