@@ -68,6 +68,8 @@ type Needs struct {
 	Wall      bool // the state of each sample, and all that [Profile.JoinWall] takes
 	// Code is for a view of instructions. It finds its names with the code, and says itself if there is none.
 	Code bool
+	// Compared leaves it to [Compare] to tell which names in the filter are whole, from all of its profiles.
+	Compared bool
 
 	Slices  stage.Slicing     // for the key Time
 	Parents aggregate.Parents // for the key Parent
@@ -149,8 +151,8 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 
 	locations := sums.stacks.Renumber(sums.locations)
 	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
-	if text := p.Filter.Widen(filter.Functions(p.Frames)); text != "" {
-		r.notice(r.Name + ": " + text)
+	if !needs.Compared {
+		widenFilters([]*Profile{p}, r.notice)
 	}
 	if needs.has(aggregate.Parent) {
 		p.LabelParents(needs.Parents)

@@ -49,6 +49,25 @@ func (p *Profile) Filtered(o aggregate.Options) aggregate.Options {
 	return o
 }
 
+// widenFilters gives profiles that have the same filter one meaning for the names in it.
+func widenFilters(profiles []*Profile, notice func(string)) {
+	functions := func(yield func(string) bool) {
+		for _, p := range profiles {
+			for name := range filter.Functions(p.Frames) {
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
+	if text := profiles[0].Filter.Widen(functions); text != "" {
+		notice(text)
+	}
+	for _, p := range profiles[1:] {
+		p.Filter = profiles[0].Filter
+	}
+}
+
 // Narrow drops the samples that the filters refuse, and those of other events than these.
 func (p *Profile) Narrow(events ...int) {
 	const dropped = -1

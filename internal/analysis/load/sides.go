@@ -41,6 +41,7 @@ func Compare(sides [][]*Profile, shape aggregate.Options, notice func(string)) (
 		}
 	}
 	mergeRebuilt(profiles, notice)
+	widenFilters(profiles, notice)
 	var all []EventComparison
 	for _, event := range slices.Sorted(maps.Keys(matches)) {
 		if len(matches[event]) < len(profiles) {

@@ -154,7 +154,7 @@ func (o *options) compare(cmd *cobra.Command, args []string) error {
 
 // load returns a profile whose files have been closed.
 func (o *options) load(cmd *cobra.Command, path string, keys []aggregate.Key) (*load.Profile, error) {
-	r, err := o.reading.Open(cmd, path, load.Needs{Keys: keys, Stacks: o.children})
+	r, err := o.reading.Open(cmd, path, load.Needs{Keys: keys, Stacks: o.children, Compared: true})
 	if err != nil {
 		return nil, err
 	}

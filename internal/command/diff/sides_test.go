@@ -80,3 +80,13 @@ func TestSides(t *testing.T) {
 		}
 	}
 }
+
+func TestANameThatIsWholeOnOneSideIsWholeOnAll(t *testing.T) {
+	testenv.NeedHost(t)
+	before := testprofile.Write(t, []testprofile.Hit{hit("parse.isra.0", 100), hit("load<int>", 100)})
+	after := testprofile.Write(t, []testprofile.Hit{hit("parse<int>", 100), hit("load<int>", 100)})
+	got := diff(t, "-t , -S parse,load "+before+" "+after).Stdout
+	if !strings.Contains(got, "] parse\n") || strings.Contains(got, "parse<int>") || !strings.Contains(got, "load<int>") {
+		t.Errorf("got:\n%s", got)
+	}
+}

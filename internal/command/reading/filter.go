@@ -147,7 +147,7 @@ func (f *Flags) Widen(cmd *cobra.Command, r *perfdata.Reader, request load.Reque
 		return kept, err
 	}
 	if text := kept.Widen(filter.Functions(p.Frames)); text != "" {
-		f.Notice(cmd)(request.Name + ": " + text)
+		f.Notice(cmd)(text)
 	}
 	return kept, p.Close()
 }
