@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ var guides embed.FS
 type guide struct {
 	setUp string   // shell commands that make what the page assumes
 	tools []string // the programs that it needs
+	amd64 bool     // it reads a language's frames, which only works there
 	shows []string // patterns that both the page and the real output match
 }
 
@@ -33,8 +35,9 @@ func guideOf(page string) guide {
 	return map[string]guide{
 		"README.md": {
 			setUp: "cc -pthread -o orders docs/examples/orders.c",
-			tools: []string{"cc", "gofmt"},
-			shows: []string{`CPU time .* better`, `bpf_prog_\w+_burn_inner`},
+			tools: []string{"cc", "gofmt", "python3"},
+			amd64: true,
+			shows: []string{`CPU time .* better`, `[1-9][\d.]+ : 12 +if user not in seen`, `bpf_prog_\w+_burn_inner`},
 		},
 		"first-profile.md": {shows: []string{
 			`msec task-clock`, `Wrote flame.html`, `slices.Contains.* \(inlined\)`, `(?s)4000 visitors.*4000 visitors`, `CPU time .* better`,
@@ -43,6 +46,11 @@ func guideOf(page string) guide {
 		"slow-but-idle.md": {
 			tools: []string{"cc"},
 			shows: []string{`pthread_mutex_lock.*\s+reserve_stock`, `orders/\d+ clock_nanosleep`},
+		},
+		"python-or-java.md": {
+			tools: []string{"python3", "javac", "node"},
+			amd64: true,
+			shows: []string{`[1-9][\d.]+ : 12 +if user not in seen`, `% +\[\.\] Visitors.countVisitors`, `added --perf-basic-prof`},
 		},
 		"did-it-get-slower.md": {
 			setUp: "cp after old; cp before new",
@@ -137,10 +145,16 @@ func TestGuides(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.NeedRoot(t)
 	unshare := testenv.Tool(t, "unshare")
+	if jdks := os.Getenv("SIDEBAND_TEST_JDKS"); jdks != "" {
+		t.Setenv("PATH", filepath.Join(jdks, "21/lib/jvm/bin")+":"+os.Getenv("PATH"))
+	}
 	programs := buildPrograms(t)
 	for _, page := range guidePages(t) {
 		t.Run(path.Base(page), func(t *testing.T) {
 			text, guide := read(t, page), guideOf(page)
+			if guide.amd64 && runtime.GOARCH != "amd64" {
+				t.Skip("needs amd64")
+			}
 			for _, tool := range guide.tools {
 				testenv.Tool(t, tool)
 			}
