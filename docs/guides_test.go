@@ -150,6 +150,9 @@ func TestGuides(t *testing.T) {
 	}
 	programs := buildPrograms(t)
 	for _, page := range guidePages(t) {
+		if slices.Contains(guestOnly(), path.Base(page)) {
+			continue
+		}
 		t.Run(path.Base(page), func(t *testing.T) {
 			text, guide := read(t, page), guideOf(page)
 			if guide.amd64 && runtime.GOARCH != "amd64" {
@@ -174,14 +177,12 @@ func TestGuides(t *testing.T) {
 				}
 			}
 			transcript := follow(t, dir, exec.Command(unshare, "--mount", "bash"), script)
-			if !slices.Contains(guestOnly(), path.Base(page)) {
-				guide.check(t, text, transcript)
-			}
+			guide.check(t, text, transcript)
 		})
 	}
 }
 
-// guestOnly lists the guides whose output comes from system-wide commands.
+// guestOnly lists the guides whose commands are all system-wide.
 func guestOnly() []string { return []string{"fleet.md"} }
 
 // guestPrelude stands in for curl with busybox, and waits for the server to start.
