@@ -5,7 +5,7 @@ export CGO_ENABLED := 0
 build:
 	go build -trimpath -o sideband ./cmd/sideband
 
-# Needs git and dpkg-deb. For example: make dist VERSION=1.0.0
+# Needs git, dpkg-deb and llvm-strip. For example: make dist VERSION=1.0.0
 dist:
 	go run ./tools/dist $(VERSION)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/sideband-perf/sideband/bpf/internal/capture"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/text/advice"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -161,7 +162,7 @@ func (w *Watcher) Account() Account {
 	account := w.ledger.account
 	account.Missed = slices.Clone(account.Missed)
 	w.mu.Unlock()
-	slices.SortFunc(account.Missed, func(a, b Missed) int { return int(a.ID) - int(b.ID) })
+	sorting.Stable(account.Missed, func(a, b Missed) int { return int(a.ID) - int(b.ID) })
 	account.LostKnown = true
 	for _, l := range w.listeners {
 		lost, known := l.sideBand.Lost()

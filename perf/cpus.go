@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/sys"
 )
 
@@ -50,7 +51,7 @@ func ParseCPUs(list string) (CPUs, error) {
 		}
 		ranges = append(ranges, [2]int{first, last})
 	}
-	slices.SortFunc(ranges, func(a, b [2]int) int { return a[0] - b[0] })
+	sorting.Stable(ranges, func(a, b [2]int) int { return a[0] - b[0] })
 	var cpus []int
 	next := 0
 	for _, r := range ranges {

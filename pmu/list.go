@@ -3,9 +3,9 @@ package pmu
 import (
 	"errors"
 	"io/fs"
-	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -45,7 +45,7 @@ func (c *Catalog) List(kind Kind) ([]Entry, error) {
 	defer m.close()
 	entries, err := m.entries(kind)
 	if kind != Tool { // perf keeps these in their own order
-		slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+		sorting.Stable(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return entries, err
 }

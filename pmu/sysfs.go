@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -38,7 +39,7 @@ func (m *machine) names(dir ...string) []string {
 			names = append(names, entry.Name())
 		}
 		// Sort uncore_cha_2 before uncore_cha_10.
-		slices.SortStableFunc(names, func(a, b string) int {
+		sorting.Stable(names, func(a, b string) int {
 			const digits = "0123456789"
 			byStem := cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits))
 			return cmp.Or(byStem, cmp.Compare(len(a), len(b)))
@@ -110,7 +111,7 @@ func (m *machine) coreUnits() ([]*unit, error) {
 			cores = append(cores, u)
 		}
 	}
-	slices.SortStableFunc(cores, func(a, b *unit) int { return cmp.Compare(a.kind, b.kind) })
+	sorting.Stable(cores, func(a, b *unit) int { return cmp.Compare(a.kind, b.kind) })
 	m.cores = cores
 	return cores, nil
 }

@@ -69,15 +69,6 @@ func build(args []string) error {
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), []byte(sums.String()), 0o644)
 }
 
-func (r release) compile(arch, path string) error {
-	// The builder's own settings must not reach the binary.
-	env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-buildvcs=false"}
-	// The symbol table stays: it leads to the signal state that a measured command must inherit.
-	flags := "-w -buildid= -X github.com/sideband-perf/sideband/internal/command/version.release=" + r.version
-	_, err := run(env, "go", "build", "-trimpath", "-ldflags", flags, "-o", path, "./cmd/sideband")
-	return err
-}
-
 func run(env []string, program string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr

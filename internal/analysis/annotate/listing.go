@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"sort"
 	"strings"
 	"time"
 
 	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/internal/text/safe"
@@ -213,6 +213,6 @@ func (l *Listing) HotLines(event int) []HotLine {
 		}
 		lines[index[key]].Weights.Add(in.Weights)
 	}
-	slices.SortStableFunc(lines, func(a, b HotLine) int { return cmp.Compare(b.Weights.Of(event).Period, a.Weights.Of(event).Period) })
+	sorting.Stable(lines, func(a, b HotLine) int { return cmp.Compare(b.Weights.Of(event).Period, a.Weights.Of(event).Period) })
 	return lines
 }

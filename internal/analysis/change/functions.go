@@ -8,6 +8,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
+	"github.com/sideband-perf/sideband/internal/sorting"
 )
 
 // LeastShare is the share of both sides' samples below which a function is not tested. Each test widens the
@@ -47,7 +48,7 @@ func NewProfile(c *aggregate.Comparison, event string, u unit.Unit) *Profile {
 	for i := range p.Functions {
 		p.Functions[i].estimateDifference(Risk / float64(len(p.Functions)))
 	}
-	slices.SortStableFunc(p.Functions, func(a, b Function) int {
+	sorting.Stable(p.Functions, func(a, b Function) int {
 		return cmp.Compare(math.Abs(b.Change.Estimate), math.Abs(a.Change.Estimate))
 	})
 	return p

@@ -2,9 +2,9 @@ package endings
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/unwind"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -61,7 +61,7 @@ func (counts Counts) describeShares(attrs []record.Attr) string {
 	share := func(n uint64) float64 { return 100 * float64(n) / float64(total) }
 	var b strings.Builder
 	fmt.Fprintf(&b, "%.1f%% of the %d user stacks are cut short:", share(cut), total)
-	slices.SortStableFunc(reasons, func(a, b unwind.Ending) int { return int(counts[b]) - int(counts[a]) })
+	sorting.Stable(reasons, func(a, b unwind.Ending) int { return int(counts[b]) - int(counts[a]) })
 	for _, e := range reasons {
 		if share(counts[e]) >= 0.05 {
 			fmt.Fprintf(&b, "\n%6.1f%%  %s", share(counts[e]), explain(e, dump))

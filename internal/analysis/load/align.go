@@ -6,6 +6,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -55,7 +56,7 @@ func pairEvents(before, after *Profile) (pairs [][2]int) {
 			return i >= 0
 		})
 	}
-	slices.SortFunc(pairs, func(a, b [2]int) int { return a[1] - b[1] })
+	sorting.Stable(pairs, func(a, b [2]int) int { return a[1] - b[1] })
 	return pairs
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/sorting"
 )
 
 // Waits sums some waits, in nanoseconds.
@@ -83,7 +85,7 @@ func (f Figure) Of(w Waits) uint64 {
 // Sort puts the greatest rows first.
 func (r *Result) Sort(by Figure) {
 	for _, rows := range [][]Row{r.Kernel, r.Futexes} {
-		slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(by.Of(b.Waits), by.Of(a.Waits)) })
+		sorting.Stable(rows, func(a, b Row) int { return cmp.Compare(by.Of(b.Waits), by.Of(a.Waits)) })
 	}
 }
 

@@ -3,8 +3,9 @@ package sched
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/sorting"
 )
 
 // Row is a thread, or all the threads of one name.
@@ -56,7 +57,7 @@ func ParseOrder(list string) (Order, error) {
 
 // Sort puts rows in order.
 func (o Order) Sort(rows []Row) {
-	slices.SortStableFunc(rows, func(a, b Row) int {
+	sorting.Stable(rows, func(a, b Row) int {
 		for _, key := range o {
 			if c := cmp.Compare(key(&b), key(&a)); c != 0 {
 				return c

@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/buildcache"
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
@@ -123,7 +124,7 @@ func (s *Survey) binaries(all bool) (keys []object.Key, hits map[object.Key][]hi
 			keys = append(keys, key)
 		}
 	}
-	slices.SortFunc(keys, func(a, b object.Key) int {
+	sorting.Stable(keys, func(a, b object.Key) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.BuildID, b.BuildID), cmp.Compare(a.Inode.Number, b.Inode.Number))
 	})
 	return keys, hits

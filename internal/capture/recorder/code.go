@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -127,7 +128,7 @@ func (c *codeTracker) take() ([]record.Record, error) {
 			}
 		}
 	}
-	slices.SortStableFunc(records, func(a, b record.Record) int {
+	sorting.Stable(records, func(a, b record.Record) int {
 		return cmp.Compare(stampOf(a).Time, stampOf(b).Time)
 	})
 	records = slices.DeleteFunc(records, func(rec record.Record) bool { return !c.wanted(rec) })

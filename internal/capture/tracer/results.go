@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/replay/syscalls"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/record"
 )
 
@@ -82,7 +82,7 @@ func (t *Tracer) unfinished() (samples []record.Sample, err error) {
 		}
 		samples = append(samples, newSample(int32(found.IDs>>32), int32(found.IDs), time, call.Append(nil, copies)))
 	}
-	slices.SortFunc(samples, func(a, b record.Sample) int { return cmp.Compare(a.TID, b.TID) })
+	sorting.Stable(samples, func(a, b record.Sample) int { return cmp.Compare(a.TID, b.TID) })
 	return samples, tasks.Err()
 }
 
@@ -98,7 +98,7 @@ func (t *Tracer) Summary() (syscalls.Summary, error) {
 		entries = append(entries, e)
 	}
 	// An exec renames a thread, so the latest name counts.
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.sum.Since, b.sum.Since) })
+	sorting.Stable(entries, func(a, b *entry) int { return cmp.Compare(a.sum.Since, b.sum.Since) })
 	summary := syscalls.Summary{}
 	for _, e := range entries {
 		call := t.table.Spec(e.key.Number, e.key.Compat != 0)

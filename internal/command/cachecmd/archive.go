@@ -1,12 +1,13 @@
 package cachecmd
 
 import (
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/spf13/cobra"
 

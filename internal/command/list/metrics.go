@@ -12,6 +12,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/derive"
 	"github.com/sideband-perf/sideband/internal/host/eventtable"
 	"github.com/sideband-perf/sideband/internal/host/eventtable/fetch"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/internal/view/events"
 	"github.com/sideband-perf/sideband/pmu"
@@ -44,7 +45,7 @@ func (o *options) listMetrics(cmd *cobra.Command, names *pmu.Catalog, args []str
 		has := func(word string) bool { return strings.Contains(text, strings.ToLower(word)) }
 		return len(words) > 0 && !slices.ContainsFunc(words, has)
 	})
-	slices.SortStableFunc(metrics, func(a, b eventtable.Metric) int { return cmp.Compare(a.Name, b.Name) })
+	sorting.Stable(metrics, func(a, b eventtable.Metric) int { return cmp.Compare(a.Name, b.Name) })
 	byGroup := slices.ContainsFunc(args, func(arg string) bool {
 		return isMetricCategory(arg) && strings.Contains(strings.ToLower(arg), "group")
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/host/topology"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/perf"
 )
 
@@ -82,7 +83,7 @@ func splitCPUs(m machine, cpus []int, split result.Split, packages bool) (*Place
 		}
 		pools = append(pools, pool{cpu, order, place})
 	}
-	slices.SortFunc(pools, func(a, b pool) int { return slices.Compare(a.order, b.order) })
+	sorting.Stable(pools, func(a, b pool) int { return slices.Compare(a.order, b.order) })
 	for _, pool := range pools {
 		if len(p.list) == 0 || p.list[len(p.list)-1] != pool.place {
 			p.list = append(p.list, pool.place)

@@ -13,6 +13,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
 	"github.com/sideband-perf/sideband/internal/host/topology"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -197,7 +198,7 @@ type peers struct {
 
 // Rows returns the averages, with their derived figures, in perf's order.
 func (t *Tally) Rows() []result.Row {
-	order := slices.SortedFunc(maps.Keys(t.cells), t.compare)
+	order := sorting.Collect(maps.Keys(t.cells), t.compare)
 	scopes := make(map[scope]*peers)
 	peersOf := func(at position) *peers {
 		c := t.cells[at]

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/record"
@@ -56,7 +57,7 @@ func (p *planner) arrange() *Plan {
 		needs[i] = p.groupsOf(d)
 		wanted = append(wanted, needs[i]...)
 	}
-	slices.SortStableFunc(wanted, func(a, b group) int { return cmp.Compare(len(b), len(a)) })
+	sorting.Stable(wanted, func(a, b group) int { return cmp.Compare(len(b), len(a)) })
 	plan := &Plan{Notices: p.notices}
 	starts := map[int]int{} // into the specs, by index into wanted
 	for i, d := range p.drafts {

@@ -17,6 +17,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/sideband-perf/sideband/internal/sorting"
 )
 
 // SystemFile holds the settings of all users.
@@ -156,7 +158,7 @@ func (c *Config) Settings() []Setting {
 	for i, s := range slices.Backward(c.settings) {
 		rank[sectionOf(s.Key)] = i
 	}
-	return slices.SortedStableFunc(slices.Values(c.settings), func(a, b Setting) int {
+	return sorting.Collect(slices.Values(c.settings), func(a, b Setting) int {
 		return rank[sectionOf(a.Key)] - rank[sectionOf(b.Key)]
 	})
 }

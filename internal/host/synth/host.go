@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
@@ -126,7 +127,7 @@ func (s *System) caches(online []int) []perfdata.Cache {
 			}
 		}
 	}
-	slices.SortStableFunc(caches, func(a, b perfdata.Cache) int { return cmp.Compare(a.Level, b.Level) })
+	sorting.Stable(caches, func(a, b perfdata.Cache) int { return cmp.Compare(a.Level, b.Level) })
 	return caches
 }
 

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"slices"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/sorting"
 )
 
 const (
@@ -32,7 +33,7 @@ func Placeholders(ids []uint64) ([]byte, error) {
 		files["events/unknown/"+point.Name+"/format"] = fmt.Sprintf(placeholderFormat, point.Name, id)
 	}
 	byName := func(a, b Tracepoint) int { return strings.Compare(a.Name, b.Name) }
-	return pack(files, slices.SortedFunc(maps.Keys(points), byName))
+	return pack(files, sorting.Collect(maps.Keys(points), byName))
 }
 
 // texts is a file system that only [fs.ReadFile] can read.

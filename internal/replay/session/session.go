@@ -154,6 +154,10 @@ func architecture(b *replay.Batch) elf.Machine {
 
 // Batches is [replay.Engine.Batches]. Every sample has its frames, unwound if need be.
 // One whose user stack the kernel deferred comes late, at the time of that stack.
+//
+// Inlined, each sink would get its own copy of the engine's loops.
+//
+//go:noinline
 func (s *Session) Batches() iter.Seq2[*replay.Batch, error] {
 	return func(yield func(*replay.Batch, error) bool) {
 		for b, err := range s.engine.Batches() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/bpfname"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -70,7 +71,7 @@ func (p bpfProgram) code(addr, size uint64) ([]byte, error) {
 func (p bpfProgram) lines() lineSource {
 	// The JIT places each function on its own, so instruction order is not address order.
 	lines := slices.Clone(p.Lines)
-	slices.SortStableFunc(lines, func(a, b record.BPFLine) int { return cmp.Compare(a.Addr, b.Addr) })
+	sorting.Stable(lines, func(a, b record.BPFLine) int { return cmp.Compare(a.Addr, b.Addr) })
 	return func(addr uint64, _ bool) ([]Line, error) {
 		f, ok := p.function(addr)
 		i := sort.Search(len(lines), func(i int) bool { return lines[i].Addr > addr }) - 1

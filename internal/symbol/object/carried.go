@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 	"github.com/sideband-perf/sideband/perfdata"
@@ -56,7 +57,7 @@ func (s *Store) Carry(note perfdata.Symbols) {
 		c.overwritten = true
 	}
 	if len(note.Parts) > 0 {
-		c.parts = slices.SortedFunc(slices.Values(note.Parts), func(a, b perfdata.FilePart) int {
+		c.parts = sorting.Collect(slices.Values(note.Parts), func(a, b perfdata.FilePart) int {
 			return cmp.Compare(a.Offset, b.Offset)
 		})
 	}

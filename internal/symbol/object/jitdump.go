@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/wire"
 	"github.com/sideband-perf/sideband/perfdata"
 )
@@ -280,6 +281,6 @@ func (d *jitDump) parseLines(c *wire.Cursor) {
 	if c.Err() != nil || c.Len() >= 8 { // more than padding is left
 		return
 	}
-	slices.SortStableFunc(lines, func(a, b perfdata.SymbolLine) int { return cmp.Compare(a.Offset, b.Offset) })
+	sorting.Stable(lines, func(a, b perfdata.SymbolLine) int { return cmp.Compare(a.Offset, b.Offset) })
 	d.lines[code], d.memory = lines, d.memory+symbolMemory+lineMemory*count
 }

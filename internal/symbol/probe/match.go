@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 	"github.com/sideband-perf/sideband/internal/symbol/loose"
 	"github.com/sideband-perf/sideband/internal/text/safe"
@@ -45,7 +46,7 @@ func match(binary *program, name string) (elffile.Symbol, error) {
 	} {
 		found := slices.Clone(binary.functions)
 		found = slices.DeleteFunc(found, func(f elffile.Symbol) bool { return !matches(f.Name) })
-		slices.SortStableFunc(found, func(a, b elffile.Symbol) int { return cmp.Compare(a.Start, b.Start) })
+		sorting.Stable(found, func(a, b elffile.Symbol) int { return cmp.Compare(a.Start, b.Start) })
 		found = slices.CompactFunc(found, func(a, b elffile.Symbol) bool { return a.Start == b.Start })
 		if len(found) > 1 {
 			found = preferCurrent(binary, name, found)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/annotate"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/listing"
@@ -126,7 +127,7 @@ func (p *codePage) arrange() {
 		p.lines = append(p.lines, codeLine{Instruction: in})
 	}
 	event := p.events.Indexes[0]
-	slices.SortStableFunc(p.hot, func(a, b int) int {
+	sorting.Stable(p.hot, func(a, b int) int {
 		return aggregate.HeavierFirst(p.lines[a].Weights.Of(event), p.lines[b].Weights.Of(event))
 	})
 	p.cursor.at = max(0, min(p.cursor.at, len(p.lines)-1))

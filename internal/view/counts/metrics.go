@@ -9,6 +9,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/count/metric"
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -57,7 +58,7 @@ func sheetsOf(rows []result.Row) []*sheet {
 		}
 	}
 	for _, s := range sheets {
-		slices.SortStableFunc(s.figures, func(a, b metric.Metric) int { return cmp.Compare(a.Order, b.Order) })
+		sorting.Stable(s.figures, func(a, b metric.Metric) int { return cmp.Compare(a.Order, b.Order) })
 	}
 	return sheets
 }

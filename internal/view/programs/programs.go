@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
@@ -103,7 +104,7 @@ func sortedRows(in result.ProgramInterval, order Order) []row {
 			rows[i].PerRun = ratio(u.RunTime, float64(*u.Runs))
 		}
 	}
-	slices.SortFunc(rows, func(a, b row) int {
+	sorting.Stable(rows, func(a, b row) int {
 		return cmp.Or(
 			cmp.Compare(order.key(b), order.key(a)),
 			cmp.Compare(ByShare.key(b), ByShare.key(a)),

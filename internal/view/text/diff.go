@@ -12,6 +12,7 @@ import (
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/replay/unit"
+	"github.com/sideband-perf/sideband/internal/sorting"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 	"github.com/sideband-perf/sideband/internal/view/shorten"
 )
@@ -142,7 +143,7 @@ func (d Diff) order(all []*aggregate.Comparison) (rows []int) {
 	}
 	if d.Order > 0 {
 		c := all[d.Order-1]
-		slices.SortStableFunc(rows, func(a, b int) int {
+		sorting.Stable(rows, func(a, b int) int {
 			return cmp.Compare(d.rank(c, &c.Changes[b]), d.rank(c, &c.Changes[a]))
 		})
 	}
