@@ -264,8 +264,10 @@ func (p *Plan) chooseOptions() {
 	o.NoBPF = j.NoBPF
 	o.MaxMissedBPF = j.MaxMissedBPF
 	unwinds := slices.ContainsFunc(p.specs, func(s record.Spec) bool { return s.CallGraph == recorder.Unwound })
-	o.Python = unwinds && slices.ContainsFunc(p.target.Programs(j.Command.Args), python.MayStart)
-	o.Prompt = !j.NoSymbols || o.Python
+	if unwinds {
+		o.Python = python.ChanceOf(p.target.Programs(j.Command.Args), j.Command.Args)
+	}
+	o.Prompt = !j.NoSymbols || o.Python != python.Unlikely
 	o.Notice = j.Notice
 	o.Feed = j.Feed
 	if j.Waits != nil {

@@ -10,7 +10,7 @@ import (
 
 // openPython returns the reader of Python's frames, for the unwound events and for waits.
 func (r *Recorder) openPython(host *runtimes.Host) *python.Reader {
-	setup := python.Setup{Host: host, Stamped: r.events[0].Spec.Attr, Expected: r.options.Python, OnCPUs: r.target.Threads.Len() == 0}
+	setup := python.Setup{Host: host, Stamped: r.events[0].Spec.Attr, Chance: r.options.Python, OnCPUs: r.target.Threads.Len() == 0}
 	var sampled []bool // by event
 	for _, e := range r.samples.Events() {
 		if e.Err() != nil {

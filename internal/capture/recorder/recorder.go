@@ -19,6 +19,7 @@ import (
 
 	"github.com/sideband-perf/sideband/bpf"
 	"github.com/sideband-perf/sideband/internal/capture/offcpu"
+	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
 	"github.com/sideband-perf/sideband/internal/host/synth"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perf"
@@ -62,8 +63,8 @@ type Options struct {
 	// Waits, if set, adds the event offcpu-time. The events must have a clock that can be read.
 	Waits *offcpu.Options
 
-	// Python says that the target may start a Python. See [python.MayStart].
-	Python bool
+	// Python says how likely the target is to run a Python.
+	Python python.Chance
 
 	// Prompt starts a round soon after each mapping, for a sink that needs its process alive.
 	Prompt bool

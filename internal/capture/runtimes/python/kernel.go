@@ -12,7 +12,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/sys"
 	"github.com/sideband-perf/sideband/perf"
@@ -57,11 +56,15 @@ var available = sync.OnceValue(func() error {
 
 // Try loads the programs and closes them again. It is slower than Available, and more certain.
 func Try() error {
-	p, err := loadPrograms(new(Setup))
+	g, err := attachGate(nil)
 	if err != nil {
 		return err
 	}
-	return p.close()
+	p, err := loadPrograms(new(Setup), g)
+	if err == nil {
+		err = p.close()
+	}
+	return errors.Join(err, g.close())
 }
 
 // ringBytes holds the readings of a second at 1 kHz. The rings of samples fill far sooner, and start a round.
@@ -79,10 +82,7 @@ type programs struct {
 	generation uint64
 }
 
-func loadPrograms(setup *Setup) (_ *programs, err error) {
-	if err := Available(); err != nil {
-		return nil, err
-	}
+func loadPrograms(setup *Setup, g *gate) (_ *programs, err error) {
 	p := new(programs)
 	defer func() {
 		if err != nil {
@@ -95,18 +95,15 @@ func loadPrograms(setup *Setup) (_ *programs, err error) {
 	if err := p.openRings(setup.Stamped); err != nil {
 		return nil, err
 	}
-	for _, event := range setup.Events {
-		for _, d := range event.Descriptors() {
-			err := unix.IoctlSetInt(d.FD, unix.PERF_EVENT_IOC_SET_BPF, p.collection.Programs[sampleProgram].FD())
-			if err != nil {
-				return nil, fmt.Errorf("cannot attach a BPF program to %s: %w", event.Spec().Name, err)
-			}
-		}
+	if err := g.leadTo(p.collection.Programs[sampleProgram]); err != nil {
+		return nil, err
 	}
 	if setup.Waits != nil {
-		p.waits, err = setup.Waits.Run(p.collection.Programs[waitProgramFor(setup.Waits)])
+		if p.waits, err = setup.Waits.Run(p.collection.Programs[waitProgramFor(setup.Waits)]); err != nil {
+			return nil, err
+		}
 	}
-	return p, err
+	return p, nil
 }
 
 func waitProgramFor(w Waits) string {
@@ -168,7 +165,6 @@ func (p *programs) describeAgain() error {
 	return p.collection.Variables["generation"].Set(p.generation)
 }
 
-// close leaves the program of samples to end with its events.
 func (p *programs) close() (err error) {
 	if p.waits != nil {
 		err = p.waits.Close()

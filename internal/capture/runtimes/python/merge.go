@@ -23,6 +23,8 @@ func (r *Reader) Stage() stage.Runtime { return &merger{reader: r} }
 type merger struct {
 	reader  *Reader
 	objects map[*machine.Object]*interpreter // nil for other files
+	// inKernel counts each process's samples in the kernel.
+	inKernel map[int32]uint
 
 	// These are of the sample at hand.
 	natives []native
@@ -49,6 +51,7 @@ type call struct {
 func (*merger) Walker(*replay.Event) unwind.Walker { return nil }
 
 func (m *merger) Merge(e *replay.Event, s *stage.Stack) {
+	m.noteKernelTime(e)
 	if !m.reader.active.Load() {
 		return
 	}
@@ -58,13 +61,17 @@ func (m *merger) Merge(e *replay.Event, s *stage.Stack) {
 		m.missed(e, s)
 		return
 	}
+	inInterpreter := slices.ContainsFunc(m.natives, func(n native) bool { return n.interpreter })
+	if !inInterpreter && (s.Ending == unwind.Whole || read.doubtful || len(m.frames) == 0) {
+		return // The thread is a library's own, or its process has gone on to run another program.
+	}
 	pastDump := len(m.frames) > 0 && (s.Ending == unwind.DumpTooSmall || s.Ending == unwind.NoDump)
 	switch {
 	case s.Ending != unwind.Whole && s.Ending != unwind.Unclear && !pastDump:
-	case read == deep:
+	case read.status == deep:
 		s.Ending = unwind.TooDeep
 	// The innermost call of the loop may be yet to link its frame, or be done with it.
-	case read == broken, len(m.loops) > len(m.calls)+1:
+	case read.status == broken, len(m.loops) > len(m.calls)+1:
 		s.Ending = unwind.RuntimeUnread
 	case pastDump:
 		s.Ending = unwind.LanguageWhole
@@ -120,19 +127,19 @@ func (m *merger) findNatives(task *machine.Task, chain []uint64) {
 }
 
 // name finds a sample's reading, and makes the frames and the calls of it.
-func (m *merger) name(e *replay.Event) (s status, found bool) {
+func (m *merger) name(e *replay.Event) (read reading, found bool) {
 	r := m.reader
 	cause, ip := forSample, e.IP
 	switch r.Source(int(e.Index)) {
 	case Unread:
-		return s, false
+		return read, false
 	case Waited:
 		cause, ip = forWait, 0
 	case Sampled:
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	read, found := r.readings.find(e.Fields.TID, e.Time, ip, cause)
+	read, found = r.readings.find(e.Fields.TID, e.Time, ip, cause)
 	m.frames, m.calls = m.frames[:0], m.calls[:0]
 	for i, f := range read.frames {
 		if c := r.codes.get(f.key); c == nil {
@@ -144,7 +151,7 @@ func (m *merger) name(e *replay.Event) (s status, found bool) {
 			m.calls = append(m.calls, call{end: len(m.frames), entry: f.entry})
 		}
 	}
-	return read.status, found
+	return read, found
 }
 
 // retryInterval is how long a process that has samples without readings is left alone.
@@ -163,7 +170,7 @@ func (m *merger) missed(e *replay.Event, s *stage.Stack) {
 		r.Host.Notice("the samples of tracepoints and probes have no Python frames.")
 		return
 	}
-	if !r.Expected && !r.OnCPUs {
+	if r.Chance == Unlikely && !r.OnCPUs {
 		r.Host.Notice("the target has started a Python unexpectedly, so some stacks lack Python's frames.\n" +
 			"To have them all: put env before the command, or attach to the Python with -p")
 	}

@@ -89,8 +89,9 @@ func (w *walk) pointer(addr uint64, offset uint16) uint64 { return w.memory.U64(
 
 // statesOf returns a thread's state in each interpreter. Its id is an address just above its stack,
 // unless it is the thread that the process began with, whose state is the oldest.
+// A thread that runs no Python gets a neighbour's, which only its native frames can tell.
 func (w *walk) statesOf(sp uint64, first bool) []uint64 {
-	const largestStack = 1 << 30
+	const largestStack, smallestStack = 1 << 30, 32 << 10
 	l := &w.Layout
 	byID := map[uint64][]uint64{}
 	var last, nearest uint64
@@ -106,6 +107,7 @@ func (w *walk) statesOf(sp uint64, first bool) []uint64 {
 	if first {
 		return byID[last]
 	}
+	w.reading.doubtful = nearest-sp > smallestStack
 	return byID[nearest]
 }
 
@@ -151,13 +153,21 @@ func (w *walk) addFrame(addr uint64, entry uint32) {
 		r.status = deep
 		return
 	}
-	name := w.pointer(object, l.Name)
 	identity := [...]uint64{
-		w.Runtime, object, name, w.pointer(name, l.Header+8), w.pointer(object, l.File), w.pointer(object, l.Lines),
-		uint64(w.memory.U32(object + uint64(l.FirstLine))),
+		w.Runtime, object, uint64(w.memory.U32(object + uint64(l.FirstLine))),
+		w.contents(w.pointer(object, l.Name), l.ASCIIText),
+		w.contents(w.pointer(object, l.File), l.ASCIIText),
+		w.contents(w.pointer(object, l.Lines), l.Header+16),
 	}
 	r.frames = append(r.frames, frame{codeKey(maphash.Comparable(keySeed, identity)), w.offset(addr, object), entry})
 	w.objects = append(w.objects, object)
+}
+
+// contents returns a hash of the place and the last bytes of a string or a bytes, whose data starts at an offset.
+func (w *walk) contents(object uint64, data uint16) uint64 {
+	const size = 24
+	end := object + uint64(data) + w.pointer(object, w.Layout.Header)
+	return end ^ maphash.Bytes(keySeed, w.memory.Bytes(end-size, size))
 }
 
 // offset returns that of a frame's instruction, in bytes.

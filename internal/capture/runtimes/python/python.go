@@ -27,10 +27,9 @@ type Setup struct {
 	Host *runtimes.Host
 	// Events are those whose samples are read. No tracepoint or probe can be among them.
 	Events []*perf.Event
-	// Expected attaches the programs at once, and not when the first Python is seen. A task takes its
-	// event's program from its parent as it is born, so only that reaches a Python which is yet to be started.
-	Expected bool
-	// OnCPUs says that the events are of whole CPUs, where that does not matter.
+	// Chance decides what is prepared before the first Python is seen.
+	Chance Chance
+	// OnCPUs says that the events are of whole CPUs, so that a program which is attached late reaches every task.
 	OnCPUs bool
 	// Stamped has the clock of the samples.
 	Stamped record.Attr
@@ -61,6 +60,11 @@ type Reader struct {
 	Setup
 	active atomic.Bool // an interpreter has been mapped
 
+	attaching sync.Once
+	attachErr error
+	gate      atomic.Pointer[gate] // nil until it is attached
+	drops     drops
+
 	loading sync.Once
 	loadErr error
 	kernel  atomic.Pointer[programs] // nil until they are loaded, and if they cannot be
@@ -82,22 +86,39 @@ type followed struct {
 	retried time.Time // when a sample last lacked its reading
 }
 
-// New returns a reader. Unless a Python is expected, it does nothing until a process maps one.
+// New returns a reader. Where a Python is unlikely, it does nothing until a process maps one.
 func New(setup Setup) *Reader {
 	r := &Reader{
 		Setup: setup, readings: readings{}, looked: map[int32]reading{},
 		interpreters: map[mapped.Key]*interpreter{}, processes: map[int32]*followed{},
 	}
-	if setup.Expected {
+	switch setup.Chance {
+	case Likely:
 		r.load()
+	case Possible:
+		r.attach()
+	case Unlikely:
 	}
 	return r
 }
 
+func (r *Reader) attach() {
+	r.attaching.Do(func() {
+		var g *gate
+		g, r.attachErr = attachGate(r.Events)
+		r.gate.Store(g)
+	})
+}
+
 func (r *Reader) load() {
 	r.loading.Do(func() {
+		r.attach()
+		if r.attachErr != nil {
+			r.loadErr = r.attachErr
+			return
+		}
 		var p *programs
-		p, r.loadErr = loadPrograms(&r.Setup)
+		p, r.loadErr = loadPrograms(&r.Setup, r.gate.Load())
 		r.kernel.Store(p)
 	})
 }
@@ -310,9 +331,12 @@ func (r *Reader) Forget(gone machine.Gone) {
 }
 
 // Close implements [runtimes.Reader].
-func (r *Reader) Close() error {
-	if kernel := r.kernel.Swap(nil); kernel != nil {
-		return kernel.close()
+func (r *Reader) Close() (err error) {
+	if g := r.gate.Swap(nil); g != nil {
+		err = g.close()
 	}
-	return nil
+	if kernel := r.kernel.Swap(nil); kernel != nil {
+		err = errors.Join(err, kernel.close())
+	}
+	return err
 }

@@ -191,10 +191,10 @@ func weightAt(t *testing.T, stacks []stack, waited bool, text string) (sum uint6
 	return sum
 }
 
-// startBlocked returns the id of a Python that runs until the test ends.
-func startBlocked(t *testing.T, program string) int {
+// start returns the id of a Python that has printed a line, and runs until the test ends.
+func start(t *testing.T, program string, args ...string) int {
 	t.Helper()
-	cmd := exec.Command(program, "-IS", blocked, "100000")
+	cmd := exec.Command(program, args...)
 	out, err := cmd.StdoutPipe()
 	if err := errors.Join(err, cmd.Start()); err != nil {
 		t.Fatal(err)
@@ -210,14 +210,14 @@ func startBlocked(t *testing.T, program string) int {
 func TestARunningProgramsWaitsHaveTheirLines(t *testing.T) {
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
-			pid := startBlocked(t, interpreter(t, version))
+			pid := start(t, interpreter(t, version), "-IS", blocked, "100000")
 			seconds := "0.3"
 			if testenv.InGuest() {
 				seconds = "2"
 			}
 			testenv.Eventually(t, "a recording has both waits and the work", func() bool {
 				_, said, stacks := record(t, "--off-cpu", "-F", "199", "-p", strconv.Itoa(pid), "sleep", seconds)
-				if strings.Contains(said, "Python") {
+				if strings.Contains(said, "cannot read") || strings.Contains(said, "lack Python") {
 					t.Fatal(said)
 				}
 				stays, naps := weightAt(t, stacks, true, "# stays"), weightAt(t, stacks, true, "# naps")
@@ -351,7 +351,8 @@ func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 	testenv.NeedHost(t)
 	program, spy := interpreter(t, "3.12"), installed(t, "py-spy", "py-spy")
 	folded := filepath.Join(t.TempDir(), "folded")
-	_, _, stacks := record(t, "env", spy, "record", "-f", "raw", "-r", "300", "-o", folded, "--", program, "testdata/tidy.py")
+	// Py-spy can fail after it has written its file, if its child has ended by then.
+	_, _, stacks := record(t, "sh", "-c", `"$@"; true`, "sh", spy, "record", "-f", "raw", "-r", "300", "-o", folded, "--", program, "testdata/tidy.py")
 	text, err := os.ReadFile(folded)
 	if err != nil {
 		t.Fatal(err)

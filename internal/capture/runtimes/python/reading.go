@@ -36,6 +36,8 @@ type reading struct {
 	cause  cause
 	status status
 	frames []frame
+	// doubtful says that the frames may be another thread's.
+	doubtful bool
 }
 
 type frame struct {

@@ -97,6 +97,7 @@ struct scratch {
 	__u64 interpreter, thread; // the next to search
 	__u64 frame, cframe; // the next to read
 	__u64 found;
+	__u64 last_code, last_key;
 	__u64 fresh_count;
 	struct {
 		__u64 key, code;
@@ -190,19 +191,35 @@ static __always_inline int search(struct scratch *s)
 	return 1;
 }
 
+// mix_end mixes in the last bytes of a string or a bytes, whose data starts at an offset.
+// For a short one they include its length. It is as contents in process.go.
+static __always_inline __u64 mix_end(struct scratch *s, __u64 sum, __u64 object, __u64 data)
+{
+	__u64 end[3], length = word(object + s->process.layout.header);
+
+	bpf_probe_read_user(end, sizeof(end), (void *)(object + data + length - sizeof(end)));
+	return mix(mix(mix(mix(sum, length), end[0]), end[1]), end[2]);
+}
+
 // note_code checks a code object, and has it described if it is new. It returns 0 if it is none.
-// The key has more than the address, since another object may come to lie there.
+// The key has more than addresses, since other objects may come to lie at all of them.
 static __always_inline __u64 note_code(struct scratch *s, __u64 code)
 {
 	struct layout *l = &s->process.layout;
 	__u64 key, name, count, *seen;
 
+	if (code && code == s->last_code) // a recursion
+		return s->last_key;
 	if (load(s, code, l->lines + 8) || field(s, l->header - 8) != s->process.code_type)
 		return 0;
 	name = field(s, l->name);
-	key = mix(mix(mix(s->salt, code), name), word(name + l->header + 8)); // the name's hash
-	key = mix(mix(mix(key, field(s, l->file)), field(s, l->lines)), (__u32)field(s, l->first_line));
+	key = mix(mix(mix(s->salt, code), name), (__u32)field(s, l->first_line));
+	key = mix_end(s, key, name, l->ascii_text);
+	key = mix_end(s, mix(key, field(s, l->file)), field(s, l->file), l->ascii_text);
+	key = mix_end(s, mix(key, field(s, l->lines)), field(s, l->lines), l->header + 16);
 	key |= 1ULL << 63;
+	s->last_code = code;
+	s->last_key = key;
 	seen = seen_slot(key);
 	count = s->fresh_count;
 	if (seen && *seen != key && count < MAX_FRESH) {
@@ -367,7 +384,7 @@ __noinline int sideband_read(__u32 room)
 	s->process = *process;
 	s->salt = mix(mix(generation, image.start_stack), process->runtime);
 	bpf_probe_read_kernel(&s->thread_id, sizeof(__u64), &task->thread.fsbase); // as pthread_self gives it
-	s->thread = s->frame = s->found = s->fresh_count = 0;
+	s->thread = s->frame = s->found = s->last_code = s->fresh_count = 0;
 	s->reading.count = 0;
 	s->reading.status = WHOLE;
 	s->interpreter = word(process->runtime + process->layout.interpreters);
