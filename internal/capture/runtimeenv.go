@@ -11,6 +11,7 @@ import (
 func (p *Plan) chooseRuntimes() error {
 	j := &p.job
 	options := runtimeenv.Options{Mode: j.RuntimeEnv, Env: j.Command.Env, Stacks: j.Sampling.CallGraph, Notice: j.Notice}
+	options.FramePointers = options.Stacks && j.Sampling.StackMethod == recorder.FramePointers
 	ownCommand := p.target.Kind == target.Command
 	switch {
 	case j.RuntimeEnv == runtimeenv.Always && !ownCommand:

@@ -51,6 +51,10 @@ func TestFlameNamesDotNet(t *testing.T) {
 	report := d.elsewhere("-g", "none").Stdout
 	d.wantThreeToOne(report, "Shop::Heavy(int32)", "Shop::Light(int32)")
 	d.expect(report, "System.Console::WriteLine(int64)") // It was compiled ahead of time.
-	d.wantWhole("perf.data", "Shop::Heavy", "coreclr_execute_assembly")
+	d.wantWhole("perf.data", "Shop::Heavy", "Shop::Main", "coreclr_execute_assembly")
+	// Both loops are optimized while they run, which misleads a walk of frame pointers.
+	d.expect(d.run(built.path, "convert", "-i", "perf.data", "--to", "folded", "-o", "-").Stdout,
+		"Main();int64 [shop] Shop::Heavy(int32) ", "!Heavy(int32);int64 [shop] Shop::Heavy")
+	d.expect(d.record("-g", "--runtime-env", dotnet, d.path("shop.dll")).Stderr, "lack its caller")
 	d.expect(d.run(built.path, "annotate", "-i", "perf.data", "--stdio").Stdout, "Shop::Heavy(int32)>:", "imul")
 }

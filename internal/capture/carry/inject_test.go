@@ -69,6 +69,8 @@ func TestInjectInAPipe(t *testing.T) {
 	if text, _ := os.ReadFile(d.path("kept")); result.Status != 1 || string(text) != "kept" {
 		t.Errorf("bad input gives %+v, and leaves %q", result, text)
 	}
+	d.must(os.Rename(d.path("stream"), d.path("kept.old")))
+	d.expect(testenv.Try(t, d.command(built.path, "inject", "-i", "kept.old", "-o", "kept")).Stderr, "which is the input")
 }
 
 func TestInjectJIT(t *testing.T) {

@@ -78,6 +78,19 @@ func TestFlameNamesJavaScript(t *testing.T) {
 	}
 }
 
+// A command such as npm pack would take V8's log for one of its own files.
+func TestNodeSoonHasNoLogInItsFolder(t *testing.T) {
+	d, node := nodeDesk(t)
+	const waiter = `const seen = () => fs.readdirSync(".").some(name => name.startsWith("isolate-"));
+for (let i = 0; i < 3000 && seen(); i++) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+seen() ? "there" : "gone"`
+	d.expect(d.run(built.path, flameArgs(node, "-p", waiter, "--", "--loglevel=info")...).Stdout, "gone")
+	d.expect(d.run(built.path, flameArgs(node, "--prof", "-p", `fs.readdirSync(".").join()`)...).Stdout, "isolate-")
+	if logs, _ := filepath.Glob(d.path("isolate-*")); len(logs) != 1 {
+		t.Errorf("of the user's own log, %q is left", logs)
+	}
+}
+
 func TestInterruptLeavesNoFilesOfNode(t *testing.T) {
 	d, node := shopDesk(t)
 	cmd := d.command(built.path, flameArgs(node, "shop.js", "forever")...)
@@ -245,6 +258,48 @@ func TestJITDumpGivesUnwindingAndCode(t *testing.T) {
 		d.wantWhole("perf.data", "minted_", " caller", " main", " _start")
 		d.expect(d.run(built.path, "annotate", "-i", "perf.data", "--stdio", "minted_").Stdout, "sub    $0x28,%rsp", "dec    %rdi")
 	}
+}
+
+// resumer makes the frames of a method that .NET has optimized within a loop.
+const resumer = `
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+static const unsigned char both[32] = {
+	0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xec, 32, 0xe8, 3, 0, 0, 0, 0xc9, 0xc3, 0x90, // a frame; call; leave; ret
+	0xff, 0x75, 0, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, // push (%rbp); mov %rsp,%rbp; loop; pop %rbp
+	0x48, 0x83, 0xc4, 40};
+__attribute__((noinline)) void caller(char *code) {
+	while (clock() < CLOCKS_PER_SEC / 4) ((void (*)(long))code)(1000000);
+}
+int main(void) {
+	char path[32];
+	sprintf(path, "jit-%d.dump", getpid());
+	FILE *dump = fopen(path, "w+");
+	uint32_t header[10] = {0x4a695444, 1, 40};
+	fwrite(header, sizeof header, 1, dump);
+	mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+	char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	memcpy(code, both, sizeof both);
+	memcpy(code + 32, "\x58\xc3", 2); // pop %rax; ret
+	struct { uint32_t kind, size; uint64_t time, task, vma, addr, length, index; char name[26], code[22]; } load =
+		{0, sizeof load, 0, 0, (uintptr_t)code + 16, (uintptr_t)code + 16, 22, 0, "A::B()[OptimizedTier1OSR]"};
+	fwrite(&load, sizeof load, 1, dump);
+	fflush(dump);
+	caller(code);
+	return 0;
+}`
+
+func TestResumedMethodKeepsItsCaller(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the code is amd64's")
+	}
+	d := newDesk(t)
+	d.record("--call-graph", "unwind", testenv.Compile(t, "resumer.c", resumer, "-O1", "-fno-omit-frame-pointer"))
+	d.wantWhole("perf.data", "A::B()", " caller", " main", " _start")
 }
 
 // collector puts a second function at the address of the first, once the recording has named that.

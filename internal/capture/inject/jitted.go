@@ -14,24 +14,28 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 	"github.com/sideband-perf/sideband/perfdata"
 	"github.com/sideband-perf/sideband/record"
 )
 
-var errOtherClock = errors.New("its times cannot be compared with the samples'. Record with -k mono")
+var (
+	errOtherClock = errors.New("its times cannot be compared with the samples'. Record with -k mono")
+	errNoDump     = errors.New("it is not here, and perf's files belong beside it")
+)
 
 // AddJittedFiles writes, beside each jitdump, an ELF file for each of its functions that the
 // recording carries, and adds a mapping of it. That is how perf names such code. Call it after AddNames.
 func (s *Survey) AddJittedFiles() {
 	var lacking gaps
-	machine := object.MachineOf(cmp.Or(s.header.Arch, runtime.GOARCH))
+	arch := object.MachineOf(cmp.Or(s.header.Arch, runtime.GOARCH))
 	failed := map[string]bool{}
 	for _, note := range s.header.Symbols {
 		if note.Source != perfdata.FromJITDump || failed[note.Path] {
 			continue
 		}
-		if err := s.addJitted(note, machine); err != nil {
+		if err := s.addJitted(note, arch); err != nil {
 			failed[note.Path] = true
 			lacking.add(note.Path, err)
 		}
@@ -40,13 +44,17 @@ func (s *Survey) AddJittedFiles() {
 	s.tell("sideband can name the code of these jitdumps in the new recording, but perf cannot", lacking)
 }
 
-func (s *Survey) addJitted(note perfdata.Symbols, machine elf.Machine) error {
+func (s *Survey) addJitted(note perfdata.Symbols, arch elf.Machine) error {
+	// A recording may name any folder. Only one that has the jitdump is written to.
+	if info, err := os.Lstat(note.Path); err != nil || !info.Mode().IsRegular() || !machine.IsJITDump(note.Path) {
+		return errNoDump
+	}
 	for _, symbol := range note.List {
 		if !s.monotonic || symbol.Time == 0 {
 			return errOtherClock
 		}
 		path := filepath.Join(filepath.Dir(note.Path), fmt.Sprintf("jitted-%d-%d.so", note.PID, len(s.jitted)))
-		if err := writeAnew(path, jittedFile(machine, symbol)); err != nil {
+		if err := writeAnew(path, jittedFile(arch, symbol)); err != nil {
 			return err
 		}
 		s.jitted = append(s.jitted, &record.Mmap{

@@ -158,7 +158,7 @@ func (s *Survey) Binaries(all bool) []buildcache.Entry {
 	keys, _ := s.binaries(all)
 	for _, key := range keys {
 		key = s.identified(key)
-		if key.BuildID == "" {
+		if len(key.BuildID) < buildcache.MinID {
 			lacking.add(key.Path, errNoBuildID)
 			continue
 		}

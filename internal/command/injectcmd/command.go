@@ -59,6 +59,9 @@ that was recorded. It reads standard input and writes standard output, unless fi
 }
 
 func (o *options) run(cmd *cobra.Command) error {
+	if o.replacesInput() {
+		return cli.Usagef("%s would be kept as %s, which is the input. Name another output", o.output, o.input.Path)
+	}
 	to, err := capture.CreateDestination(o.output)
 	if err != nil {
 		return err
@@ -96,6 +99,14 @@ func (o *options) run(cmd *cobra.Command) error {
 		return err
 	}
 	return to.Keep()
+}
+
+// replacesInput reports whether the earlier output, in being kept as .old, would take the input's place.
+func (o *options) replacesInput() bool {
+	in, inErr := os.Stat(o.input.Path)
+	old, oldErr := os.Lstat(o.output + ".old")
+	out, outErr := os.Stat(o.output)
+	return errors.Join(inErr, oldErr, outErr) == nil && out.Mode().IsRegular() && os.SameFile(in, old)
 }
 
 // keepStream copies an input that can be read only once into dir, since inject reads it twice.

@@ -23,7 +23,8 @@ func (w *Watcher) announce(r Runtime) {
 	case DotNet:
 		w.plan.notice("set DOTNET_PerfMapEnabled, so that .NET names its methods (--no-runtime-env: don't).")
 	case Python:
-		w.plan.notice("set PYTHONPERFSUPPORT, so that Python names its functions, which slows its calls (--no-runtime-env: don't).")
+		w.plan.notice("set PYTHONPERFSUPPORT, so that Python names its functions. " +
+			"That slows its calls and limits their depth (--no-runtime-env: don't).")
 	}
 }
 
@@ -32,6 +33,10 @@ const withBPF = "record as root with --call-graph unwind, which uses BPF (see: s
 // conclude tells of a runtime that the command ran, and that described nothing.
 func (w *Watcher) conclude(r Runtime) {
 	s := w.sightings[r]
+	if r == DotNet && s != nil && s.described && w.plan.FramePointers {
+		w.plan.notice("stacks show a .NET method that was optimized within a loop twice, and lack its caller. " +
+			"For true ones, record with --call-graph unwind.")
+	}
 	switch {
 	case s == nil:
 	case s.described:
@@ -39,6 +44,9 @@ func (w *Watcher) conclude(r Runtime) {
 	case r == Python:
 		w.concludePython(s)
 	case !s.generated:
+	case r == Node && w.plan.nodeObstacle != "":
+		w.explained = true
+		w.plan.notice("the functions of Node.js have no names. It was not asked for them, since %s.", w.plan.nodeObstacle)
 	case w.plan.Sets(r):
 		w.explained = true
 		w.plan.notice("%s described no code, so its functions have no names. The command must pass on %s.",

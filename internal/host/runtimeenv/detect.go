@@ -6,7 +6,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sideband-perf/sideband/internal/symbol/mapped"
 )
@@ -19,6 +22,45 @@ func IsLauncher(name string) bool {
 		"chroot", "unshare", "nsenter", "setpriv", "runuser", "bwrap", "tini", "dumb-init", "mpirun", "mpiexec",
 		"uv", "uvx", "pixi", "rye", "mamba", "micromamba", "uwsgi", "pnpm", "volta-shim", "mise", "asdf",
 	}, name)
+}
+
+// changesRoot reports whether a launcher gives its command other files than ours. Node.js aborts if those
+// have no /tmp to write to, and what it writes there would stay.
+func changesRoot(name string) bool {
+	return slices.Contains([]string{"chroot", "nsenter", "bwrap"}, name)
+}
+
+// nodeObstacle says why the Node.js of a command would fail to start with our options, or returns "".
+func nodeObstacle(program string) string {
+	if unix.Access("/tmp", unix.W_OK) != nil {
+		return "it aborts if it cannot write to /tmp"
+	}
+	if runtimeOf(program) != Node {
+		program = "node"
+	}
+	file, _ := exec.LookPath(program)
+	file, err := filepath.EvalSymlinks(file)
+	if err != nil {
+		return ""
+	}
+	if major := nodeVersion(file); major > 0 && major < 14 {
+		return "versions before 14 may refuse the options"
+	}
+	return ""
+}
+
+// nodeVersion returns the major version in the header that Node.js installs with its program, or 0.
+func nodeVersion(program string) int {
+	file, err := mapped.OpenRegular(filepath.Join(program, "../../include/node/node_version.h"))
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	header, _ := io.ReadAll(io.LimitReader(file, 4096))
+	_, rest, _ := strings.Cut(string(header), "#define NODE_MAJOR_VERSION ")
+	number, _, _ := strings.Cut(rest, "\n")
+	major, _ := strconv.Atoi(strings.TrimSpace(number))
+	return major
 }
 
 // detect returns the runtimes that a command may come to run.
@@ -44,6 +86,8 @@ func detect(program string) []Runtime {
 		return nil
 	case r != "":
 		return []Runtime{r}
+	case changesRoot(filepath.Base(file)):
+		return nil
 	case IsLauncher(filepath.Base(file)), IsLauncher(filepath.Base(resolved)):
 		return allRuntimes()
 	}

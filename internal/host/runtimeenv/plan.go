@@ -26,6 +26,8 @@ type Options struct {
 	Env  []string // of that command; nil for this process's
 
 	Stacks bool // are recorded, without which Python's trampolines name nothing
+	// FramePointers says that the kernel walks those stacks.
+	FramePointers bool
 	// ReadsPython, if set, reports whether Python's frames are read from its memory.
 	ReadsPython func() bool
 
@@ -37,6 +39,8 @@ type Plan struct {
 	Options
 	runtimes    []Runtime
 	ownSettings bool // the user has set a runtime up
+
+	nodeObstacle string // why Node.js would fail to start with our options, if it would
 }
 
 // NewPlan looks at the command. It changes nothing, and returns nil if the mode is Off.
@@ -61,6 +65,12 @@ func NewPlan(options Options) *Plan {
 	decided := func(r Runtime) bool { return r.decidedBy(p.Args, p.Env) }
 	p.ownSettings = slices.ContainsFunc(p.runtimes, decided)
 	p.runtimes = slices.DeleteFunc(p.runtimes, func(r Runtime) bool { return decided(r) || !p.needs(r) })
+	if p.Sets(Node) {
+		p.nodeObstacle = nodeObstacle(p.Args[0])
+	}
+	if p.nodeObstacle != "" {
+		p.runtimes = slices.DeleteFunc(p.runtimes, func(r Runtime) bool { return r == Node })
+	}
 	return p
 }
 
@@ -80,7 +90,10 @@ func (p *Plan) NeedsClock() bool {
 
 // Start returns the command's environment, and a watcher that must be told of each mapping and then closed.
 func (p *Plan) Start() (env []string, w *Watcher) {
-	w = &Watcher{plan: p, started: time.Now(), processes: map[int32]*process{}, sightings: map[Runtime]*sighting{}}
+	w = &Watcher{
+		plan: p, started: time.Now(),
+		processes: map[int32]*process{}, sightings: map[Runtime]*sighting{}, starting: map[int32]time.Time{},
+	}
 	env = slices.Clone(p.Env)
 	for _, r := range p.runtimes {
 		for _, s := range r.settings(p.Env) {

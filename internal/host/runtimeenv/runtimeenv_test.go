@@ -1,6 +1,7 @@
 package runtimeenv
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,8 @@ func TestOnlyRuntimesInPlayAreSet(t *testing.T) {
 	const binary = "\x7fELF\x00"
 	for name, text := range map[string]string{
 		"node": binary, "python3.11": binary, "python3.13t": binary, "sh": binary, "sort": binary, "nodemon": binary,
-		"shop": binary, "shop.runtimeconfig.json": "{}",
+		"chroot": binary,
+		"shop":   binary, "shop.runtimeconfig.json": "{}",
 		"npm": "#!/usr/bin/env -S A=b node --x\r\n", "tool": "#! python3.13t\n", "run": "#!sh\n", "bare": "node a.js\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755); err != nil {
@@ -29,7 +31,7 @@ func TestOnlyRuntimesInPlayAreSet(t *testing.T) {
 	for command, want := range map[string][]Runtime{
 		"node a.js": {Node}, "npm test": {Node}, "shop": {DotNet}, "tool": {Python},
 		"run": allRuntimes(), "bare": allRuntimes(), "sh -c x": allRuntimes(),
-		"sort": nil, "nodemon": nil, "missing": nil, "python3": nil,
+		"sort": nil, "chroot /a node": nil, "nodemon": nil, "missing": nil, "python3": nil,
 		"node --perf_prof a.js": nil, "node --jitless a.js": nil, "python3.13t -X perf_jit a.py": nil,
 	} {
 		plan := NewPlan(Options{Mode: Detect, Args: strings.Fields(command), Env: []string{}, Stacks: true})
@@ -40,6 +42,25 @@ func TestOnlyRuntimesInPlayAreSet(t *testing.T) {
 	withBPF := NewPlan(Options{Mode: Detect, Args: []string{"tool"}, Stacks: true, ReadsPython: func() bool { return true }})
 	if withBPF.Sets(Python) {
 		t.Error("Python gets trampolines although its frames are read")
+	}
+}
+
+func TestOldNodeIsLeftAlone(t *testing.T) {
+	for major, want := range map[string]bool{"10": false, "20": true, "x": true} {
+		dir := t.TempDir()
+		for name, text := range map[string]string{
+			"bin/node":                    "\x7fELF\x00",
+			"include/node/node_version.h": "#define NODE_MAJOR_VERSION " + major + "\n",
+		} {
+			path := filepath.Join(dir, name)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o755)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		plan := NewPlan(Options{Mode: Detect, Args: []string{filepath.Join(dir, "bin/node")}, Env: []string{}})
+		if plan.Sets(Node) != want {
+			t.Errorf("version %s is set: %v", major, !want)
+		}
 	}
 }
 

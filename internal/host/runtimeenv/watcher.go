@@ -2,7 +2,7 @@ package runtimeenv
 
 import (
 	"os"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,6 +25,10 @@ type Watcher struct {
 	sightings map[Runtime]*sighting
 	explained bool // the user has been told why some generated code has no names
 	closed    bool
+
+	starting map[int32]time.Time // the processes of Node.js that may be about to begin a log
+	sweep    *time.Timer         // that looks for those logs
+	pause    time.Duration       // until it does so again
 }
 
 // A sighting is what is known of all processes of one runtime.
@@ -39,10 +43,13 @@ type process struct {
 	runtime Runtime // "" if no file has shown it, as in a forked worker
 	seen    time.Time
 
-	// These are set once it has generated code.
+	generated bool // it has made room for code
+
+	// These are set once it may have written files.
 	ownPID  string   // as the process knows itself
 	args    []string // its command line, if that could still be read
-	folders map[string]bool
+	folders []string
+	threads map[int32]bool // that have made room for code
 	dump    string
 }
 
@@ -71,6 +78,7 @@ func (w *Watcher) Note(m *record.Mmap) {
 	p.seen = time.Now()
 	if r != "" {
 		p.runtime = r
+		p.args = nil // They may be those of the program before.
 		w.sight(r).program = m.Path
 	}
 	// Not every Python heeds its setting. One that does makes room for trampolines at once.
@@ -81,7 +89,12 @@ func (w *Watcher) Note(m *record.Mmap) {
 		p.dump = m.Path
 	}
 	if generated {
-		p.noteCode(m.PID, w.plan.Sets(Node))
+		p.generated = true
+		p.identify(m.PID)
+	}
+	// A Node.js without a compiler makes no room for code, and writes its files all the same.
+	if w.plan.Sets(Node) && (r == Node || generated && p.runtime != DotNet && p.runtime != Python) {
+		w.expectLog(p, m)
 	}
 }
 
@@ -92,18 +105,13 @@ func (w *Watcher) sight(r Runtime) *sighting {
 	return w.sightings[r]
 }
 
-// noteCode finds out where a process that has just made room for code writes its files.
-func (p *process) noteCode(pid int32, withFolder bool) {
+// identify learns how a process will name its files.
+func (p *process) identify(pid int32) {
 	if p.ownPID == "" {
 		p.ownPID = ownPID(pid)
-		p.args = procWords(pid, "cmdline")
-		p.folders = map[string]bool{}
 	}
-	// Each worker of Node.js begins a log in the folder that is current then.
-	if withFolder && p.runtime != DotNet && p.runtime != Python {
-		if folder, err := os.Readlink(procPath(pid, "cwd")); err == nil {
-			p.folders[folder] = true
-		}
+	if p.args == nil {
+		p.args = procWords(pid, "cmdline")
 	}
 }
 
@@ -159,10 +167,10 @@ func (w *Watcher) Abandon() {
 
 // removeFiles ignores failures: a file that is not there was not written, or is another user's.
 func (w *Watcher) removeFiles() {
-	logs := logs{pids: map[string]bool{}, folders: map[string]bool{".": true}}
+	logs := newLogs()
 	for pid, p := range w.processes {
 		if p.runtime != "" {
-			w.sight(p.runtime).generated = w.sight(p.runtime).generated || p.ownPID != ""
+			w.sight(p.runtime).generated = w.sight(p.runtime).generated || p.generated
 			w.sight(p.runtime).described = w.sight(p.runtime).described || p.dump != ""
 		}
 		if p.ownPID == "" || mapped.StartedAfter(pid, p.seen) { // Its id has gone to a stranger.
@@ -171,7 +179,7 @@ func (w *Watcher) removeFiles() {
 		if p.runtime == DotNet && p.dump != "" && w.plan.Sets(DotNet) {
 			_ = os.Remove(p.dump)
 		}
-		if w.removeMap(p) == Node {
+		if w.removeMap(p) == Node && !w.asksForLog(p) {
 			logs.add(p)
 		}
 	}
@@ -202,7 +210,8 @@ func (w *Watcher) removeMap(p *process) Runtime {
 		return ""
 	}
 	w.sight(r).described = true
-	if r == DotNet || !w.plan.Sets(r) || r.decidedBy(p.args, nil) {
+	args := slices.DeleteFunc(slices.Clone(p.args), func(arg string) bool { return arg == "--jitless" }) // It asks for no map.
+	if r == DotNet || !w.plan.Sets(r) || r.decidedBy(args, nil) {
 		return ""
 	}
 	_ = os.Remove(path)
@@ -213,34 +222,4 @@ func writtenSince(path string, start time.Time) bool {
 	const slack = 50 * time.Millisecond // Files' times are coarse.
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && info.ModTime().After(start.Add(-slack))
-}
-
-// logs finds the files that V8 begins whenever it describes its code: isolate-ADDRESS-PID-v8.log.
-type logs struct{ pids, folders map[string]bool }
-
-func (l logs) add(p *process) {
-	// With these, the log holds something that the user wants.
-	if containsAny(strings.Join(p.args, " "), " --prof", " --log") {
-		return
-	}
-	l.pids[p.ownPID] = true
-	for folder := range p.folders {
-		l.folders[folder] = true
-	}
-}
-
-func (l logs) remove(since time.Time) {
-	if len(l.pids) == 0 {
-		return
-	}
-	for folder := range l.folders {
-		entries, _ := os.ReadDir(folder)
-		for _, entry := range entries {
-			parts := strings.Split(entry.Name(), "-")
-			path := filepath.Join(folder, entry.Name())
-			if len(parts) == 4 && parts[0] == "isolate" && l.pids[parts[2]] && parts[3] == "v8.log" && writtenSince(path, since) {
-				_ = os.Remove(path)
-			}
-		}
-	}
 }

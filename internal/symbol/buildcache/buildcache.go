@@ -18,6 +18,11 @@ import (
 	"github.com/sideband-perf/sideband/internal/symbol/object"
 )
 
+// MinID is the fewest bytes of an id in a cache. The link of a shorter one would lie a level higher, and lead out.
+const MinID = 2
+
+var errShortID = errors.New("its build id is too short")
+
 // Entry is one build of a binary.
 type Entry struct {
 	ID    string // raw bytes
@@ -47,6 +52,9 @@ type Cache string
 
 // Add copies an entry's files into the cache. With replace, it overwrites those that are there.
 func (c Cache) Add(e Entry, replace bool) error {
+	if len(e.ID) < MinID {
+		return errShortID
+	}
 	folder := filepath.Join(string(c), e.folder())
 	link, target := e.link()
 	link = filepath.Join(string(c), link)
@@ -107,7 +115,7 @@ func (c Cache) List() ([]Entry, error) {
 
 // Find returns the entry of a build id, without its files.
 func (c Cache) Find(id string) (Entry, bool) {
-	if id == "" {
+	if len(id) < MinID {
 		return Entry{}, false
 	}
 	link := elffile.ByBuildID(string(c), id)

@@ -123,7 +123,12 @@ func (j *JIT) Unwinding(dump Key, addr, time uint64) *unwind.Table {
 type jitTables map[compilation]*unwind.Table
 
 func (t *jitTables) of(machine elf.Machine, s *perfdata.Symbol) *unwind.Table {
-	if s == nil || len(s.Unwinding) == 0 {
+	switch {
+	case s == nil:
+		return nil
+	case len(s.Unwinding) == 0 && isResumed(s.Name):
+		return unwind.Resumed()
+	case len(s.Unwinding) == 0:
 		return nil
 	}
 	table, known := (*t)[compilationOf(s)]
@@ -144,11 +149,17 @@ type GrowingDump struct {
 	parser  jitDump
 	symbols ranges
 	tables  jitTables
+	resumes bool   // it has code that [isResumed]
 	readAt  uint64 // the time of the latest sample for which the file was read
 }
 
 // NewGrowingDump returns a reader of a file, which stays the caller's.
 func NewGrowingDump(file JITFile) *GrowingDump { return &GrowingDump{file: file} }
+
+func (g *GrowingDump) add(s perfdata.Symbol) {
+	g.resumes = g.resumes || isResumed(s.Name)
+	g.symbols.add(s)
+}
 
 // Unwinding returns the table of the code that was at addr at a time, or nil. The time is
 // CLOCK_MONOTONIC's, or 0 if that is unknown.
@@ -159,11 +170,11 @@ func (g *GrowingDump) Unwinding(addr, time uint64) *unwind.Table {
 	if g.file != nil && (time == 0 || time > g.readAt) {
 		g.readAt = time
 		// Whoever carries the symbols reports an error.
-		if err := readJIT(&g.parser, g.file, false, g.symbols.add); err != nil || g.parser.isV8 {
+		if err := readJIT(&g.parser, g.file, false, g.add); err != nil || g.parser.isV8 {
 			g.file, g.parser, g.symbols = nil, jitDump{}, ranges{}
 		}
 	}
-	if !g.parser.hasUnwinding {
+	if !g.parser.hasUnwinding && !g.resumes {
 		return nil
 	}
 	h := history{symbols: g.symbols.covering(addr)}

@@ -2,6 +2,7 @@ package object
 
 import (
 	"regexp"
+	"strings"
 	"sync"
 )
 
@@ -32,6 +33,9 @@ func withoutTier(name string) (string, bool) {
 	}
 	return name, false
 }
+
+// isResumed reports whether .NET has compiled some code to take over a call that was under way.
+func isResumed(name string) bool { return strings.HasSuffix(name, "[OptimizedTier1OSR]") }
 
 // shown returns a JIT's name for some code as reports have it. The caller holds the lock.
 func (j *JIT) shown(name string) string {

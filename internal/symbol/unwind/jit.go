@@ -36,6 +36,9 @@ func (u *Unwinder) leaveGenerated(space *machine.Space, called bool) bool {
 		return false
 	}
 	t := u.Generated(m.Object, pc)
+	if t == resumed {
+		return u.leaveResumed(space)
+	}
 	if t == nil || t.arch.pc != u.arch.pc {
 		return false
 	}
@@ -50,6 +53,38 @@ func (u *Unwinder) leaveGenerated(space *machine.Space, called bool) bool {
 		return false
 	}
 	return true
+}
+
+var resumed = new(Table)
+
+// Resumed stands for the table of a method that .NET has compiled anew while one of its loops ran
+// (on-stack replacement). It is only for [Unwinder.Generated] to return.
+func Resumed() *Table { return resumed }
+
+// leaveResumed steps out of such a method on amd64. It goes on in the frame of its first compilation, below
+// which it makes a record with the caller's frame pointer and an address in that first compilation. So frame
+// pointers show it twice, and skip its caller. The true record is the next with the same frame pointer.
+func (u *Unwinder) leaveResumed(space *machine.Space) bool {
+	f := &u.frame
+	fp, ok := f.get(amd64FP)
+	if !ok || u.arch.link || f.narrow {
+		return false
+	}
+	const recordSize = 16 // and its alignment
+	callerFP, ok := f.load(fp)
+	for at := fp + recordSize; ok && at < callerFP; at += recordSize {
+		saved, _ := f.load(at)
+		var pc uint64
+		pc, ok = f.load(at + 8)
+		if ok && saved == callerFP && space.Mapping(pc) != nil {
+			Frame{unwinder: u}.Return(pc, at+recordSize, callerFP)
+			return true
+		}
+	}
+	if !ok { // The true record lies beyond the dump.
+		f.known &^= 1 << amd64FP
+	}
+	return false // In its first and last instructions, the frame pointer is at the true record.
 }
 
 // trampolineArena is how much memory CPython maps for its trampolines at a time.
