@@ -191,7 +191,7 @@ func runPeerInGuest(ctx context.Context, g guest, root string, runs []string, o 
 	if o.files, err = peerGuestFiles(ctx, root); err != nil {
 		return "", err
 	}
-	o.shell = "PATH=/usr/bin:$PATH /peer/run.sh " + strings.Join(runs, " ")
+	o.shell = "mount -t debugfs debugfs /sys/kernel/debug; PATH=/usr/bin:$PATH /peer/run.sh " + strings.Join(runs, " ")
 	o.quiet = true
 	s, err := fetch(ctx, g)
 	if err != nil {

@@ -222,6 +222,10 @@ func (o *options) addAll(cmd *cobra.Command, trace *tracefs.FS, probes []tracefs
 			o.sayf(cmd, "Added new event:\n%s\n", describe(l))
 		}
 	}
+	if len(probes) > 0 && !o.dryRun { // Scripts cut off the five lines that perf ends with.
+		last := probes[len(probes)-1].Tracepoint
+		o.sayf(cmd, "\nYou can now use it as an event, such as:\n\n\tsideband record -e %v -a -- sleep 1\n\n", last)
+	}
 	return nil
 }
 

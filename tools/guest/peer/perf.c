@@ -1,6 +1,6 @@
 // This program stands on the PATH as perf while perf's shell tests run. Many of them take their workloads from
-// `perf test`, which neither sideband nor perf 6.1 has. It supplies the two usual ones, gives `perf bench`
-// to Debian's perf, and passes all else to the tool that is being tested.
+// `perf test`, which neither sideband nor perf 6.1 has. It supplies the two usual ones, answers `perf check`,
+// gives `perf bench` to Debian's perf, and passes all else to the tool that is being tested.
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -40,6 +40,8 @@ int main(int argc, char **argv)
 		return work(argv[3], argv[4]);
 	if (!strcmp(command, "test")) // A test asks which symbols the workloads have.
 		return puts(" noploop\n test_loop") < 0;
+	if (!strcmp(command, "check")) // A test asks whether tracepoints can be recorded.
+		return 0;
 	const char *tool = getenv(strcmp(command, "bench") ? "PEER_TOOL" : "PEER_BENCH");
 	if (tool)
 		execv(tool, argv);
