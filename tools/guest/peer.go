@@ -210,7 +210,8 @@ func runPeerInGuest(ctx context.Context, g guest, root string, runs []string, o 
 
 // peerGuestFiles returns the host's files for the guest, by their paths there.
 func peerGuestFiles(ctx context.Context, root string) (map[string]string, error) {
-	files := map[string]string{"/bin/sh": "/bin/sh", "/bin/bash": "/bin/bash"}
+	const header = "/usr/include/stdc-predef.h"
+	files := map[string]string{"/bin/sh": "/bin/sh", "/bin/bash": "/bin/bash", header: header}
 	for _, name := range []string{"run.sh", "source", "bin/perf", "bin/ping", "perf/perf", "sideband/perf"} {
 		files["/peer/"+name] = filepath.Join(root, name)
 	}
