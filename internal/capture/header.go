@@ -80,6 +80,7 @@ func storedCapture(a *recorder.BPFAccount) *perfdata.BPFCapture {
 func (r *run) summarize(a recorder.Account, header *perfdata.Header) {
 	s := &r.result.Summary
 	s.Samples = a.Samples
+	s.WakeUps = a.WakeUps
 	s.Loss = loss.NewAccount(describeEvents(r.recorder.Events()), a.Losses, header, a.Announced)
 	s.Rings = outcome.Rings{Bytes: uint64(a.RingPages * os.Getpagesize()), Filled: a.RingFilled, Overflow: a.Overflow}
 	if a.BPF == nil || a.BPF.Refused != nil {

@@ -10,6 +10,7 @@ import (
 // Summary says what a recording holds, and what it lacks.
 type Summary struct {
 	Samples uint64
+	WakeUps uint64 // of the recorder, to drain the rings
 	Loss    loss.Account
 	Rings   Rings
 	BPF     *BPF  // nil if programs were not captured

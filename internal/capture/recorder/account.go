@@ -13,6 +13,7 @@ import (
 // Account says what a recording holds, and what it lacks.
 type Account struct {
 	Samples     uint64
+	WakeUps     uint64 // of [Recorder.Run]
 	First, Last uint64 // the times of the samples; 0 without any
 
 	// Losses has an entry for each of [Recorder.Events]. The last one's Lost is the metadata's.

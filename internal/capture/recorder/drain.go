@@ -58,6 +58,7 @@ func (r *Recorder) Run() error {
 	next.roundAt(time.Now())
 	for {
 		result, err := r.samples.Poll(max(0, time.Until(next.due)))
+		r.account.WakeUps++
 		if err != nil || result.HungUp {
 			r.hungUp = result.HungUp
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -114,7 +115,11 @@ func (f *Flags) showProgress(cmd *cobra.Command, job *capture.Job) {
 			for _, text := range summary.Notices(s) {
 				cli.Noticef(cmd, "%s", text)
 			}
-			say(summary.Line(s))
+			if filepath.Base(os.Args[0]) == "perf" {
+				say(summary.PerfLines(s))
+			} else {
+				say(summary.Line(s))
+			}
 		},
 		Listed: func(events []perfdata.Event, flag string) {
 			style := header.ListStyle{Groups: flag == "-g", Attrs: flag == "-v", Rates: flag == "-F"}

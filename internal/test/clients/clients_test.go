@@ -142,7 +142,12 @@ func (d desk) startPerf(line string) (*os.Process, func() syscall.WaitStatus) {
 
 func TestFlameGraph(t *testing.T) {
 	d := newDesk(t)
-	d.run(`perf record -F 999 -g -- "my app" >/dev/null`)
+	said := d.run(`perf record -F 999 -g -- "my app" 2>&1 >/dev/null`)
+	closing := regexp.MustCompile(`(?m)^\[ perf record: Woken up [1-9]\d* times to write data \]\n` +
+		`\[ perf record: Captured and wrote [\d.]+ MB perf\.data \(\d+ samples\) \]`)
+	if !closing.MatchString(said) {
+		t.Errorf("perf's closing lines are not in:\n%s", said)
+	}
 	for _, line := range []string{
 		"perf script </dev/null",
 		"perf script --header -i perf.data",

@@ -28,6 +28,17 @@ func Notices(s outcome.Summary) []string {
 
 // Line returns the closing line, which starts as perf's does.
 func Line(s outcome.Summary) string {
+	return bracket(written(s) + describeLoss(s.Loss.Sum(), s.Rings) + describeCapture(s.BPF))
+}
+
+// PerfLines returns perf's two closing lines, which scripts parse. What [Line] adds follows the last bracket.
+func PerfLines(s outcome.Summary) string {
+	more := strings.Replace(describeLoss(s.Loss.Sum(), s.Rings)+describeCapture(s.BPF), "; ", " ", 1)
+	return fmt.Sprintf("[ perf record: Woken up %d times to write data ]\n[ perf record: %s ]%s",
+		s.WakeUps, safe.Text(written(s)), safe.Text(more))
+}
+
+func written(s outcome.Summary) string {
 	const megabyte = 1 << 20
 	files := s.Files
 	stored := float64(files.Stored) / megabyte
@@ -39,7 +50,7 @@ func Line(s outcome.Summary) string {
 	if files.Removed > 0 {
 		text += "; of those, --switch-max-files removed " + counted(files.Removed, "file")
 	}
-	return bracket(text + describeLoss(s.Loss.Sum(), s.Rings) + describeCapture(s.BPF))
+	return text
 }
 
 // Dump returns the line that announces one finished file of a series.
