@@ -34,6 +34,13 @@ var hostTests = strings.Fields(`annotate.sh buildid.sh daemon.sh diff.sh list.sh
 var guestPrograms = strings.Fields(`as awk bash cat cut date env find gcc getconf grep head ip ld mktemp nm perl readlink
 	sed sh sleep stdbuf tac tail tar taskset timeout touch true xz xzcat`)
 
+// guestSetUp caps the rate of sampling: at the default, an emulated machine does nothing but take interrupts.
+// The kernel accepts a cap only while it may throttle.
+const guestSetUp = `mount -t debugfs debugfs /sys/kernel/debug
+sysctl -qw kernel.perf_cpu_time_max_percent=100 kernel.perf_event_max_sample_rate=200 kernel.perf_cpu_time_max_percent=0
+export PATH=/usr/bin:$PATH
+`
+
 // testPeer runs perf's own shell tests on sideband and on Debian's perf, and compares the outcomes.
 func testPeer(ctx context.Context, o options) error {
 	guests, err := chooseGuests([]string{"6.12"})
@@ -191,7 +198,7 @@ func runPeerInGuest(ctx context.Context, g guest, root string, runs []string, o 
 	if o.files, err = peerGuestFiles(ctx, root); err != nil {
 		return "", err
 	}
-	o.shell = "mount -t debugfs debugfs /sys/kernel/debug; PATH=/usr/bin:$PATH /peer/run.sh " + strings.Join(runs, " ")
+	o.shell = guestSetUp + "/peer/run.sh " + strings.Join(runs, " ")
 	o.quiet = true
 	s, err := fetch(ctx, g)
 	if err != nil {

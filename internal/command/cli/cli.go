@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -39,10 +42,18 @@ func Usagef(format string, args ...any) error {
 
 // Noticef prints a warning, or announces a fallback, on standard error.
 func Noticef(cmd *cobra.Command, format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !hold(cmd, text) {
-		message(cmd.ErrOrStderr(), text)
+	text := fmt.Sprintf(format, args...)
+	if hold(cmd, text) {
+		return
 	}
+	if AsPerf() && cmd.Name() == "report" { // Scripts tell perf report's warnings from its errors by this word.
+		text = "Warning: " + strings.ReplaceAll(text, "\n", "\nWarning: ")
+	}
+	message(cmd.ErrOrStderr(), text)
 }
+
+// AsPerf reports whether this process was run under the name perf.
+func AsPerf() bool { return filepath.Base(os.Args[0]) == "perf" }
 
 func message(w io.Writer, text string) {
 	if isTerminal(w) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -115,7 +114,7 @@ func (f *Flags) showProgress(cmd *cobra.Command, job *capture.Job) {
 			for _, text := range summary.Notices(s) {
 				cli.Noticef(cmd, "%s", text)
 			}
-			if filepath.Base(os.Args[0]) == "perf" {
+			if cli.AsPerf() {
 				say(summary.PerfLines(s))
 			} else {
 				say(summary.Line(s))
