@@ -37,7 +37,7 @@ var guestPrograms = strings.Fields(`as awk bash cat cut date env find gcc getcon
 // guestSetUp caps the rate of sampling: at the default, an emulated machine does nothing but take interrupts.
 // The kernel accepts a cap only while it may throttle.
 const guestSetUp = `mount -t debugfs debugfs /sys/kernel/debug
-sysctl -qw kernel.perf_cpu_time_max_percent=100 kernel.perf_event_max_sample_rate=200 kernel.perf_cpu_time_max_percent=0
+sysctl -qw kernel.perf_cpu_time_max_percent=99 kernel.perf_event_max_sample_rate=200 kernel.perf_cpu_time_max_percent=0
 export PATH=/usr/bin:$PATH
 `
 
