@@ -35,9 +35,9 @@ var guestPrograms = strings.Fields(`as awk bash cat cut date env find gcc getcon
 	sed sh sleep stdbuf tac tail tar taskset timeout touch true xz xzcat`)
 
 // guestSetUp caps the rate of sampling: at the default, an emulated machine does nothing but take interrupts.
-// The kernel accepts a cap only while it may throttle.
+// One test also reads a whole report with slow patterns. The kernel accepts a cap only while it may throttle.
 const guestSetUp = `mount -t debugfs debugfs /sys/kernel/debug
-sysctl -qw kernel.perf_cpu_time_max_percent=99 kernel.perf_event_max_sample_rate=200 kernel.perf_cpu_time_max_percent=0
+sysctl -qw kernel.perf_cpu_time_max_percent=99 kernel.perf_event_max_sample_rate=20 kernel.perf_cpu_time_max_percent=0
 export PATH=/usr/bin:$PATH
 `
 
