@@ -76,6 +76,8 @@ const maxBlob = 8 << 20
 
 func (b *blob) isMethod() bool { return b.method != 0 }
 
+func (b *blob) holds(pc uint64) bool { return b.code <= pc && pc < b.codeEnd }
+
 func (vm *VM) codeTrust() trust {
 	if vm.layout.version < 20 {
 		return sweptTrust
@@ -89,7 +91,7 @@ func (vm *VM) blob(pc uint64, p Period) (b *blob, certain bool) {
 	trust := vm.codeTrust()
 	var current *blob
 	for _, b := range slices.Backward(vm.blobs[pc/pageSize]) {
-		if pc < b.code || pc >= b.codeEnd {
+		if !b.holds(pc) {
 			continue
 		}
 		if vm.code.isStale(&b.lifetime, p, trust) {
@@ -182,7 +184,7 @@ func (vm *VM) readBlob(pc uint64) *blob {
 	if words := int32(header.u32(l.blob.frameSize)); words > 0 {
 		b.frameSize = 8 * uint64(words)
 	}
-	r.require(b.size <= maxBlob && start <= b.code && b.code <= pc && pc < b.codeEnd && b.codeEnd-start <= b.size)
+	r.require(b.size <= maxBlob && start <= b.code && b.holds(pc) && b.codeEnd-start <= b.size)
 	if b.isMethod() {
 		vm.readCompiled(r, b, header)
 	}

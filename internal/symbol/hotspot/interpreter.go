@@ -9,6 +9,9 @@ const (
 	fixedPart    = 72
 )
 
+// maxVariables is more bytes than a method's variables can take.
+const maxVariables = 1 << 20
+
 type interpretedFrame struct {
 	method   *method // nil if it has gone
 	certain  bool
@@ -35,7 +38,7 @@ func (w *walker) interpreted(regs Registers) (f interpretedFrame, ok bool) {
 	// The caller's frame lies higher than it seems: this method's variables are between.
 	senderSP, _ := w.load(regs.FP - senderSPSlot)
 	// A method handle has taken its own argument off, so that the frames may also overlap by a word.
-	if senderSP-regs.FP > 1<<20 {
+	if senderSP-regs.FP > maxVariables {
 		return f, false
 	}
 	f.caller.SP = senderSP
@@ -103,15 +106,32 @@ func (w *walker) stepHalfMade(regs Registers) (Registers, bool) {
 }
 
 // callerBySenderSP is for code that has not changed rbp. It has the caller's
-// stack pointer in r13, and the return address on the stack or in rax.
+// stack pointer in r13, and the return address in rax or on the stack. The register
+// comes first: while it is in use, the top of the stack may be an old return address.
 func (w *walker) callerBySenderSP(regs Registers) (Registers, bool) {
 	top, _ := w.load(regs.SP)
 	next, _ := w.load(regs.SP + 8)
 	return w.firstCaller(regs.SP,
-		Registers{PC: top, SP: regs.R13, FP: regs.FP},
 		Registers{PC: regs.AX, SP: regs.R13, FP: regs.FP},
+		Registers{PC: top, SP: regs.R13, FP: regs.FP},
 		Registers{PC: next, SP: regs.R13, FP: regs.FP},
 	)
+}
+
+// callerOfAdapter steps out of the code that moves arguments between compiled code and the interpreter.
+func (w *walker) callerOfAdapter(regs Registers) (Registers, bool) {
+	// While it has the JVM redirect its caller's call, r13 points at the return address.
+	pc := block(w.stack.Bytes).u64(regs.R13 - w.stack.Base)
+	if regs.Called || pc != 0 && pc == regs.AX {
+		return w.firstCaller(regs.SP, Registers{PC: pc, SP: regs.R13 + 8, FP: regs.FP})
+	}
+	// Until it has taken the return address of compiled code into rax, r13 may be left from a frame far above.
+	if top, _ := w.load(regs.SP); !w.isInterpreted(top) && !w.vm.Holds(regs.AX) {
+		if caller, ok := w.firstCaller(regs.SP, Registers{PC: top, SP: regs.SP + 8, FP: regs.FP}); ok {
+			return caller, true
+		}
+	}
+	return w.callerBySenderSP(regs)
 }
 
 // callerInPrologue is for a frame that rbp points at, and that lacks some of its fixed part.
@@ -141,7 +161,7 @@ func (w *walker) callerInEpilogue(regs Registers) (Registers, bool) {
 func (w *walker) firstCaller(sp uint64, guesses ...Registers) (Registers, bool) {
 	for _, caller := range guesses {
 		caller.Called = true
-		if caller.SP-sp < nearby && w.isCaller(caller, lookAhead) {
+		if caller.SP-sp < nearby && w.isCaller(caller, lookAhead) && w.canCallJava(caller) {
 			return caller, true
 		}
 	}

@@ -2,8 +2,11 @@ package hotspot
 
 import (
 	"bytes"
+	"debug/elf"
 	"slices"
 	"strings"
+
+	"github.com/sideband-perf/sideband/internal/symbol/disasm"
 )
 
 type siteKey struct {
@@ -37,9 +40,13 @@ func (vm *VM) site(b *blob, pc uint64, called bool) *site {
 		return s
 	}
 	s = &site{}
-	if called {
+	switch {
+	case called:
 		s.shapes = vm.shapesAtReturn(b, pc)
-	} else {
+	case vm.isCallStub(b, pc):
+		s.shapes = []shape{frameless}
+		s.frames = []Frame{stubFrame("call to the interpreter")}
+	default:
 		s.shapes = vm.shapesAtSample(b, pc)
 	}
 	b.sites[key] = s
@@ -49,7 +56,7 @@ func (vm *VM) site(b *blob, pc uint64, called bool) *site {
 
 // instructions returns the code before and after an address, or nothing if that cannot be read any more.
 func (vm *VM) instructions(b *blob, pc uint64) (before, after []byte) {
-	const reach = 256
+	const reach = 512
 	if b.gone || vm.code.ended {
 		return nil, nil
 	}
@@ -59,6 +66,23 @@ func (vm *VM) instructions(b *blob, pc uint64) (before, after []byte) {
 		return nil, nil
 	}
 	return code[:pc-start], code[pc-start:]
+}
+
+// isCallStub reports whether an address is in one of the stubs at a method's end, through which it
+// calls methods that are not compiled. The method is their caller, and must not be shown twice.
+func (vm *VM) isCallStub(b *blob, pc uint64) bool {
+	if _, more := b.placeAfter(pc); more || !b.isMethod() || len(b.places) == 0 {
+		return false
+	}
+	const loadSize, stubSize = 10, 15
+	before, after := vm.instructions(b, pc)
+	stub := block(after)
+	if bytes.HasPrefix(after, jump) && len(before) >= loadSize {
+		pc -= loadSize
+		stub = slices.Concat(before[len(before)-loadSize:], after)
+	}
+	target := pc + stubSize + stub.i32(loadSize+1)
+	return bytes.HasPrefix(stub, loadMethod) && bytes.HasPrefix(stub.from(loadSize), jump) && !b.holds(target)
 }
 
 func (b *blob) wholeFrame() shape { return shape{depth: b.frameSize - 8, savedFP: true} }
@@ -72,6 +96,9 @@ func (vm *VM) shapesAtReturn(b *blob, pc uint64) []shape {
 	if before != nil && !endsInCall(before) && !b.isSafepoint(pc) && b.isMethod() {
 		return nil
 	}
+	if b.frameSize == 0 && strings.Contains(b.name, "unwind_exception") { // It takes the place of a frame that has ended.
+		return []shape{{depth: savedAroundCall(after, 0)}}
+	}
 	if b.frameSize == 0 {
 		// The stub that checks a method before it is entered keeps a word above its frame pointer.
 		return []shape{framed, {framed: true, depth: 8}}
@@ -80,8 +107,8 @@ func (vm *VM) shapesAtReturn(b *blob, pc uint64) []shape {
 	if !b.isMethod() {
 		return []shape{whole, framed}
 	}
-	if saved := savedAroundCall(after); saved > 0 && saved != b.frameSize-16 {
-		return []shape{whole, {depth: whole.depth + saved, savedFP: true}}
+	if saved := savedAroundCall(after, b.frameSize); saved > 0 {
+		return []shape{{depth: whole.depth + saved, savedFP: true}}
 	}
 	return []shape{whole}
 }
@@ -99,45 +126,51 @@ func endsInCall(code []byte) bool {
 	return direct || byRegister
 }
 
-// savedAroundCall returns how much the code after a call takes off the stack. The slow path
-// of a collector's barrier saves registers below its method's frame.
-func savedAroundCall(code block) (size uint64) {
-	for at := uint64(0); at < uint64(len(code)); {
-		switch op := code.u32(at); {
-		case op&0xf8 == 0x58: // pop
-			size += 8
-			at++
-		case op&0xf8ff == 0x5841: // pop of r8 to r15
-			size += 8
-			at += 2
-		case op&0xffffff == 0xc48348: // add rsp, byte
-			size += code.u8(at + 3)
-			at += 4
-		case op&0xffffff == 0xc48148: // add rsp, word
-			size += code.u32(at + 3)
-			at += 7
-		case size > 0 && op&0xff == 0xe9: // the jump back
+// savedAroundCall returns how much the code after a call takes off the stack, before it branches or ends
+// the method's frame. The slow paths of a collector's barriers and of type checks save registers below that frame.
+func savedAroundCall(code []byte, frameSize uint64) (size uint64) {
+	instructions, _ := disasm.Decode(elf.EM_X86_64, code, 0)
+	var added uint64 // by the instruction before
+	for _, in := range instructions {
+		var adds uint64
+		switch op := block(in.Bytes); {
+		case in.Use == disasm.Jump || in.Mnemonic == "jmp" || in.Mnemonic == "call" || in.Mnemonic == "push" || in.Mnemonic == "ret":
 			return size
-		default:
-			at++
+		case bytes.Equal(op, popFP) && added+16 == frameSize:
+			return size - added
+		case in.Mnemonic == "pop":
+			size += 8
+		case bytes.HasPrefix(op, shrinkSmall):
+			adds = op.u8(3)
+		case bytes.HasPrefix(op, shrinkLarge):
+			adds = op.u32(3)
 		}
+		size += adds
+		added = adds
 	}
-	return 0
+	return size
 }
 
-// The instructions with which compiled code makes and ends a frame.
+// The instructions with which compiled code makes and ends a frame, and calls the interpreter.
 var (
-	pushFP     = []byte{0x55}
-	popFP      = []byte{0x5d}
-	ret        = []byte{0xc3}
-	growSmall  = []byte{0x48, 0x83, 0xec} // sub rsp
-	growLarge  = []byte{0x48, 0x81, 0xec}
-	storeFP    = []byte{0x48, 0x89} // mov [rsp+n], rbp
-	pollReturn = []byte{0x49, 0x3b} // cmp rsp, [r15+n]
-	jumpAbove  = []byte{0x0f, 0x87}
+	pushFP      = []byte{0x55}
+	popFP       = []byte{0x5d}
+	ret         = []byte{0xc3}
+	growSmall   = []byte{0x48, 0x83, 0xec} // sub rsp
+	growLarge   = []byte{0x48, 0x81, 0xec}
+	shrinkSmall = []byte{0x48, 0x83, 0xc4} // add rsp
+	shrinkLarge = []byte{0x48, 0x81, 0xc4}
+	storeFP     = []byte{0x48, 0x89} // mov [rsp+n], rbp
+	pollReturn  = []byte{0x49, 0x3b} // cmp rsp, [r15+n]
+	jumpAbove   = []byte{0x0f, 0x87}
+	jump        = []byte{0xe9}
+	loadMethod  = []byte{0x48, 0xbb} // mov rbx, constant
 )
 
 func (vm *VM) shapesAtSample(b *blob, pc uint64) []shape {
+	if strings.Contains(b.name, "slow_subtype_check") { // It saves four registers, and makes no frame.
+		return []shape{{depth: 32}, {depth: 24}, {depth: 16}, {depth: 8}, frameless}
+	}
 	if b.frameSize == 0 {
 		return []shape{frameless, pushedFP, framed, {framed: true, depth: 8}}
 	}

@@ -144,7 +144,7 @@ func (w *walker) compiled(regs Registers) (b *blob, key siteKey, certain bool) {
 		return b, key, certain
 	}
 	original, ok := w.load(regs.SP + b.originalPC)
-	if !ok || original < b.code || original >= b.codeEnd {
+	if !ok || !b.holds(original) {
 		return nil, key, false
 	}
 	return b, siteKey{original, true}, certain
@@ -159,16 +159,17 @@ func (w *walker) callerOf(b *blob, key siteKey, regs Registers, depth int) (call
 	if len(shapes) == 1 && key.called && depth == lookAhead {
 		depth = 1
 	}
-	isAdapter := !key.called && strings.Contains(b.name, "adapter")
-	if isAdapter {
-		// An adapter moves the arguments, and keeps the caller's stack pointer in r13 meanwhile.
-		if caller, ok = w.callerBySenderSP(regs); ok {
+	if strings.Contains(b.name, "adapter") {
+		if caller, ok = w.callerOfAdapter(regs); ok {
 			return caller, true
 		}
 	}
 	for _, s := range shapes {
+		if s.framed && !b.isMethod() && w.isOthersFrame(regs) {
+			continue
+		}
 		caller, ok = w.pop(regs, s)
-		if ok && w.isCaller(caller, depth) {
+		if ok && w.isCaller(caller, depth) && (!b.isMethod() || w.canCallJava(caller)) {
 			return caller, true
 		}
 		if !ok && w.Missing != 0 && b.isMethod() {
@@ -176,11 +177,43 @@ func (w *walker) callerOf(b *blob, key siteKey, regs Registers, depth int) (call
 		}
 	}
 	// Native code calls some stubs, and they keep a frame pointer.
-	if !b.isMethod() && w.Missing == 0 {
+	if !b.isMethod() && w.Missing == 0 && !w.isOthersFrame(regs) {
 		caller, ok = w.pop(regs, framed)
 		return caller, ok && !w.vm.Holds(caller.PC) && w.stack.IsNative(caller.PC)
 	}
 	return caller, false
+}
+
+// isOthersFrame reports whether rbp is left from an interpreted method or the call stub. Compiled code
+// and stubs need not change it, and to follow it would leave out all the frames between.
+func (w *walker) isOthersFrame(regs Registers) bool {
+	stack, at := block(w.stack.Bytes), regs.FP-w.stack.Base
+	if regs.FP < regs.SP || !stack.has(at, 8) {
+		return false
+	}
+	size := regs.FP - regs.SP
+	if size >= fixedPart && stack.u64(at-senderSPSlot)-regs.FP < maxVariables {
+		m, _ := w.vm.method(stack.u64(at-methodSlot), w.stack.When)
+		if m != nil && stack.u64(at-bytecodeSlot)-m.code <= m.codeSize {
+			return true
+		}
+	}
+	const callStubFrame = 256 // with a dozen arguments
+	for below := uint64(8); below <= min(size, callStubFrame); below += 8 {
+		if stack.u64(at-below) == w.vm.callStubReturn {
+			return true
+		}
+	}
+	return false
+}
+
+// canCallJava reports whether a method may return to a frame. Stubs call the JVM, and old addresses in them stay on the stack.
+func (w *walker) canCallJava(regs Registers) bool {
+	if regs.PC == w.vm.callStubReturn || w.isInterpreted(regs.PC) {
+		return true
+	}
+	b, _ := w.vm.blob(regs.PC, w.stack.When)
+	return b == nil || b.isMethod() || w.isReturnBarrier(b) || strings.Contains(strings.ToLower(b.name), "upcall")
 }
 
 // isCaller reports whether a frame, and those above it to a depth, are such as a call leaves.
