@@ -98,6 +98,7 @@ type comparison struct {
 	interrupts chan os.Signal
 	interrupt  os.Signal // that came while sampling
 	told       sync.Map  // the notices so far
+	hasRuntime bool      // a run was of Java or Python, whose functions are named only where stacks are unwound
 }
 
 // notice prints a text once, however many runs give it with figures of their own.

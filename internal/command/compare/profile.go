@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/change"
@@ -15,6 +17,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/flame"
 	"github.com/sideband-perf/sideband/internal/command/reading"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 	"github.com/sideband-perf/sideband/perfdata"
 )
 
@@ -41,7 +44,7 @@ func (c *comparison) sample(report *change.Report) (*change.Profile, error) {
 	runs, stop := c.showProgress("Sampling", schedule)
 	_, err = schedule.Play(func(side int) (err error) {
 		defer runs.Add(1)
-		round[side], err = c.record(side, filepath.Join(dir, "perf.data"))
+		round[side], err = c.recordNamed(side, filepath.Join(dir, "perf.data"))
 		return err
 	}, func(rounds int) (bool, error) {
 		if rounds == 1 {
@@ -88,20 +91,48 @@ func (c *comparison) explain(report *change.Report, sides [2][]*load.Profile, fi
 	return profile, err
 }
 
+// recordNamed samples one run. It does without stacks until a run shows that they are needed, and repeats that one.
+func (c *comparison) recordNamed(side int, path string) (*reading.Recording, error) {
+	if c.page != "" || c.hasRuntime {
+		return c.record(side, path, c.notice)
+	}
+	var mu sync.Mutex
+	var held []string
+	r, err := c.record(side, path, func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		held = append(held, text)
+	})
+	if err == nil && slices.ContainsFunc(r.Profile.Frames, isRuntime) {
+		c.hasRuntime = true
+		return c.record(side, path, c.notice)
+	}
+	for _, text := range held {
+		c.notice(text)
+	}
+	return r, err
+}
+
+func isRuntime(f stack.Frame) bool {
+	return f.Object == "libjvm.so" || f.Symbol == "_PyEval_EvalFrameDefault"
+}
+
 // record samples one run. Its profile outlasts the files, which are closed.
-func (c *comparison) record(side int, path string) (*reading.Recording, error) {
+func (c *comparison) record(side int, path string, notice func(string)) (*reading.Recording, error) {
 	job := capture.Job{
 		Events: []capture.EventList{{Text: "cpu-clock"}},
 		NoBPF:  true,
 		Output: capture.Output{Path: path},
-		Notice: c.notice,
+		Notice: notice,
 	}
 	if len(c.events) > 0 {
 		job.Events[0].Text = c.events[0]
 	}
 	needs := load.Needs{Keys: []aggregate.Key{aggregate.Symbol}}
-	if c.page != "" {
+	if c.page != "" || c.hasRuntime {
 		job.Sampling = recorder.Sampling{CallGraph: true, StackMethod: recorder.Unwound}
+	}
+	if c.page != "" {
 		needs = flame.Needs()
 	}
 	var err error
@@ -123,7 +154,7 @@ func (c *comparison) record(side int, path string) (*reading.Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	profile, err := load.Request{Name: "a run", Notice: c.notice}.Load(reader, needs)
+	profile, err := load.Request{Name: "a run", Notice: notice}.Load(reader, needs)
 	if err != nil {
 		return nil, errors.Join(err, reader.Close())
 	}

@@ -1,5 +1,7 @@
 package hotspot
 
+import "slices"
+
 // Where an interpreted frame keeps things, in bytes below rbp.
 const (
 	senderSPSlot = 8
@@ -55,10 +57,23 @@ func (w *walker) interpreted(regs Registers) (f interpretedFrame, ok bool) {
 	return f, true
 }
 
+// restoreSP has the instructions with which the interpreter takes its stack back when a call has returned.
+var restoreSP = []string{
+	"\x48\x8b\x65\xf0", // mov rsp, [rbp-16]
+	"\x48\x8b\x4d\xf0", // mov rcx, [rbp-16]
+	"\x48\x8d\x64\xcd", // lea rsp, [rbp+8*rcx]
+}
+
+// isAt reports whether the code at an address begins in one of some ways, which have one length.
+func (w *walker) isAt(pc uint64, starts ...string) bool {
+	code := (&reader{memory: w.vm.memory}).block(pc, uint64(len(starts[0])))
+	return slices.Contains(starts, string(code))
+}
+
 func (w *walker) stepInterpreted(regs Registers) (Registers, bool) {
 	f, ok := w.interpreted(regs)
 	// While a method is entered or left, rbp is its caller's, and may be that of a frame far above.
-	if !regs.Called && (!ok || f.lastSP != 0 && f.lastSP > regs.SP+8) {
+	if !regs.Called && (!ok || f.lastSP != 0 && f.lastSP > regs.SP+8 && !w.isAt(regs.PC, restoreSP...)) {
 		missing := w.Missing
 		if caller, ok := w.stepHalfMade(regs); ok {
 			return caller, true
@@ -130,6 +145,10 @@ func (w *walker) callerOfAdapter(regs Registers) (Registers, bool) {
 		if caller, ok := w.firstCaller(regs.SP, Registers{PC: top, SP: regs.SP + 8, FP: regs.FP}); ok {
 			return caller, true
 		}
+	}
+	const setSenderSP = "\x4c\x8b\xec" // mov r13, rsp
+	if w.isAt(regs.PC, setSenderSP) {
+		regs.R13 = regs.SP
 	}
 	return w.callerBySenderSP(regs)
 }

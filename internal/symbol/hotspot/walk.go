@@ -164,6 +164,10 @@ func (w *walker) callerOf(b *blob, key siteKey, regs Registers, depth int) (call
 			return caller, true
 		}
 	}
+	if b.name == "flush_icache_stub" { // Only native code calls it, and it makes no frame.
+		caller, ok = w.pop(regs, frameless)
+		return caller, ok && w.stack.IsNative(caller.PC)
+	}
 	for _, s := range shapes {
 		if s.framed && !b.isMethod() && w.isOthersFrame(regs) {
 			continue
