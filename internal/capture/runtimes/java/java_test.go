@@ -212,3 +212,16 @@ func TestPerfReadsTheNativeFrames(t *testing.T) {
 		}
 	})
 }
+
+func TestCompareNamesMethods(t *testing.T) {
+	eachJDK(t, func(t *testing.T, j jdk) {
+		if j.version != "17" {
+			return
+		}
+		line := strings.Join(j.java("Shares", "100"), " ")
+		got := testenv.Run(t, testenv.Sideband(t), "compare", "--profile", "--json", "--warmup", "0", "-r", "2", line, line)
+		if !strings.Contains(got.Stdout, "Shares.fibonacci") || strings.Contains(got.Stderr, ".map") {
+			t.Errorf("%s%s", got.Stderr, got.Stdout)
+		}
+	})
+}
