@@ -18,6 +18,7 @@ type siteKey struct {
 type site struct {
 	frames []Frame // nil until all have been named
 	shapes []shape // how the frame may lie on the stack, the likeliest first; none if no call returns here
+	callee uint64  // what the call before it goes to; 0 until that is needed
 }
 
 // A shape says where a frame ends.
@@ -126,6 +127,25 @@ func endsInCall(code []byte) bool {
 	return direct || byRegister
 }
 
+// callee returns the address that is called just before another, or that one itself if the code does not tell.
+func (vm *VM) callee(b *blob, pc uint64) uint64 {
+	s := vm.site(b, pc, true)
+	if s.callee != 0 {
+		return s.callee
+	}
+	before, _ := vm.instructions(b, pc)
+	code, n := block(before), uint64(len(before))
+	switch {
+	case bytes.HasSuffix(code, callR10) && bytes.HasPrefix(code.from(n-13), loadR10):
+		s.callee = code.u64(n - 11)
+	case code.u8(n-5) == 0xe8:
+		s.callee = pc + code.i32(n-4)
+	default:
+		s.callee = pc
+	}
+	return s.callee
+}
+
 // savedAroundCall returns how much the code after a call takes off the stack, before it branches or ends
 // the method's frame. The slow paths of a collector's barriers and of type checks save registers below that frame.
 func savedAroundCall(code []byte, frameSize uint64) (size uint64) {
@@ -151,7 +171,7 @@ func savedAroundCall(code []byte, frameSize uint64) (size uint64) {
 	return size
 }
 
-// The instructions with which compiled code makes and ends a frame, and calls the interpreter.
+// The instructions with which compiled code makes and ends a frame, and makes calls.
 var (
 	pushFP      = []byte{0x55}
 	popFP       = []byte{0x5d}
@@ -165,11 +185,17 @@ var (
 	jumpAbove   = []byte{0x0f, 0x87}
 	jump        = []byte{0xe9}
 	loadMethod  = []byte{0x48, 0xbb} // mov rbx, constant
+	loadR10     = []byte{0x49, 0xba}
+	callR10     = []byte{0x41, 0xff, 0xd2}
 )
 
 func (vm *VM) shapesAtSample(b *blob, pc uint64) []shape {
-	if strings.Contains(b.name, "slow_subtype_check") { // It saves four registers, and makes no frame.
-		return []shape{{depth: 32}, {depth: 24}, {depth: 16}, {depth: 8}, frameless}
+	if strings.Contains(b.name, "slow_subtype_check") { // It only pushes registers, so the nearest return address is its own.
+		shapes := make([]shape, 16)
+		for pushed := range shapes {
+			shapes[pushed].depth = 8 * uint64(pushed)
+		}
+		return shapes
 	}
 	if b.frameSize == 0 {
 		return []shape{frameless, pushedFP, framed, {framed: true, depth: 8}}

@@ -1,6 +1,10 @@
 package hotspot
 
-import "testing"
+import (
+	"cmp"
+	"encoding/binary"
+	"testing"
+)
 
 // stub puts one of the JVM's stubs in a segment, and returns its code.
 func (m *mock) stub(segment uint64, name string, frameWords uint64) (code uint64) {
@@ -21,6 +25,8 @@ func TestWhatIsLeftOnAStackIsNoCaller(t *testing.T) {
 	m.write(code+9, "\xe8\x00\x00\x00\x00"+"\x58\x59\x74\x00")   // call; pop rax; pop rcx; je
 	m.write(other+46, "\x48\xbb12345678"+"\xe9\x00\x10\x00\x00") // mov rbx, method; jmp
 	m.write(m.interpreter+200, "\x48\x8b\x65\xf0")               // mov rsp, [rbp-16]
+	checksum := m.stub(20, "StubRoutines (final stubs)", 0)
+	m.write(other+9, string(binary.LittleEndian.AppendUint32([]byte{0xe8}, uint32(checksum-other-14)))+"\xc3")
 	vm := m.mustOpen(t)
 	back := m.interpreter + 100
 	const (
@@ -50,6 +56,10 @@ func TestWhatIsLeftOnAStackIsNoCaller(t *testing.T) {
 			"a stub that pushes registers, as its caller does", Registers{PC: check + 10},
 			[]uint64{0, 0, 0, 0, code + 14, 0, 0, mainFP, back, mainFP, back}, "[JVM slow_subtype_check]:0 " + whole,
 		},
+		{
+			"a stub with scratch space", Registers{PC: checksum + 10, FP: mockStack + 24},
+			[]uint64{code + 32, 0, 0, mainFP, other + 14, 0, 0, mainFP, back}, "[JVM StubRoutines (final stubs)]:0 A.b:300* A.b:302 " + outer,
+		},
 		{"a stub of unknown shape", Registers{PC: unknown + 10}, []uint64{0, 0, 0, 0}, "[JVM odd]:0 unreadable"},
 		{
 			"a method that seems to return to a stub", Registers{PC: code + 32, Called: true},
@@ -64,7 +74,7 @@ func TestWhatIsLeftOnAStackIsNoCaller(t *testing.T) {
 			[]uint64{back, 0}, outer,
 		},
 	} {
-		c.regs.SP, c.regs.FP = mockStack, mainFP
+		c.regs.SP, c.regs.FP = mockStack, cmp.Or(c.regs.FP, mainFP)
 		stack := m.sample(main, c.words...)
 		stack.IsNative = func(pc uint64) bool { return pc == mockNative }
 		expect(t, c.name, walkAll(vm, c.regs, stack), c.want)

@@ -168,6 +168,9 @@ func (w *walker) callerOf(b *blob, key siteKey, regs Registers, depth int) (call
 		caller, ok = w.pop(regs, frameless)
 		return caller, ok && w.stack.IsNative(caller.PC)
 	}
+	if !key.called && strings.HasPrefix(b.name, "StubRoutines") && w.isFramedStub(b, regs) {
+		return w.pop(regs, framed)
+	}
 	for _, s := range shapes {
 		if s.framed && !b.isMethod() && w.isOthersFrame(regs) {
 			continue
@@ -186,6 +189,19 @@ func (w *walker) callerOf(b *blob, key siteKey, regs Registers, depth int) (call
 		return caller, ok && !w.vm.Holds(caller.PC) && w.stack.IsNative(caller.PC)
 	}
 	return caller, false
+}
+
+// isFramedStub reports whether rbp leads to a method's call of one of a blob's stubs.
+// The top of the stack is then the stub's scratch space, whatever it seems to hold.
+func (w *walker) isFramedStub(stubs *blob, regs Registers) bool {
+	missing := w.Missing
+	caller, ok := w.pop(regs, framed)
+	w.Missing = missing
+	if !ok || !w.vm.Holds(caller.PC) || w.isInterpreted(caller.PC) {
+		return false
+	}
+	b, _ := w.vm.blob(caller.PC, w.stack.When)
+	return b != nil && b.isMethod() && stubs.holds(w.vm.callee(b, caller.PC)) && w.isCaller(caller, lookAhead)
 }
 
 // isOthersFrame reports whether rbp is left from an interpreted method or the call stub. Compiled code

@@ -147,6 +147,25 @@ func TestWaits(t *testing.T) {
 	})
 }
 
+func TestAWaitBelowALargeNativeFrame(t *testing.T) {
+	eachJDK(t, func(t *testing.T, j jdk) {
+		if j.version != "17" {
+			return
+		}
+		const cure = "--call-graph unwind,16384"
+		waited := func(s profile.Sample) bool {
+			return s.Event == "offcpu-time" && has(s, "java.io.FileInputStream.readBytes") && has(s, "Reads.main")
+		}
+		r := record(t, "--off-cpu", j.java("Reads"))
+		if !slices.ContainsFunc(r.samples, waited) && !strings.Contains(r.Stderr, cure) {
+			t.Errorf("the wait has no method, and nothing says how to get it:\n%s", r.Stderr)
+		}
+		if r = record(t, "--off-cpu "+cure, j.java("Reads")); !slices.ContainsFunc(r.samples, waited) {
+			t.Errorf("%s does not show the method:\n%s", cure, r.Stderr)
+		}
+	})
+}
+
 func TestVirtualThreads(t *testing.T) {
 	eachJDK(t, func(t *testing.T, j jdk) {
 		if j.version == "17" {

@@ -2,6 +2,7 @@ package java
 
 import (
 	"errors"
+	"path"
 
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
@@ -48,7 +49,10 @@ func (w *walker) Walker(e *replay.Event) unwind.Walker {
 }
 
 // Merge counts a stack among the cut ones if one of its frames has no name.
-func (w *walker) Merge(_ *replay.Event, stack *stage.Stack) {
+func (w *walker) Merge(e *replay.Event, stack *stage.Stack) {
+	if e == w.event && stack.Ending == unwind.DumpTooSmall && w.stack.IsNative == nil {
+		w.warnOfBuffers(stack.Chain)
+	}
 	if w.unnamed && stack.Ending == unwind.Whole {
 		stack.Ending = unwind.RuntimeUnread
 	}
@@ -124,6 +128,18 @@ func (w *walker) warnOfInlining() {
 		w.warned = true
 		w.reader.host.Notice("in compiled Java code, a sample's own line and inlined methods are those of the next call or safepoint.\n" +
 			"For exact ones, start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints")
+	}
+}
+
+// warnOfBuffers is given a stack that ended before any Java frame. One such
+// wait may be most of a profile, and too few for the usual warning of cut stacks.
+func (w *walker) warnOfBuffers(chain []uint64) {
+	if len(chain) == 0 {
+		return
+	}
+	if o, _ := w.event.Task.User.Find(chain[len(chain)-1]); o != nil && path.Base(o.Path) == "libjava.so" {
+		w.reader.host.Notice("where Java reads or writes a file, its buffer fills a stack dump of 8 KB, such as a wait has.\n" +
+			"To show the methods there, add --call-graph unwind,16384")
 	}
 }
 
