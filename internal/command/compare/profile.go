@@ -103,7 +103,7 @@ func (c *comparison) recordNamed(side int, path string) (*reading.Recording, err
 		defer mu.Unlock()
 		held = append(held, text)
 	})
-	if err == nil && slices.ContainsFunc(r.Profile.Frames, isRuntime) {
+	if err == nil && slices.ContainsFunc(r.Frames, isRuntime) {
 		c.hasRuntime = true
 		return c.record(side, path, c.notice)
 	}
