@@ -83,6 +83,9 @@ func (r *run) summarize(a recorder.Account, header *perfdata.Header) {
 	s.WakeUps = a.WakeUps
 	s.Loss = loss.NewAccount(describeEvents(r.recorder.Events()), a.Losses, header, a.Announced)
 	s.Rings = outcome.Rings{Bytes: uint64(a.RingPages * os.Getpagesize()), Filled: a.RingFilled, Overflow: a.Overflow}
+	if a.RingFilled {
+		s.Rings.Largest = r.recorder.LargestRing()
+	}
 	if a.BPF == nil || a.BPF.Refused != nil {
 		return
 	}

@@ -22,6 +22,7 @@ type Rings struct {
 	Bytes    uint64 // of each
 	Filled   bool   // if not, larger rings would have lost as much
 	Overflow uint64 // about the most bytes that did not fit a ring at one time
+	Largest  uint64 // if they filled, the most bytes that locked memory allows each; 0 without a limit
 }
 
 // BPF says what became of the machine's BPF programs.

@@ -17,3 +17,11 @@ func TestMetadataLeavesRoomForPerfsRings(t *testing.T) {
 		}
 	}
 }
+
+func TestLargestRingLeavesRoomForItsHeader(t *testing.T) {
+	for allowed, want := range map[int]int{-5: 1, 2048: 512, 2049: 512, 2050: 1024, 4000: 1024} {
+		if got := largestWithin(allowed, 2); got != want {
+			t.Errorf("two rings in %d pages: got %d pages each, want %d", allowed, got, want)
+		}
+	}
+}

@@ -105,7 +105,15 @@ func largerRings(rings outcome.Rings) string {
 	if needed >= most {
 		return "sample less often, with -F or -c, or use far larger rings, with -m"
 	}
-	return fmt.Sprintf("use larger rings, such as -m %dM", max(least, 1<<bits.Len64(needed)))
+	enough := uint64(1) << bits.Len64(needed)
+	size := max(least, enough)
+	if allowed := rings.Largest >> 20; rings.Largest != 0 && size > allowed {
+		if enough > allowed {
+			return fmt.Sprintf("sample less often, with -F or -c. Rings that are large enough (-m %dM) need sudo or a higher ulimit -l", enough)
+		}
+		size = allowed
+	}
+	return fmt.Sprintf("use larger rings, such as -m %dM", size)
 }
 
 func describeCapture(a *outcome.BPF) string {
