@@ -39,6 +39,10 @@ func New(name string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sideband",
 		Short: "Count and profile on Linux, with perf's commands, flags and files",
+		Long: `Sideband shows where a program's time goes on Linux, with perf's commands, flags and files.
+
+Start with sideband flame -- COMMAND, and open flame.html. If something is refused,
+sideband doctor gives the fix.`,
 		Example: `  sideband flame -- ./app
   sideband stat -- make
   sideband record -g -- ./app && sideband report`,

@@ -43,8 +43,8 @@ func newCommand(r recorder) *cobra.Command {
 page that needs no network: a flame graph with a timeline, a table of functions, and
 the annotated code of the hottest ones.
 
-With a command, -p, -t, -a or -C it records, until the command ends or Ctrl-C.
-With -i, those flags choose among the file's samples.`,
+With a command, -p, -t, -u, -a, -C or -G it records, until the command ends or Ctrl-C.
+With -i, the flags -p, -t and -C choose among the file's samples.`,
 		Example: `  sideband flame -- ./app
   sideband flame --wall -- ./app
   sideband flame -p 1234 -o app.html -- sleep 10

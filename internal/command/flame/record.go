@@ -24,7 +24,7 @@ func (o *options) registerRecording(cmd *cobra.Command) {
 		"event":          "record these `events` (default cycles)",
 		"freq":           "record this many samples a second, in `hertz` (default 4000)",
 		"count":          "record a sample every `n` events",
-		"cgroup":         "with -a, record only these `cgroups`",
+		"cgroup":         "record only these `cgroups`",
 		"mmap-pages":     "the `size` of each CPU's ring, in pages or such as 8M",
 		"call-graph":     "record stacks by this `method`: unwind[,size], dwarf[,size] or fp[,depth] (default unwind)",
 		"stacks":         "record stacks, which flame always does",
@@ -64,7 +64,7 @@ func (o *options) recordingFlag(f *pflag.FlagSet) string {
 func (o *options) settle(cmd *cobra.Command, argv []string) (records bool, err error) {
 	f := cmd.Flags()
 	target := &o.recording.Target
-	records = target.AllCPUs || target.User != ""
+	records = target.AllCPUs || target.User != "" || f.Changed("cgroup") && !f.Changed("input")
 	for name, aim := range map[string]func(string){
 		"pid": func(list string) { target.PIDs = []string{list} },
 		"tid": func(list string) { target.TIDs = []string{list} },

@@ -57,7 +57,7 @@ func (f *Flags) Open(cmd *cobra.Command) (*perfdata.Reader, error) {
 	stat, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && f.Path == "":
-		return nil, errors.New("there is no perf.data in this directory.\nTo make one: sideband record -- COMMAND\nTo read another file: -i FILE")
+		return nil, fmt.Errorf("there is no perf.data in this directory.\n%s\nTo read another file: -i FILE", howToRecord(cmd))
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("cannot read %s: there is no such file", path)
 	case err != nil:
@@ -99,4 +99,19 @@ func Warn(cmd *cobra.Command, r *perfdata.Reader) {
 	for _, warning := range r.Warnings() {
 		cli.Noticef(cmd, "%s", warning)
 	}
+}
+
+// howToRecord says how to get the kind of recording that cmd reads.
+func howToRecord(cmd *cobra.Command) string {
+	if cmd.Name() == "flame" {
+		return "To record and draw in one step: sideband flame -- COMMAND"
+	}
+	if cmd.HasParent() && cmd.Parent().HasParent() {
+		for _, sibling := range cmd.Parent().Commands() {
+			if sibling.Name() == "record" {
+				return "To make one: sideband " + cmd.Parent().Name() + " record -- COMMAND"
+			}
+		}
+	}
+	return "To make one: sideband record -- COMMAND"
 }
