@@ -40,15 +40,17 @@ func manualPage(cmd *cobra.Command, version string) []byte {
 		}
 	}
 	var commands, flags strings.Builder
-	for _, child := range cmd.Commands() {
-		if child.IsAvailableCommand() {
-			fmt.Fprintf(&commands, ".TP\n.BR %s (1)\n%s\n", roff(pageName(child)), roff(child.Short))
-		}
+	commands.WriteString(commandEntries(cmd, ""))
+	for _, group := range cmd.Groups() {
+		fmt.Fprintf(&commands, ".SS %s\n%s", roff(strings.TrimSuffix(group.Title, ":")), commandEntries(cmd, group.ID))
 	}
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { flags.WriteString(flagEntry(flag)) })
 	synopsis := cmd.UseLine()
 	if cmd.HasAvailableSubCommands() {
 		synopsis = cmd.CommandPath() + " command [flags]"
+		if strings.Contains(cmd.Use, "[--]") { // It also runs a command of the user's, as stat does.
+			synopsis = cmd.UseLine()
+		}
 	}
 	section("NAME", name+` \- `+roff(cmd.Short))
 	section("SYNOPSIS", roff(synopsis))
@@ -58,12 +60,23 @@ func manualPage(cmd *cobra.Command, version string) []byte {
 	if cmd.Example != "" {
 		section("EXAMPLES", ".EX\n"+roff(cmd.Example)+"\n.EE")
 	}
-	also := "The manual is in /usr/share/doc/sideband."
+	also := "The manual starts at /usr/share/doc/sideband/README.md."
 	if cmd.HasParent() {
 		also = ".BR " + roff(pageName(cmd.Parent())) + " (1).\n" + also
 	}
 	section("SEE ALSO", also)
 	return page
+}
+
+// commandEntries lists the commands below cmd that are in a group of its help, or with "" in none.
+func commandEntries(cmd *cobra.Command, group string) string {
+	var entries strings.Builder
+	for _, child := range cmd.Commands() {
+		if child.IsAvailableCommand() && child.GroupID == group {
+			fmt.Fprintf(&entries, ".TP\n.BR %s (1)\n%s\n", roff(pageName(child)), roff(child.Short))
+		}
+	}
+	return entries.String()
 }
 
 func flagEntry(flag *pflag.Flag) string {

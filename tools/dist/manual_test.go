@@ -10,6 +10,10 @@ import (
 func TestManualPage(t *testing.T) {
 	root := &cobra.Command{Use: "sideband"}
 	cmd := &cobra.Command{Use: "stat", Short: "Count", Long: ".first\n\n./app", Example: `  sideband stat -e 'a*\b'`, Run: func(*cobra.Command, []string) {}}
+	root.AddGroup(&cobra.Group{ID: "count", Title: "Count events:"})
+	cmd.GroupID = "count"
+	cmd.Use += " [flags] [--] [command]"
+	cmd.AddCommand(&cobra.Command{Use: "report", Run: cmd.Run})
 	root.AddCommand(cmd)
 	set := cmd.Flags()
 	set.BoolP("null", "n", false, "count nothing")
@@ -18,7 +22,9 @@ func TestManualPage(t *testing.T) {
 	set.Lookup("level").NoOptDefVal = "1"
 	page := string(manualPage(root, "1")) + string(manualPage(cmd, "1"))
 	for _, want := range []string{
-		`.BR sideband\-stat (1)`,
+		".SS Count events\n.TP\n" + `.BR sideband\-stat (1)`,
+		`.BR sideband\-stat\-report (1)`,
+		`sideband stat [flags] [\-\-] [command]`,
 		`sideband-stat \- Count`,
 		`\&.first`,
 		`\&./app`,
