@@ -140,6 +140,25 @@ func (x *Examiner) Ending(b *replay.Batch, e *replay.Event) unwind.Ending {
 	return x.walk(e.Frames, b.Locations)
 }
 
+// Unwound returns the ending that a report would count for a sample that was unwound. Unlike
+// an Examiner it remembers nothing, so the numbering of locations may change between calls.
+func Unwound(n *names.Namer, b *replay.Batch, e *replay.Event) unwind.Ending {
+	if e.Ending != unwind.DumpTooSmall && e.Ending != unwind.NoInformation {
+		return e.Ending
+	}
+	var frames []stack.LocationID
+	var locations []stack.Location
+	for i, id := range e.Frames[max(0, len(e.Frames)-2):] { // Only the outermost two tell.
+		frames = append(frames, stack.LocationID(i))
+		locations = append(locations, b.Locations[id])
+	}
+	x := NewExaminer(n, 0)
+	if e.Ending == unwind.DumpTooSmall {
+		return x.pastDump(frames, locations)
+	}
+	return x.pastInformation(frames, locations)
+}
+
 // A role is what a frame means to a walk of frame pointers.
 type role uint8
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -77,6 +78,9 @@ func (o *options) run(cmd *cobra.Command) error {
 		return err
 	}
 	survey, err := cachecmd.Survey(cmd, o.input, o.objects)
+	if err != nil && filepath.Dir(o.input.Path) == dir { // The user knows nothing of the copy.
+		return errors.New(strings.ReplaceAll(err.Error(), dir+"/", ""))
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/hardware"
 	"github.com/sideband-perf/sideband/internal/replay/label"
@@ -28,7 +29,7 @@ func (p *Printer) addSample(b *replay.Batch, s *replay.Event) {
 	if e.Chained {
 		entry.Chain = p.sites.chain(p.page, e.texts, s)
 		if s.Ending != unwind.Unexamined {
-			p.endings[s.Ending]++
+			p.endings[endings.Unwound(p.session.Names, b, s)]++
 		}
 	}
 	if e.Fields.Has(lines.IP) && (!e.Chained || p.View.JSON) {
