@@ -39,7 +39,7 @@ func imageOf(pid, tid int32) (image, bool) {
 const (
 	maxText     = 1024
 	codeBudget  = 1 << 20
-	stackBudget = 1 << 20
+	stackBudget = 2 << 20
 )
 
 // describe reads a code object. What it cannot read is left empty.
@@ -74,10 +74,15 @@ type walk struct {
 }
 
 // walkBlocked reads the frames of the thread with a stack pointer, which may be its process's first.
-func (p *process) walkBlocked(from io.ReaderAt, sp uint64, first bool) *walk {
+func (p *process) walkBlocked(from io.ReaderAt, threads *threadList, sp uint64, first bool) *walk {
 	w := &walk{process: p, memory: runtimes.NewMemory(from, stackBudget), reading: reading{cause: forWait}}
-	for _, state := range w.statesOf(sp, first) {
-		w.addFrames(state)
+	id, doubtful := threads.idOf(sp, first)
+	w.reading.doubtful = doubtful
+	for _, state := range threads.all {
+		// A thread has a state in each interpreter that it has entered, and may have left one since.
+		if id != 0 && state.id == id && w.pointer(state.addr, p.Layout.ThreadID) == id {
+			w.addFrames(state.addr)
+		}
 	}
 	if w.memory.Err() != nil {
 		w.reading.status = broken
@@ -86,30 +91,6 @@ func (p *process) walkBlocked(from io.ReaderAt, sp uint64, first bool) *walk {
 }
 
 func (w *walk) pointer(addr uint64, offset uint16) uint64 { return w.memory.U64(addr + uint64(offset)) }
-
-// statesOf returns a thread's state in each interpreter. Its id is an address just above its stack,
-// unless it is the thread that the process began with, whose state is the oldest.
-// A thread that runs no Python gets a neighbour's, which only its native frames can tell.
-func (w *walk) statesOf(sp uint64, first bool) []uint64 {
-	const largestStack, smallestStack = 1 << 30, 32 << 10
-	l := &w.Layout
-	byID := map[uint64][]uint64{}
-	var last, nearest uint64
-	for in := w.pointer(w.Runtime, l.Interpreters); in != 0; in = w.pointer(in, l.NextInterpreter) {
-		for state := w.pointer(in, l.Threads); state != 0; state = w.pointer(state, l.NextThread) {
-			last = w.pointer(state, l.ThreadID)
-			byID[last] = append(byID[last], state)
-			if last-sp < min(nearest-sp, largestStack) {
-				nearest = last
-			}
-		}
-	}
-	if first {
-		return byID[last]
-	}
-	w.reading.doubtful = nearest-sp > smallestStack
-	return byID[nearest]
-}
 
 func (w *walk) addFrames(state uint64) {
 	const entryOwner = 3

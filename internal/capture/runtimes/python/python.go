@@ -69,7 +69,8 @@ type Reader struct {
 	loadErr error
 	kernel  atomic.Pointer[programs] // nil until they are loaded, and if they cannot be
 
-	looked map[int32]reading // by thread, between Look and Keep
+	looked  map[int32]reading // by thread, between Look and Keep
+	threads threadList        // of the process that Look saw last
 
 	mu           sync.Mutex // guards what follows
 	interpreters map[mapped.Key]*interpreter
@@ -289,7 +290,11 @@ func (r *Reader) withMemory(pid, tid int32, read func(*process, io.ReaderAt)) {
 // Look reads the frames of a blocked thread with a stack pointer.
 func (r *Reader) Look(pid, tid int32, sp uint64) {
 	r.withMemory(pid, tid, func(p *process, memory io.ReaderAt) {
-		w := p.walkBlocked(memory, sp, pid == tid)
+		if err := r.threads.update(pid, p, memory); err != nil {
+			r.looked[tid] = reading{cause: forWait, status: broken}
+			return
+		}
+		w := p.walkBlocked(memory, &r.threads, sp, pid == tid)
 		for i, f := range w.reading.frames {
 			r.mu.Lock()
 			known := r.codes.recent[f.key] != nil

@@ -206,23 +206,36 @@ func start(t *testing.T, program string, args ...string) int {
 	return cmd.Process.Pid
 }
 
+// tally counts stacks by their innermost Python frame.
+func tally(stacks []stack) map[string]int {
+	counts := map[string]int{}
+	for _, s := range stacks {
+		place := "none"
+		if len(s.python) > 0 {
+			place = fmt.Sprintf("%s:%d", s.python[0].Function, s.python[0].Line)
+		}
+		counts[fmt.Sprintf("(%s waited=%t cut=%t)", place, s.waited, s.cut)]++
+	}
+	return counts
+}
+
 // This one also runs in the guests. The thread that stays blocked is read from outside.
 func TestARunningProgramsWaitsHaveTheirLines(t *testing.T) {
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
 			pid := start(t, interpreter(t, version), "-IS", blocked, "100000")
-			seconds := "0.3"
-			if testenv.InGuest() {
-				seconds = "2"
+			seconds, rate := "0.3", "199"
+			if testenv.InGuest() { // An emulated sample is so slow that many would leave the program no time.
+				seconds, rate = "5", "19"
 			}
 			testenv.Eventually(t, "a recording has both waits and the work", func() bool {
-				_, said, stacks := record(t, "--off-cpu", "-F", "199", "-p", strconv.Itoa(pid), "sleep", seconds)
+				_, said, stacks := record(t, "--off-cpu", "--no-bpf-event", "-m", "256", "-F", rate, "-p", strconv.Itoa(pid), "sleep", seconds)
 				if strings.Contains(said, "cannot read") || strings.Contains(said, "lack Python") {
 					t.Fatal(said)
 				}
 				stays, naps := weightAt(t, stacks, true, "# stays"), weightAt(t, stacks, true, "# naps")
 				works := weightAt(t, stacks, false, "for i in range")
-				t.Logf("of %d stacks, the lines have %d, %d and %d ns", len(stacks), stays, naps, works)
+				t.Logf("the lines have %d, %d and %d ns, of the stacks %v", stays, naps, works, tally(stacks))
 				return min(stays, naps, works) > 0
 			})
 		})
