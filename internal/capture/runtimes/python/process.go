@@ -45,6 +45,9 @@ const (
 // describe reads a code object. What it cannot read is left empty.
 func (p *process) describe(from io.ReaderAt, addr uint64) description {
 	m, l := runtimes.NewMemory(from, codeBudget), &p.Layout
+	if m.U64(addr+uint64(l.Header)-8) != p.CodeType {
+		return description{}
+	}
 	d := description{minor: l.Minor, firstLine: int32(m.U32(addr + uint64(l.FirstLine)))}
 	d.name = p.text(m, m.U64(addr+uint64(l.Name)))
 	d.file = p.text(m, m.U64(addr+uint64(l.File)))

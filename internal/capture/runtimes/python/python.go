@@ -246,11 +246,11 @@ func (r *Reader) takeDescription(s *record.Sample) {
 	if !ok {
 		return
 	}
-	// The program copies no large table, and nothing from a page that is not in memory.
-	if d.name == "" || d.file == "" || d.lines == nil {
+	// The program copies no large table, and nothing from a page that is hidden or not in memory.
+	if d.name == "" || d.file == "" || len(d.lines) == 0 {
 		r.withMemory(s.PID, s.TID, func(p *process, memory io.ReaderAt) {
 			again := p.describe(memory, head.Code)
-			if again.lines != nil && again.firstLine == d.firstLine && (d.name == "" || again.name == d.name) {
+			if again.lines != nil && (d.firstLine == 0 || again.firstLine == d.firstLine) && (d.name == "" || again.name == d.name) {
 				d = again
 			}
 		})

@@ -323,6 +323,7 @@ func TestAnUnknownVersionGetsANoticeAndNativeFrames(t *testing.T) {
 const impostor = `
 	#include <pthread.h>
 	#include <string.h>
+	#include <sys/mman.h>
 	#include <time.h>
 	const unsigned long Py_Version = 0x030b00f0;
 	void *_PyRuntime[64], *PyCode_Type[1], *interpreter[64], *thread[64], *cframe[8], *frame[16], *code[32], *text[16];
@@ -337,6 +338,13 @@ const impostor = `
 		if (!strcmp(argv[1], "wild")) frame[6] = (void *)8;
 		if (!strcmp(argv[1], "threads")) thread[19] = 0, thread[1] = thread;
 		if (!strcmp(argv[1], "huge")) text[2] = (void *)(1L << 62), text[4] = (void *)0x10;
+		if (!strcmp(argv[1], "hidden")) { // Another thread's state and the code, as NUMA balancing leaves them.
+			void **page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+			pthread_key_t key;
+			pthread_key_create(&key, 0), pthread_setspecific(key, thread);
+			page[1] = thread, interpreter[2] = page, frame[4] = memcpy(page + 64, code, sizeof code);
+			mprotect(page, 4096, PROT_NONE);
+		}
 		while (clock() < CLOCKS_PER_SEC / 8)
 			_PyEval_EvalFrameDefault();
 		nanosleep(&(struct timespec){0, 1000000}, 0);
@@ -345,7 +353,7 @@ const impostor = `
 func TestDamagedMemoryCutsStacks(t *testing.T) {
 	interpreter(t, "debian")
 	program := testenv.Compile(t, "python3.c", impostor, "-rdynamic", "-O0")
-	for damage, frames := range map[string]int{"none": 1, "cycle": 1024, "wild": 1, "threads": 0, "huge": 0} {
+	for damage, frames := range map[string]int{"none": 1, "cycle": 1024, "wild": 1, "threads": 0, "huge": 0, "hidden": 1} {
 		_, _, stacks := record(t, "-F", "299", program, damage)
 		var last stack
 		for _, s := range stacks {
@@ -353,7 +361,7 @@ func TestDamagedMemoryCutsStacks(t *testing.T) {
 				last = s
 			}
 		}
-		if last.frames == nil || len(last.python) != frames || last.cut != (damage != "none") {
+		if last.frames == nil || len(last.python) != frames || last.cut != (damage != "none" && damage != "hidden") {
 			t.Errorf("with %s, the last stack has %d Python frames of %d, and cut is %t", damage, len(last.python), len(last.frames), last.cut)
 		}
 	}

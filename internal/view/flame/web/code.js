@@ -36,7 +36,9 @@ class Code {
     holder = inlined ? holder ?? this.heaviestHolder(fn) : fn;
     const listing = code[holder], rows = inlined ? this.inlinedRows(fn, holder) : listing?.rows;
     const hasSource = rows?.some(row => row.s);
-    const lack = !hasSource ? ', no line information' : rows.some(row => row.s && row.t) ? '' : ', source not found';
+    // A function of a language such as Python has only lines, which stand in for instructions.
+    const lines = rows?.filter(row => row.s || row.p.includes(':')) ?? [];
+    const lack = !lines.length ? ', no line information' : lines.some(row => row.t) ? '' : ', source not found';
     byId('code-note').textContent = !rows ? '' : inlined ? `Its own lines in ${labels.short(holder)}${lack}` :
       `${counted(listing.samples[event], 'sample')} in the whole recording${lack}`;
     byId('code-note').title = 'Shares are of these lines, over all threads and the whole recording';

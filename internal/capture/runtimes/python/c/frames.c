@@ -2,6 +2,9 @@
 // Reads the Python frames of the running thread, on amd64. It sends a reading for each sample,
 // and a description of each code object that is new, so that names outlive their process.
 //
+// A program cannot take a page fault, and NUMA balancing hides every page until its next use.
+// So what the thread has not used lately may be unreadable here, though the recorder can read it.
+//
 // The caches are arrays, which take no lock and so are safe in any interrupt.
 
 typedef unsigned char __u8;
@@ -46,6 +49,10 @@ enum { WHOLE, BROKEN, DEEP };
 #define SEEN_SLOTS 65536
 #define THREAD_SLOTS 4096
 #define ENTRY_OWNER 3
+
+// Where glibc has a thread's first values of pthread_setspecific, from pthread_self.
+#define SPECIFIC_START 0x300
+#define SPECIFIC_END 0x510
 
 // As layout in layout.go.
 struct layout {
@@ -97,6 +104,8 @@ struct scratch {
 	__u64 interpreter, thread; // the next to search
 	__u64 frame, cframe; // the next to read
 	__u64 found;
+	__u64 hidden; // the search met a page that it cannot read
+	__u64 specific; // the next offset to search then
 	__u64 last_code, last_key;
 	__u64 fresh_count;
 	struct {
@@ -136,6 +145,16 @@ static __always_inline __u64 word(__u64 address)
 	return value;
 }
 
+// follow reads a pointer of the search.
+static __always_inline __u64 follow(struct scratch *s, __u64 address)
+{
+	__u64 value;
+
+	if (bpf_probe_read_user(&value, sizeof(value), (void *)address))
+		s->hidden = 1;
+	return value;
+}
+
 // load copies the start of an object, for field.
 static __always_inline long load(struct scratch *s, __u64 address, __u32 size)
 {
@@ -172,6 +191,22 @@ static __always_inline int enter(struct scratch *s, __u64 state)
 	return s->frame != 0;
 }
 
+// search_specific looks at one more of the thread's own values, among which Python keeps its state.
+static __always_inline int search_specific(struct scratch *s)
+{
+	__u64 state;
+
+	if (s->specific >= SPECIFIC_END) {
+		s->reading.status = BROKEN;
+		return 0;
+	}
+	state = word(s->thread_id + s->specific);
+	s->specific += 8;
+	if (state && enter(s, state))
+		s->found = state;
+	return 1;
+}
+
 // search looks at one more thread state. A thread may have one in each interpreter.
 static __always_inline int search(struct scratch *s)
 {
@@ -179,14 +214,14 @@ static __always_inline int search(struct scratch *s)
 
 	if (!s->thread) {
 		if (!s->interpreter)
-			return 0;
-		s->thread = word(s->interpreter + l->threads);
-		s->interpreter = word(s->interpreter + l->next_interpreter);
+			return s->hidden && !s->found && !s->reading.count && search_specific(s);
+		s->thread = follow(s, s->interpreter + l->threads);
+		s->interpreter = follow(s, s->interpreter + l->next_interpreter);
 	} else if (enter(s, s->thread)) {
 		s->found = s->thread;
 		s->thread = 0;
 	} else {
-		s->thread = word(s->thread + l->next_thread);
+		s->thread = follow(s, s->thread + l->next_thread);
 	}
 	return 1;
 }
@@ -210,13 +245,17 @@ static __always_inline __u64 note_code(struct scratch *s, __u64 code)
 
 	if (code && code == s->last_code) // a recursion
 		return s->last_key;
-	if (load(s, code, l->lines + 8) || field(s, l->header - 8) != s->process.code_type)
+	key = mix(s->salt, code);
+	if (load(s, code, l->lines + 8)) {
+		key = mix(key, bpf_get_current_pid_tgid() >> 32); // The recorder checks it, and reads it.
+	} else if (field(s, l->header - 8) == s->process.code_type) {
+		name = field(s, l->name);
+		key = mix_end(s, mix(mix(key, name), (__u32)field(s, l->first_line)), name, l->ascii_text);
+		key = mix_end(s, mix(key, field(s, l->file)), field(s, l->file), l->ascii_text);
+		key = mix_end(s, mix(key, field(s, l->lines)), field(s, l->lines), l->header + 16);
+	} else {
 		return 0;
-	name = field(s, l->name);
-	key = mix(mix(mix(s->salt, code), name), (__u32)field(s, l->first_line));
-	key = mix_end(s, key, name, l->ascii_text);
-	key = mix_end(s, mix(key, field(s, l->file)), field(s, l->file), l->ascii_text);
-	key = mix_end(s, mix(key, field(s, l->lines)), field(s, l->lines), l->header + 16);
+	}
 	key |= 1ULL << 63;
 	s->last_code = code;
 	s->last_key = key;
@@ -387,7 +426,9 @@ __noinline int sideband_read(__u32 room)
 	s->thread = s->frame = s->found = s->last_code = s->fresh_count = 0;
 	s->reading.count = 0;
 	s->reading.status = WHOLE;
-	s->interpreter = word(process->runtime + process->layout.interpreters);
+	s->hidden = 0;
+	s->specific = SPECIFIC_START;
+	s->interpreter = follow(s, process->runtime + process->layout.interpreters);
 	if (cached->ids == ids && !word(s->interpreter + process->layout.next_interpreter) && enter(s, cached->state))
 		s->interpreter = 0;
 #pragma nounroll
