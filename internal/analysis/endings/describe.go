@@ -1,6 +1,7 @@
 package endings
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -43,7 +44,10 @@ func (counts Counts) describeLanguages() string {
 func (counts Counts) describeShares(attrs []record.Attr) string {
 	var dump dumps
 	for i := range attrs {
-		dump.size = max(dump.size, attrs[i].SampleStackUser)
+		if size := attrs[i].SampleStackUser; size > 0 {
+			dump.size = max(dump.size, size)
+			dump.least = min(cmp.Or(dump.least, size), size)
+		}
 		dump.kept = dump.kept || attrs[i].SampleType&record.SampleStackUser != 0
 	}
 	var total, cut uint64
@@ -75,8 +79,9 @@ func (counts Counts) describeShares(attrs []record.Attr) string {
 
 // dumps describes a recording's stack dumps.
 type dumps struct {
-	size uint32 // 0 if there were none, or the recording does not tell
-	kept bool   // they are in the recording, and were not unwound while it was made
+	size  uint32 // 0 if there were none, or the recording does not tell
+	least uint32 // of the events, if they differ, as waits do
+	kept  bool   // they are in the recording, and were not unwound while it was made
 }
 
 // explain returns the cause of an ending and its fix, or nothing if it is not known to cut a stack.
@@ -92,6 +97,9 @@ func explain(e unwind.Ending, dump dumps) string {
 		case dump.size == 0:
 			return fmt.Sprintf("stack dump too small. If it was under %d bytes, record with --call-graph unwind,%[1]d",
 				largestDump)
+		case dump.least < dump.size:
+			return fmt.Sprintf("stack dump too small (%d to %d bytes, by the event). Record with --call-graph unwind,%d",
+				dump.least, dump.size, largestDump)
 		case dump.size < largestDump:
 			larger := min(max(4*dump.size, 32768), largestDump)
 			return fmt.Sprintf("stack dump too small (%d bytes). Record with --call-graph unwind,%d or dwarf,%[2]d",

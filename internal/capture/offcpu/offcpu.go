@@ -232,6 +232,7 @@ func (t *Tracer) Looks() bool { return t.method == byLooking }
 func (t *Tracer) Stored() record.Spec {
 	spec := t.spec(record.PMUSoftware, record.SoftwareBPFOutput)
 	spec.Attr.SampleType = waits.Fields | t.Stacks.SampleType&record.SampleCgroup
+	spec.Attr.SampleStackUser = t.Stacks.SampleStackUser // It tells a reader whether a larger dump would help.
 	if t.method == byLooking {
 		spec.Attr.Flags |= record.FlagExcludeKernel
 	}

@@ -181,3 +181,13 @@ func TestQuickRoundsFollowEachTimedOne(t *testing.T) {
 		t.Errorf("the pauses are %v, want %v", pauses, want)
 	}
 }
+
+func TestWaitsGetTheDumpSizeThatWasAskedFor(t *testing.T) {
+	sampled := record.Spec{CallGraph: Unwound, Attr: record.Attr{SampleStackUser: DefaultUnwoundSize}}
+	for byDefault, want := range map[bool]uint32{true: DefaultDumpSize, false: DefaultUnwoundSize} {
+		options := Options{FitDumps: byDefault}
+		if got := options.waitStacks(sampled, Unwound).SampleStackUser; got != want {
+			t.Errorf("with the size as a default %t, waits' dumps have %d bytes, want %d", byDefault, got, want)
+		}
+	}
+}

@@ -30,7 +30,7 @@ type waiting struct {
 
 // waitStacks returns how waits get their stacks, given the first of the sampled events. Dumps
 // are always unwound at once: a wait's sample is made from several records, and holds no dump.
-func waitStacks(like record.Spec, method string) record.Attr {
+func (o *Options) waitStacks(like record.Spec, method string) record.Attr {
 	const sides = record.FlagExcludeCallchainKernel | record.FlagExcludeCallchainUser
 	spec := record.Spec{Attr: record.Attr{
 		SampleType: like.Attr.SampleType & record.SampleCgroup, Flags: like.Attr.Flags & sides,
@@ -39,7 +39,7 @@ func waitStacks(like record.Spec, method string) record.Attr {
 	if like.CallGraph == Dumps {
 		spec.Attr.Flags &^= record.FlagExcludeCallchainUser
 	}
-	if like.CallGraph == Unwound && like.Attr.SampleStackUser == DefaultUnwoundSize {
+	if o.FitDumps && like.CallGraph == Unwound && like.Attr.SampleStackUser == DefaultUnwoundSize {
 		spec.Attr.SampleStackUser = 0 // Switches come at no modest rate.
 	}
 	Sampling{CallGraph: true, StackMethod: method, DumpSize: DefaultDumpSize}.chooseStacks(&spec)
@@ -55,12 +55,12 @@ func (r *Recorder) openWaits(specs []record.Spec) error {
 		Target:  r.target,
 		Open:    perf.Options{NoInherit: r.options.NoInherit, OnExec: r.options.Held && !r.options.Paused},
 		Held:    r.options.Held,
-		Dump:    waitStacks(specs[0], Unwound),
+		Dump:    r.options.waitStacks(specs[0], Unwound),
 		Notice:  func(text string) { r.notice("%s", text) },
 	}
 	setup.Stacks = setup.Dump
 	if specs[0].CallGraph == FramePointers {
-		setup.Stacks = waitStacks(specs[0], FramePointers)
+		setup.Stacks = r.options.waitStacks(specs[0], FramePointers)
 	}
 	setup.Target.Cgroup = cmp.Or(specs[0].Cgroup, r.target.Cgroup)
 	tracer, err := offcpu.Open(setup)
