@@ -31,7 +31,8 @@ const dumpFields = record.SampleRegsUser | record.SampleStackUser
 // chooseStacks sets an event up for its call chains, and leaves their method in its spec.
 func (s Sampling) chooseStacks(spec *record.Spec) {
 	a := &spec.Attr
-	if spec.CallGraph == "" && s.CallGraph {
+	// As in perf, an event's own max-stack term asks for chains.
+	if spec.CallGraph == "" && (s.CallGraph || a.SampleMaxStack != 0) {
 		spec.CallGraph = cmp.Or(s.StackMethod, FramePointers)
 	}
 	if spec.CallGraph == "" || spec.CallGraph == "no" {

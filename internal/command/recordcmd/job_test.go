@@ -101,6 +101,11 @@ func TestAttrOfEachCommandLine(t *testing.T) {
 	check(t, "periods, fields and formats", [][3]uint64{{7, chain}, {9, uint64(record.SamplePeriod)}, {3, chain}, {7, chain | read, group}, {0, chain | read, group}}, got)
 }
 
+func TestMaxStackAsksForChains(t *testing.T) {
+	p, _, _ := planOf(t, "", "-e cs/max-stack=3/")
+	check(t, "the method", recorder.FramePointers, p.Specs()[0].CallGraph)
+}
+
 func TestRefusals(t *testing.T) {
 	for line, message := range map[string]string{
 		"-F 0":                            "expected samples a second",

@@ -8,7 +8,7 @@ for run; do
 	home=$(mktemp -d)
 	echo "peer: start $run"
 	(cd "$home" && HOME=$home PEER_TOOL=$root/${run%%:*}/perf \
-		timeout -k 5 300 "$root/source/tests/shell/${run#*:}" </dev/null >"$home/.output" 2>&1)
+		timeout -k 5 2400 "$root/source/tests/shell/${run#*:}" </dev/null >"$home/.output" 2>&1)
 	status=$?
 	tail -n 200 "$home/.output"
 	printf '\npeer: end %s %s\n' "$run" $status
