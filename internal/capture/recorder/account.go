@@ -102,8 +102,8 @@ func (r *Recorder) settleSamples() error {
 			continue
 		}
 		counted, _ := e.Loss() // unknown on failure
-		counted.Uncounted = cmp.Or(r.options.Unfollowed, counted.Uncounted)
 		event := len(a.Losses)
+		counted.Uncounted = cmp.Or(r.options.Unfollowed, counted.Uncounted, r.droppedForLanguages(event))
 		readings, _ := e.Readings()
 		// At a cut the event is still running, and the two accounts must be of one moment.
 		counted.Lost.N = max(counted.Lost.N, perf.Total(readings).Lost)

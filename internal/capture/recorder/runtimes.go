@@ -46,6 +46,14 @@ func (l *languages) close() error {
 	return errors.Join(errs...)
 }
 
+// droppedForLanguages says why the readers may have cost an event some samples, or is empty.
+func (r *Recorder) droppedForLanguages(event int) string {
+	if r.unwinding == nil {
+		return ""
+	}
+	return r.unwinding.languages.python.Uncounted(event)
+}
+
 // announceLanguages passes on what the readers have to say.
 func (r *Recorder) announceLanguages() error {
 	if r.unwinding != nil {

@@ -18,7 +18,7 @@ import (
 // drops tells the user when samples go missing. The kernel lets no tracing program interrupt another,
 // or a call on a BPF map. An event that has a program then drops its sample, and nothing counts that.
 type drops struct {
-	told    atomic.Bool
+	cause   atomic.Pointer[string] // nil until the user has been told
 	tracers sync.Once
 }
 
@@ -29,7 +29,7 @@ const dropsNotice = "some samples in the kernel may be missing, since %s.\n" +
 func (m *merger) noteKernelTime(e *replay.Event) {
 	const forMaps, forTracers, maxProcesses = 4, 64, 4096
 	r := m.reader
-	if e.Mode != record.ModeKernel || r.gate.Load() == nil || r.drops.told.Load() || r.Source(int(e.Index)) != Sampled {
+	if e.Mode != record.ModeKernel || r.gate.Load() == nil || r.drops.cause.Load() != nil || r.Source(int(e.Index)) != Sampled {
 		return
 	}
 	if m.inKernel == nil || len(m.inKernel) >= maxProcesses {
@@ -41,7 +41,7 @@ func (m *merger) noteKernelTime(e *replay.Event) {
 		return
 	}
 	tell := func(cause string) {
-		if !r.drops.told.Swap(true) {
+		if r.drops.cause.CompareAndSwap(nil, &cause) {
 			r.Host.Notice(dropsNotice, cause)
 		}
 	}
@@ -54,6 +54,17 @@ func (m *merger) noteKernelTime(e *replay.Event) {
 			}
 		})
 	}
+}
+
+// Uncounted says why an event may lack samples that nothing has counted, or is empty. The reader may be nil.
+func (r *Reader) Uncounted(event int) string {
+	if r == nil || r.Source(event) != Sampled {
+		return ""
+	}
+	if cause := r.drops.cause.Load(); cause != nil {
+		return "some in the kernel may have been dropped while Python's frames were read, since " + *cause
+	}
+	return ""
 }
 
 // maxLooks bounds the descriptors and the programs that are looked at.

@@ -79,7 +79,7 @@ func TestDroppedSamplesAreAnnounced(t *testing.T) {
 	}
 	testenv.Eventually(t, "the notice comes while the program still runs", func() bool {
 		_, said, _ := record(t, "env", program)
-		return strings.Contains(said, notice)
+		return strings.Contains(said, notice) && strings.Contains(said, "are a lower bound")
 	})
 }
 
