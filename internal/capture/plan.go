@@ -151,12 +151,25 @@ func parseEvents(catalog *pmu.Catalog, lists []EventList) ([]record.Spec, error)
 		if err := applyFilters(specs, list.Filters); err != nil {
 			return nil, err
 		}
+		for i := range specs {
+			specs[i].Name = recordedName(specs[i])
+		}
 		if list.Name != "" {
 			specs[0].Name = list.Name
 		}
 		all = append(all, specs...)
 	}
 	return all, nil
+}
+
+// recordedName leaves out a tracepoint's terms, as perf does: scripts match the name in each line of their input.
+func recordedName(spec record.Spec) string {
+	name, terms, _ := strings.Cut(spec.Name, "/")
+	isTracepoint := spec.Attr.Type == record.PMUTracepoint && spec.Probe == nil && strings.Contains(name, ":")
+	if isTracepoint && strings.HasSuffix(terms, "/") {
+		return name
+	}
+	return spec.Name
 }
 
 // applyFilters gives the filters to every tracepoint of one list.
