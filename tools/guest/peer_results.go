@@ -16,7 +16,7 @@ const peerPage = "docs/reference/perf.md"
 var peerExcused = map[string]string{
 	"script.sh":                   "runs Python inside perf",
 	"test_task_analyzer.sh":       "runs Python inside perf",
-	"perftool-testsuite_probe.sh": "a known gap: needs probe -L and -V, and perf's wording of each error",
+	"perftool-testsuite_probe.sh": "a known gap: needs five more flags of probe, and perf's wording",
 }
 
 // peerOutcomes returns the outcome of each TOOL:TEST in the output of peer/run.sh.
