@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/host/perfconfig"
@@ -31,20 +32,37 @@ func LoadConfig(path string) (c Config, err error) {
 	}
 	file := perfconfig.LoadFile(path)
 	base, _ := file.Lookup("daemon.base")
-	c.Base = base.Value
+	if c.Base, err = resolveBase(base.Value, path); err != nil {
+		return c, err
+	}
 	if err := errors.Join(file.Warnings...); err != nil {
 		return c, err
 	}
 	for _, s := range file.Settings() {
-		rest, isSession := strings.CutPrefix(s.Key, "session-")
-		if !isSession {
+		if !strings.HasPrefix(s.Key, "session") {
 			continue
 		}
+		rest, isSession := strings.CutPrefix(s.Key, "session-")
 		name, isRun := strings.CutSuffix(rest, ".run")
-		if !isRun || name == "" || strings.Contains(name, "/") {
+		if !isSession || !isRun || name == "" || strings.Contains(name, "/") {
 			return c, fmt.Errorf("%s:%d: expected [session-NAME] with the one key run", s.File, s.Line)
 		}
 		c.Sessions = append(c.Sessions, Definition{name, s.Value})
 	}
 	return c, nil
+}
+
+// resolveBase makes a file's base mean one folder, wherever a command is run.
+func resolveBase(base, config string) (string, error) {
+	switch {
+	case base == "" || filepath.IsAbs(base):
+		return base, nil
+	case base == "~" || strings.HasPrefix(base, "~/"):
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%s: base = %s: %w", config, base, err)
+		}
+		return filepath.Join(home, base[1:]), nil
+	}
+	return filepath.Join(filepath.Dir(config), base), nil
 }

@@ -35,6 +35,8 @@ type Process struct {
 	Dir string
 	Up  time.Duration
 	OK  bool // the ping was answered, or the signal sent
+
+	Ended bool // the session's recorder has exited, or never started
 }
 
 // The files in the folder of the daemon or of a session.

@@ -177,7 +177,7 @@ func (s *Server) answer(request Request) Reply {
 		s.apply(nil)
 	}
 	for _, session := range s.sessions {
-		if request.Session != "" && request.Session != session.Name || request.Verb == List && !session.running() {
+		if request.Session != "" && request.Session != session.Name {
 			continue
 		}
 		p := session.Process
@@ -189,6 +189,7 @@ func (s *Server) answer(request Request) Reply {
 		case request.Verb == Signal:
 			p.OK = session.process.Signal(unix.SIGUSR2) == nil
 		}
+		p.Ended = !session.running()
 		reply.Sessions = append(reply.Sessions, p)
 	}
 	return reply

@@ -15,6 +15,7 @@ import (
 
 const (
 	pingTime = 5 * time.Second
+	pingStep = 20 * time.Millisecond
 	// stopTime is how long a recorder gets to finish its file and to see its command end.
 	stopTime = 30 * time.Second
 )
@@ -91,12 +92,16 @@ func (s *session) ping() bool {
 	_, _ = s.acks.Read(answers)                                  // those that came too late
 	deadline := time.Now().Add(pingTime)
 	_ = s.orders.SetWriteDeadline(deadline)
-	_ = s.acks.SetReadDeadline(deadline)
 	if _, err := s.orders.WriteString("ping\n"); err != nil {
 		return false
 	}
-	n, _ := s.acks.Read(answers)
-	return bytes.Contains(answers[:n], []byte("ack\n"))
+	for s.running() && time.Now().Before(deadline) { // One that fails as it starts never answers.
+		_ = s.acks.SetReadDeadline(time.Now().Add(pingStep))
+		if n, err := s.acks.Read(answers); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return bytes.Contains(answers[:n], []byte("ack\n"))
+		}
+	}
+	return false
 }
 
 // stop ends the recorder as Ctrl-C would, and kills it if that takes too long.

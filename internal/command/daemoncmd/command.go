@@ -77,11 +77,22 @@ func (o *options) asking(verb daemon.Verb, use, short string, format func(daemon
 			return err
 		}
 		_, err = io.WriteString(cmd.OutOrStdout(), format(reply))
+		if verb == daemon.List {
+			noticeEnded(cmd, reply)
+		}
 		if err == nil && verb == daemon.Signal && o.session != "" && len(reply.Sessions) == 0 {
 			err = fmt.Errorf("no session is named %q", o.session)
 		}
 		return err
 	})
+}
+
+func noticeEnded(cmd *cobra.Command, reply daemon.Reply) {
+	for _, s := range reply.Sessions {
+		if s.Ended {
+			cli.Noticef(cmd, "session '%s' has ended. See %s", s.Name, s.File(daemon.OutputFile))
+		}
+	}
 }
 
 // settle finds the configuration file and the folder.
@@ -115,6 +126,9 @@ func (o *options) list(reply daemon.Reply) string {
 	d := reply.Daemon
 	text := o.describe(d, "daemon", "base: "+d.Dir, []string{d.Dir}, daemon.OutputFile, daemon.LockFile)
 	for _, s := range reply.Sessions {
+		if s.Ended {
+			continue
+		}
 		text += o.describe(s, s.Name, "perf record "+s.Run, []string{s.Run},
 			baseFolder, daemon.OutputFile, daemon.ControlFile, daemon.AckFile)
 	}

@@ -34,10 +34,12 @@ func TestLifeOfADaemon(t *testing.T) {
 	}
 	const line = "-e faults:u --no-bpf-event --switch-output sleep 600"
 	configure("[session-a]\nrun = " + line + "\n[session-broken]\nrun = -e moon\n")
-	if got := run("start"); got != "" {
+	t.Cleanup(func() { run("stop") })
+	// On a slow machine, start may return before the broken session has failed.
+	if got := run("start"); got != "" && !strings.Contains(got, "session 'broken' has ended") {
 		t.Fatal(got)
 	}
-	t.Cleanup(func() { run("stop") })
+	await("session 'broken' has ended. See " + base + "/session-broken/output")
 	await("failed: another perf daemon", "start")
 	await("OK   a\nFAIL broken\n", "ping")
 	await(":a] perf record " + line)

@@ -34,7 +34,7 @@ func (o *options) start(cmd *cobra.Command) error {
 		return err
 	}
 	if !o.foreground {
-		return o.startInBackground(program)
+		return o.startInBackground(cmd, program)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
@@ -48,8 +48,8 @@ func (o *options) start(cmd *cobra.Command) error {
 	return server.Run(ctx)
 }
 
-// startInBackground returns once a daemon answers.
-func (o *options) startInBackground(program string) error {
+// startInBackground returns once a daemon answers, and its sessions are ready for a signal or have failed.
+func (o *options) startInBackground(cmd *cobra.Command, program string) error {
 	output, err := daemon.CreateOutput(o.base)
 	if err != nil {
 		return err
@@ -69,7 +69,8 @@ func (o *options) startInBackground(program string) error {
 			return fmt.Errorf("the daemon has ended at once. See %s", output.Name())
 		case <-time.After(10 * time.Millisecond):
 		}
-		if _, err := daemon.Ask(o.base, daemon.Request{Verb: daemon.List}); !errors.Is(err, daemon.ErrNotRunning) {
+		if reply, err := daemon.Ask(o.base, daemon.Request{Verb: daemon.Ping}); !errors.Is(err, daemon.ErrNotRunning) {
+			noticeEnded(cmd, reply)
 			return err
 		}
 	}
