@@ -14,6 +14,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/capture/runtimes/python"
 	"github.com/sideband-perf/sideband/internal/host/runtimeenv"
 	"github.com/sideband-perf/sideband/internal/host/target"
+	"github.com/sideband-perf/sideband/perf"
 	"github.com/sideband-perf/sideband/pmu"
 	"github.com/sideband-perf/sideband/record"
 )
@@ -101,7 +102,12 @@ func (p *Plan) chooseEvents() error {
 		sampling.Flags |= record.FlagUseClockID
 		sampling.Clock = unix.CLOCK_MONOTONIC
 	}
-	specs, err := parseEvents(pmu.System().For(p.target.Programs(p.job.Command.Args)...), p.job.Events)
+	lists := p.job.Events
+	if len(lists) == 0 && sampling.NoSamples && !hasCycles() { // Opening falls back only for events that sample.
+		p.job.notice("cannot count cycles: this machine has no counter for them. Counting task-clock instead.")
+		lists = []EventList{{Text: "task-clock"}}
+	}
+	specs, err := parseEvents(pmu.System().For(p.target.Programs(p.job.Command.Args)...), lists)
 	if err != nil {
 		return err
 	}
@@ -121,6 +127,17 @@ func (p *Plan) chooseEvents() error {
 		p.specs[0].Attr.Flags |= record.FlagContextSwitch
 	}
 	return nil
+}
+
+// hasCycles is false only if the kernel says that it has no such counter.
+func hasCycles() bool {
+	specs, err := pmu.System().Parse("cycles:u")
+	if err != nil {
+		return true
+	}
+	list, err := perf.Open(perf.Target{Threads: perf.NewThreads(os.Getpid())}, specs, perf.Options{})
+	_ = list.Close() // It has counted nothing.
+	return !errors.Is(err, unix.ENOENT)
 }
 
 func checkSampling(s recorder.Sampling) error {
@@ -151,15 +168,26 @@ func parseEvents(catalog *pmu.Catalog, lists []EventList) ([]record.Spec, error)
 		if err := applyFilters(specs, list.Filters); err != nil {
 			return nil, err
 		}
-		for i := range specs {
-			specs[i].Name = recordedName(specs[i])
-		}
 		if list.Name != "" {
 			specs[0].Name = list.Name
 		}
 		all = append(all, specs...)
 	}
+	dropTerms(all)
 	return all, nil
+}
+
+// dropTerms gives each event its recorded name, unless only its terms tell it from another.
+func dropTerms(specs []record.Spec) {
+	uses := map[string]int{}
+	for _, spec := range specs {
+		uses[recordedName(spec)]++
+	}
+	for i, spec := range specs {
+		if name := recordedName(spec); uses[name] == 1 {
+			specs[i].Name = name
+		}
+	}
 }
 
 // recordedName leaves out a tracepoint's terms, as perf does: scripts match the name in each line of their input.

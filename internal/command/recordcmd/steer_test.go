@@ -179,3 +179,10 @@ func TestAnEmptyFileStaysWithPkexecsCaller(t *testing.T) {
 		check(t, "the owner with caller "+caller, want, stat.Uid)
 	}
 }
+
+func TestNoSamplesNeedsNoHardwareCounter(t *testing.T) {
+	testenv.NeedRoot(t)
+	r := run(t, "-s", "-n", "sh", "-c", "sleep 0; exit")
+	check(t, "samples", 0, len(r.samples()))
+	check(t, "has counts", true, len(all[*record.Read](r)) > 0)
+}
