@@ -167,8 +167,12 @@ func (o *opener) excludeKernel(r refusal) bool {
 	e.spec.Attr.Flags |= record.FlagExcludeKernel | record.FlagExcludeHypervisor
 	e.spec.Attr.BranchSampleType &^= record.BranchKernel | record.BranchHypervisor
 	e.spec.Name, e.userOnly = withModifier(e.spec, "u", "kh"), true
+	verb := "counting"
+	if e.spec.Attr.SamplePeriod != 0 {
+		verb = "sampling"
+	}
 	e.took(FallbackUserOnly, fmt.Sprintf(
-		"counting user space only: kernel.perf_event_paranoid is %d. To include the kernel: %s", level, setcap("cap_perfmon")))
+		"%s user space only: kernel.perf_event_paranoid is %d. To include the kernel: %s", verb, level, setcap("cap_perfmon")))
 	return true
 }
 
