@@ -83,7 +83,7 @@ func (r *run) summarize(a recorder.Account, header *perfdata.Header) {
 	s.WakeUps = a.WakeUps
 	s.Loss = loss.NewAccount(describeEvents(r.recorder.Events()), a.Losses, header, a.Announced)
 	s.Rings = outcome.Rings{Bytes: uint64(a.RingPages * os.Getpagesize()), Filled: a.RingFilled, Overflow: a.Overflow}
-	if a.RingFilled {
+	if a.RingFilled || s.Loss.Sum().Lost.N > 0 {
 		s.Rings.Largest = r.recorder.LargestRing()
 	}
 	if a.BPF == nil || a.BPF.Refused != nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/capture/recorder"
 	"github.com/sideband-perf/sideband/internal/parallel"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
@@ -156,6 +157,11 @@ func (l *Live) TakeBPF() ([]record.BPFProgram, []record.BTF) { return l.stream.T
 func (l *Live) Loss() loss.Account {
 	losses, announced := l.recorder.LossSoFar()
 	return loss.NewAccount(l.events, losses, &l.opening, announced)
+}
+
+// Rings returns the size of the rings, and how large they could be.
+func (l *Live) Rings() outcome.Rings {
+	return outcome.Rings{Bytes: l.recorder.RingSize(), Largest: l.recorder.LargestRing()}
 }
 
 // MissedBPF returns how many BPF programs could not be captured so far.

@@ -22,7 +22,15 @@ type Rings struct {
 	Bytes    uint64 // of each
 	Filled   bool   // if not, larger rings would have lost as much
 	Overflow uint64 // about the most bytes that did not fit a ring at one time
-	Largest  uint64 // if they filled, the most bytes that locked memory allows each; 0 without a limit
+	Largest  uint64 // if samples are missing, the most bytes that locked memory allows each; 0 without a limit
+}
+
+// Enlarge advises larger rings, and says so if this user may not lock them.
+func (r Rings) Enlarge() string {
+	if r.Largest != 0 && r.Bytes >= r.Largest {
+		return "raise -m, which needs sudo or a higher ulimit -l"
+	}
+	return "raise -m"
 }
 
 // BPF says what became of the machine's BPF programs.

@@ -28,6 +28,9 @@ func (r *Recorder) LargestRing() uint64 {
 	return uint64(largestWithin(allowed, rings) * os.Getpagesize())
 }
 
+// RingSize returns the bytes of each ring of samples. It does not change once the recorder is open.
+func (r *Recorder) RingSize() uint64 { return uint64(r.account.RingPages * os.Getpagesize()) }
+
 // largestWithin returns the most pages that each of some rings can have. A ring
 // is a power of two, and takes one page more for its header.
 func largestWithin(allowed, rings int) int {

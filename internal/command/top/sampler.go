@@ -137,7 +137,11 @@ func (s *sampler) status() (text string, lossy bool) {
 	if s.final {
 		parts[0] = fmt.Sprintf("the target has ended, after %d samples", sum.Samples)
 	}
-	causes := loss.Causes(sum, loss.Advice{Lost: "lower -F or raise -m"})
+	var advice loss.Advice
+	if sum.Lost.N > 0 {
+		advice.Lost = "lower -F or " + s.job.Rings().Enlarge()
+	}
+	causes := loss.Causes(sum, advice)
 	if account.Metadata.N > 0 {
 		causes = append(causes, loss.MetadataWarning(account.Metadata))
 	}

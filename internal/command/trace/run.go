@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sideband-perf/sideband/internal/capture/outcome"
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/output"
 	"github.com/sideband-perf/sideband/internal/command/recordcmd"
@@ -122,7 +123,7 @@ func (o *options) follow(cmd *cobra.Command, t *tracing) error {
 		if err := writeSummary(w, p); err != nil {
 			return err
 		}
-		warnOfLoss(cmd, result.Loss)
+		warnOfLoss(cmd, result.Loss, result.Rings)
 		return ending
 	})
 	closeErr := errors.Join(live.Close(), s.Close())
@@ -138,9 +139,10 @@ func warnOfNames(cmd *cobra.Command, events []perfdata.Event) {
 	}
 }
 
-func warnOfLoss(cmd *cobra.Command, account loss.Account) {
+func warnOfLoss(cmd *cobra.Command, account loss.Account, rings outcome.Rings) {
 	if lost := account.Sum().Lost; lost.N > 0 {
-		cli.Noticef(cmd, "lost %s records, where the lines say LOST. Choose fewer calls with -e, or raise -m", loss.Figure(lost))
+		cli.Noticef(cmd, "lost %s records, where the lines say LOST. Choose fewer calls with -e, or %s",
+			loss.Figure(lost), rings.Enlarge())
 	}
 	if account.Metadata.N > 0 {
 		cli.Noticef(cmd, "%s", loss.MetadataWarning(account.Metadata))

@@ -80,7 +80,7 @@ func describeLoss(sum record.Loss, rings outcome.Rings) (text string) {
 	const slower = "sample less often, with -F or -c"
 	advice := loss.Advice{
 		Lost:            "the rings had room, so " + slower,
-		Overwritten:     "to keep more, raise -m",
+		Overwritten:     "to keep more, " + rings.Enlarge(),
 		Dropped:         slower,
 		Throttled:       slower,
 		ProbeMissed:     "give a kretprobe a higher /maxactive=N/",

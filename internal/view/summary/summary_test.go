@@ -20,6 +20,8 @@ func TestAdviceFitsTheCause(t *testing.T) {
 		{record.Loss{Lost: record.Figure{Exact: true}}, filled, ""},
 		{record.Loss{Lost: one}, filled, "; lost 1 (10.00%): use larger rings, such as -m 4M"},
 		{record.Loss{Lost: one}, outcome.Rings{Filled: true, Overflow: 5 << 20}, "; lost 1 (10.00%): use larger rings, such as -m 16M"},
+		{record.Loss{Lost: one, Overwritten: 1}, outcome.Rings{Bytes: 2 << 20, Largest: 2 << 20},
+			"; overwrote the oldest 1 (10.00%): to keep more, raise -m, which needs sudo or a higher ulimit -l"},
 		{record.Loss{Lost: one}, outcome.Rings{Filled: true, Largest: 2 << 20}, "; lost 1 (10.00%): use larger rings, such as -m 2M"},
 		{record.Loss{Lost: one}, outcome.Rings{Filled: true, Overflow: 5 << 20, Largest: 4 << 20},
 			"; lost 1 (10.00%): " + slower + ". Rings that are large enough (-m 16M) need sudo or a higher ulimit -l"},
