@@ -332,12 +332,12 @@ func (f *fake) Unmap(mem []byte) error {
 	return also(err, f.Kernel.Unmap(mem))
 }
 
-func (f *fake) Poll(polled []unix.PollFd, deadline time.Time) error {
+func (f *fake) Poll(polled []unix.PollFd, deadline time.Time, urgent bool) error {
 	var fds []int
 	for _, p := range polled {
 		fds = append(fds, int(p.Fd))
 	}
-	return f.call("Poll", func() error { return f.Kernel.Poll(polled, deadline) }, fds...)
+	return f.call("Poll", func() error { return f.Kernel.Poll(polled, deadline, urgent) }, fds...)
 }
 
 func (f *fake) ReadFile(path string) ([]byte, error) {

@@ -26,6 +26,7 @@ type List struct {
 	closing sync.Once
 	polling sync.Mutex // held while waiting, so that no descriptor closes meanwhile; taken before mu
 	polled  []unix.PollFd
+	urgent  bool // its reader races with what the records tell of
 
 	mu      sync.Mutex // guards what follows, and the events' descriptors
 	closed  bool

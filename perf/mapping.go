@@ -147,7 +147,7 @@ func (l *List) Poll(timeout time.Duration) (PollResult, error) {
 		if hungUp {
 			deadline = time.Now()
 		}
-		if err := l.calls.Poll(l.polled, deadline); err != nil {
+		if err := l.calls.Poll(l.polled, deadline, l.urgent); err != nil {
 			return PollResult{}, fmt.Errorf("cannot wait for records: %w", err)
 		}
 		result, again, err := l.finishPoll()

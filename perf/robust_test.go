@@ -147,6 +147,8 @@ func TestBadArguments(t *testing.T) {
 	thread, one := self(t), specs(faults())
 	elsewhere, tooPrecise := member(faults()), faults()
 	elsewhere.Cgroup, tooPrecise.Attr.Precise = "a", 200
+	withoutID := faults()
+	withoutID.Attr.SamplePeriod, withoutID.Attr.SampleType = 1, record.SampleIP
 	for want, err := range map[string]error{
 		"no events":             second(Open(thread, nil, Options{})),
 		"no leader":             second(Open(thread, specs(member(faults())), Options{})),
@@ -164,7 +166,7 @@ func TestBadArguments(t *testing.T) {
 		"no handler":            second(OpenSideBand(thread, SideBandOptions{Records: SideBandComm}, nil)),
 		"no known side-band":    second(OpenSideBand(thread, SideBandOptions{}, ignore)),
 		"has rings only on CPU": open(t, thread, Options{}, faults()).Map(1),
-		"SampleIdentifier":      second(open(t, thread, Options{}, faults(), faults()).Layout()),
+		"SampleIdentifier":      second(open(t, thread, Options{}, withoutID, withoutID).Layout()),
 	} {
 		wantError(t, err, want)
 	}

@@ -125,6 +125,7 @@ func OpenSideBand(target Target, options SideBandOptions, handler func(record.Re
 	if err != nil {
 		return nil, err
 	}
+	list.urgent = true
 	s := &SideBand{list: list, types: types, handler: handler, done: make(chan struct{})}
 	started := make(chan struct{})
 	go s.run(options, started)

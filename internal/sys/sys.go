@@ -28,7 +28,7 @@ type Calls interface {
 	Map(fd, size int, writable bool) ([]byte, error)
 	Unmap(mem []byte) error
 	// Poll waits until the deadline, or for ever if that is zero.
-	Poll(fds []unix.PollFd, deadline time.Time) error
+	Poll(fds []unix.PollFd, deadline time.Time, urgent bool) error
 	ReadFile(path string) ([]byte, error)
 	ReadNames(dir string) ([]string, error)
 }
@@ -128,12 +128,15 @@ func (Kernel) Map(fd, size int, writable bool) ([]byte, error) {
 // Unmap undoes Map.
 func (Kernel) Unmap(mem []byte) error { return unix.Munmap(mem) }
 
-// Poll waits for the descriptors.
-func (Kernel) Poll(fds []unix.PollFd, deadline time.Time) error {
+// Poll waits for the descriptors. An urgent wait takes more CPU time, and returns some microseconds sooner.
+func (Kernel) Poll(fds []unix.PollFd, deadline time.Time, urgent bool) error {
 	_, err := retry(func() (int, error) {
 		var timeout *unix.Timespec
 		if !deadline.IsZero() {
 			timeout = new(unix.NsecToTimespec(max(0, time.Until(deadline).Nanoseconds())))
+		}
+		if urgent {
+			return unix.Ppoll(fds, timeout, nil)
 		}
 		if errno := blockingPoll(fds, timeout); errno != 0 {
 			return 0, errno

@@ -103,7 +103,9 @@ func (u *Unwinder) leaveTrampoline(space *machine.Space, m *machine.Mapping) boo
 		return false
 	}
 	slot := sp | 8
+	missed := f.miss
 	pc, ok := f.load(slot)
+	f.miss = missed // This is only a guess, so it must not explain why a stack ends.
 	if caller, _ := space.Find(pc); !ok || caller == nil || !isPython(caller) {
 		return false
 	}

@@ -4,12 +4,14 @@ package promises
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
 var (
-	commandList = regexp.MustCompile(`(?s)\nAvailable Commands:\n(.*?)\n\n`)
+	// A section of the help is a heading and its indented lines.
+	section = regexp.MustCompile(`(?m)^(\S.*):\n((?:  .*\n)+)`)
 	// The groups are the shorthand, the name and the placeholder of the value.
 	flagLine = regexp.MustCompile(`(?m)^  (?:(-\w), |    )(--\S+)(?: (\S+))?`)
 )
@@ -39,8 +41,12 @@ func commands(t *testing.T, v version) surface {
 				found.add(command+" "+shorthand, "short for "+name)
 			}
 		}
-		if list := commandList.FindStringSubmatch(help); list != nil {
-			for line := range strings.Lines(list[1]) {
+		_, sections, _ := strings.Cut(help, "\nUsage:\n")
+		for _, match := range section.FindAllStringSubmatch(sections, -1) {
+			if slices.Contains([]string{"Aliases", "Examples", "Flags", "Global Flags"}, match[1]) {
+				continue
+			}
+			for line := range strings.Lines(match[2]) {
 				visit(words + " " + strings.Fields(line)[0])
 			}
 		}
