@@ -89,6 +89,7 @@ linters:
             - github.com/sideband-perf/sideband/internal/text
             - github.com/sideband-perf/sideband/internal/wire
             - github.com/sideband-perf/sideband/internal/parallel
+            - github.com/sideband-perf/sideband/internal/sorting
           deny:
             - { pkg: github.com/sideband-perf/sideband/internal, desc: binaries are read below the engine }
         replay:
