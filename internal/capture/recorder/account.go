@@ -59,6 +59,8 @@ func (r *Recorder) countSample(body []byte) {
 // countOther counts any other record that came among the samples.
 func (r *Recorder) countOther(raw record.Raw) {
 	switch raw.Type {
+	case record.TypeRead:
+		r.exits.seen = true
 	case record.TypeThrottle, record.TypeUnthrottle, record.TypeLost, record.TypeLostSamples:
 		rec, _ := r.layout.Decode(raw) // nil if it is damaged, which its reader will say
 		if lost, ok := rec.(*record.Lost); ok {
@@ -85,7 +87,7 @@ func (r *Recorder) Finish() (Account, error) {
 	}
 	if err == nil {
 		err = r.locked(r.round, r.saveLastJumps, r.redescribe,
-			r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish, r.announceLanguages)
+			r.settleSamples, r.settleMetadata, r.sink.EndRound, r.unwinding.finish, r.announceLanguages, r.announceExitCounts)
 	}
 	return r.withWaits(r.account), err
 }

@@ -33,6 +33,7 @@ func (r *Recorder) openAnchors() (err error) {
 	if len(anchors) == 0 {
 		return nil
 	}
+	r.exits.wanted = true
 	r.anchors, err = perf.Open(perf.Target{Threads: r.target.Threads}, anchors, perf.Options{NoInherit: true})
 	if err != nil {
 		return fmt.Errorf("cannot count by thread: %w", err)

@@ -228,6 +228,7 @@ func (r *Recorder) drainMetadata() error {
 }
 
 func (r *Recorder) writeMetadata(raw record.Raw) error {
+	r.noteThread(raw)
 	if raw.Type != record.TypeMmap2 && raw.Type != record.TypeLost {
 		return r.sink.WriteRaw(raw)
 	}

@@ -119,7 +119,8 @@ type Recorder struct {
 	notices []string
 
 	samples, metadata *perf.List
-	anchors           *perf.List   // nil unless threads' counts are recorded
+	anchors           *perf.List // nil unless threads' counts are recorded
+	exits             exitCounts
 	code              *codeTracker // nil if the kernel's new code cannot be followed
 	watcher           *bpf.Watcher // nil if no BPF program is saved
 	unwinding         *unwinding   // nil unless stacks are unwound while recording

@@ -87,10 +87,24 @@ func TestRangesEndTheCommand(t *testing.T) {
 	contains(t, r.stderr, "nothing was sampled")
 }
 
+// lacksExitCounts reports whether record said that the kernel gave none, which must then be true.
+func lacksExitCounts(t *testing.T, said string, reads int) bool {
+	t.Helper()
+	lacks := strings.Contains(said, "gave no counts for the threads that exited")
+	check(t, "the notice that counts are missing", reads == 0, lacks)
+	if testenv.Guest() == "5.10" {
+		check(t, "counts are missing on a kernel that gives them", false, lacks)
+	}
+	return lacks
+}
+
 func TestCountsOfThreads(t *testing.T) {
 	testenv.NeedRoot(t)
 	r := run(t, "-s", "-n", "-e", calls, "sh", "-c", load(t)+" -calls 300; "+load(t)+" -calls 50; exit")
 	check(t, "samples", 0, len(r.samples()))
+	if lacksExitCounts(t, r.stderr, len(all[*record.Read](r))) {
+		return
+	}
 	byProcess := map[int32]uint64{}
 	for _, read := range all[*record.Read](r) {
 		byProcess[read.PID] += read.Readout.Values[0].Count
@@ -184,5 +198,6 @@ func TestNoSamplesNeedsNoHardwareCounter(t *testing.T) {
 	testenv.NeedRoot(t)
 	r := run(t, "-s", "-n", "sh", "-c", "sleep 0; exit")
 	check(t, "samples", 0, len(r.samples()))
-	check(t, "has counts", true, len(all[*record.Read](r)) > 0)
+	reads := len(all[*record.Read](r))
+	check(t, "has counts", !lacksExitCounts(t, r.stderr, reads), reads > 0)
 }

@@ -91,7 +91,8 @@ func (s *settings) writeProfile(cmd *cobra.Command, w io.Writer, r *perfdata.Rea
 	}
 	counts := counter.Counts()
 	if len(counts.Threads) == 0 {
-		cli.Noticef(cmd, "%s has no counts of threads. Record with -s: the kernel gives those of each thread that starts and ends meanwhile", p.Name)
+		cli.Noticef(cmd, "%s has no counts of threads. Record with -s: the kernel gives those of each thread that starts and ends meanwhile, "+
+			"though Linux 6.1 and 6.12 give none", p.Name)
 	}
 	return text.WriteThreads(w, counts)
 }
