@@ -64,9 +64,17 @@ func TestOrdinaryUserGetsOneNotice(t *testing.T) {
 	if level, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); string(level) != "2\n" {
 		t.Skip("needs kernel.perf_event_paranoid 2")
 	}
-	for _, line := range []string{"stat true", "record -o perf.data true", "flame -c 10000 true"} {
+	busy := "awk BEGIN{for(;i++<3000000;);}" // A page needs samples in user space.
+	if testenv.InGuest() {
+		busy = "awk BEGIN{for(;i++<50000;);}"
+	}
+	for _, line := range []string{"stat true", "record -o perf.data true", "flame " + busy} {
 		result := testenv.Try(t, testenv.AsUser(t, exec.Command(testenv.Sideband(t), strings.Fields(line)...)))
-		first, rest, _ := strings.Cut(result.Stderr, "\n")
+		said := result.Stderr
+		if strings.HasPrefix(said, "sideband: cannot put build ids") { // Before Linux 5.12 there is this fallback too.
+			_, said, _ = strings.Cut(said, "\n")
+		}
+		first, rest, _ := strings.Cut(said, "\n")
 		if result.Status != 0 || !strings.Contains(first, "user space only") {
 			t.Errorf("%s: status %d, and no word of user space in:\n%s", line, result.Status, result.Stderr)
 		}

@@ -107,7 +107,7 @@ func TestBriefPrograms(t *testing.T) {
 
 func TestProgramsReachAPipe(t *testing.T) {
 	testenv.NeedRoot(t)
-	r := runToPipe(t, "--bpf-event", "-z", "-F", "999", bpfload(t), "-burn", "400ms")
+	r := runToPipe(t, "--bpf-event", "-z", "-F", "999", bpfload(t), "-burn", "800ms")
 	names := []string{}
 	for _, e := range r.loads(r.workload()) {
 		if p := r.program(e.ProgramID); p != nil {
