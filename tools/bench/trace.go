@@ -25,7 +25,7 @@ func (b *bench) trace() error {
 func (b *bench) traceWorkload(line string, fasterThanPerf, summaryCost float64) error {
 	workload := strings.Fields(line)
 	under := func(tool ...string) []string { return slices.Concat(tool, workload) }
-	ours, err := b.medians(5, workload, under(b.sideband, "trace", "-o", "calls"), under(b.sideband, "trace", "-s"))
+	ours, err := b.medians(5, workload, under(b.sideband, "trace", "-o", "traced"), under(b.sideband, "trace", "-s"))
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (b *bench) traceWorkload(line string, fasterThanPerf, summaryCost float64) 
 	if err != nil {
 		return err
 	}
-	text, err := os.ReadFile(filepath.Join(b.dir, "calls"))
+	text, err := os.ReadFile(filepath.Join(b.dir, "traced"))
 	if err != nil {
 		return err
 	}
