@@ -126,6 +126,7 @@ func checkWorkload(t *testing.T, p *profile.Profile) {
 }
 
 func TestPerfsDumpsAreUnwound(t *testing.T) {
+	testenv.NeedRoot(t)
 	perf, program := testenv.Tool(t, "perf"), testenv.Compile(t, "work.c", testprofile.Workload, "-O2", "-g")
 	path := filepath.Join(t.TempDir(), "perf.data")
 	cmd := exec.Command(perf, "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "999", "--call-graph", "dwarf", "-o", path, program)

@@ -34,6 +34,7 @@ func idOf(t *testing.T, path string) string {
 }
 
 func TestInjectedRecordingReadsAnywhere(t *testing.T) {
+	testenv.NeedRoot(t)
 	d, perf, app := perfDesk(t)
 	id := idOf(t, app)
 	d.run(perf, "record", "-N", "-B", "-F", "999", "-e", "cpu-clock", "--call-graph", "dwarf", "-o", "bare.data", app)

@@ -148,6 +148,7 @@ func TestWaits(t *testing.T) {
 }
 
 func TestAWaitBelowALargeNativeFrame(t *testing.T) {
+	testenv.NeedRoot(t)
 	eachJDK(t, func(t *testing.T, j jdk) {
 		if j.version != "17" {
 			return
