@@ -15,16 +15,7 @@ import (
 func TestSharedCgroupsComeAndGo(t *testing.T) {
 	testenv.NeedHost(t)
 	testenv.Mounts(t)
-	// Beside other tests, a shared count is now and then short after a move, for a cause that is
-	// not known: see docs/reference/bpf-counters.md. One of three tries must be exact.
-	d, short := comeAndGo(t)
-	for try := 1; try < 3 && len(short) > 0; try++ {
-		t.Logf("try %d: %q", try, short)
-		d, short = comeAndGo(t)
-	}
-	if len(short) > 0 {
-		t.Errorf("%q", short)
-	}
+	d := comeAndGo(t)
 	d.scrape(t).want(t, `sideband_event_info{event="page-faults",source="bpf"}`, 1, 1)
 	if log := d.log(t); strings.Contains(log, "plain") {
 		t.Errorf("it fell back:\n%s", log)
@@ -32,21 +23,17 @@ func TestSharedCgroupsComeAndGo(t *testing.T) {
 }
 
 func TestPlainCgroupsComeAndGo(t *testing.T) {
-	d, short := comeAndGo(t, plainCounters)
-	if len(short) > 0 {
-		t.Errorf("%q", short)
-	}
+	d := comeAndGo(t, plainCounters)
 	d.scrape(t).want(t, `sideband_event_info{event="page-faults",source="perf_event"}`, 1, 1)
 	if log := d.log(t); !strings.Contains(log, "for cgroups through BPF") {
 		t.Errorf("the fallback was not announced:\n%s", log)
 	}
 }
 
-// comeAndGo leaves the counts that are too low to its caller.
-func comeAndGo(t *testing.T, args ...string) (d *daemon, short []string) {
+func comeAndGo(t *testing.T, args ...string) *daemon {
 	testenv.NeedHost(t)
 	parent := testenv.NewCgroup(t)
-	d = startServe(t, append(args, "-e", "page-faults,cpu-clock", "--max-cgroups", "2",
+	d := startServe(t, append(args, "-e", "page-faults,cpu-clock", "--max-cgroups", "2",
 		"--for-each-cgroup", parent.Name+"/.+")...)
 	create := func(name string) testenv.Cgroup {
 		c := testenv.Cgroup{Path: filepath.Join(parent.Path, name)}
@@ -61,13 +48,6 @@ func comeAndGo(t *testing.T, args ...string) (d *daemon, short []string) {
 		return fmt.Sprintf(`sideband_cgroup_events_total{cgroup="/%s/%s",event="page-faults"}`, parent.Name, name)
 	}
 	const slack = 500 // the workload's own faults
-	wantFaults := func(m metrics, name string, made float64) {
-		t.Helper()
-		m.want(t, faults(name), 1, made+slack)
-		if got := m[faults(name)]; got < made {
-			short = append(short, fmt.Sprintf("%s has %v of %v faults", name, got, made))
-		}
-	}
 	worker := exec.Command(testenv.Program(t, "internal/test/prog/faulter"))
 	_, tell := converse(t, worker)
 	d.scrape(t).want(t, "sideband_cgroups", 0, 0)
@@ -80,8 +60,8 @@ func comeAndGo(t *testing.T, args ...string) (d *daemon, short []string) {
 	tell("fault 5000")
 	odd := create("a\"\\\xff")
 	m := d.scrape(t)
-	wantFaults(m, "brief", 2000)
-	wantFaults(m, "steady", 5000)
+	m.want(t, faults("brief"), 2000, 2000+slack)
+	m.want(t, faults("steady"), 5000, 5000+slack)
 	m.want(t, `sideband_events_total{event="page-faults"}`, 7000, math.MaxFloat64)
 	m.want(t, `sideband_cgroups_left_out{cause="limit"}`, 1, 1)
 	labels := fmt.Sprintf(`{cgroup="/%s/steady",event="cpu-clock"}`, parent.Name)
@@ -93,7 +73,7 @@ func comeAndGo(t *testing.T, args ...string) (d *daemon, short []string) {
 	m = d.scrape(t)
 	m.lack(t, "/brief")
 	m.want(t, faults(`a\"\\`+"\uFFFDff"), 0, 0) // it does not inherit a count with the place
-	wantFaults(m, "steady", 6000)
+	m.want(t, faults("steady"), 6000, 6000+slack)
 	m.want(t, `sideband_cgroups_left_out{cause="limit"}`, 0, 0)
 
 	// A namesake is another cgroup, even if no scrape comes in between.
@@ -106,9 +86,9 @@ func comeAndGo(t *testing.T, args ...string) (d *daemon, short []string) {
 	tell("fault 3000")
 	parent.Add(t, worker.Process.Pid)
 	m = d.scrape(t)
-	wantFaults(m, "steady", 3000)
+	m.want(t, faults("steady"), 3000, 3000+slack)
 	m.want(t, "sideband_event_restarts_total", 0, 0)
-	return d, short
+	return d
 }
 
 func TestProgramsAreCounted(t *testing.T) {
