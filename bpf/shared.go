@@ -95,6 +95,14 @@ func (s *Shared) Readings() ([]perf.Reading, error) {
 	return readings, nil
 }
 
+// Mixed reports whether the kernel has left out a context switch to or from what is counted, up to
+// the last read. Some kernels do. The two time slices around it have then both gone to the later task.
+func (s *Shared) Mixed() bool {
+	s.source.mu.Lock()
+	defer s.source.mu.Unlock()
+	return s.source.follower.Mixed()
+}
+
 func (s *Shared) size() int {
 	if s.merged {
 		return len(s.parts)

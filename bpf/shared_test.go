@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,7 +35,17 @@ func countCommand(t *testing.T, cmd *exec.Cmd, spec record.Spec, noInherit bool)
 	}
 	noError(t, held.Release())
 	noError(t, cmd.Wait())
-	return countOf(t, ours), countOf(t, kernels)
+	shared, plain = countOf(t, ours), countOf(t, kernels)
+	wantAllSwitches(t, ours)
+	return shared, plain
+}
+
+// wantAllSwitches fails on a false alarm: Debian's kernels report every context switch.
+func wantAllSwitches(t *testing.T, counters ...*bpf.Shared) {
+	t.Helper()
+	if testenv.InGuest() && slices.ContainsFunc(counters, (*bpf.Shared).Mixed) {
+		t.Error("a context switch seems to have gone unreported")
+	}
 }
 
 func TestSharedCommand(t *testing.T) {
@@ -224,6 +235,7 @@ func TestSharedCgroupMove(t *testing.T) {
 	}, left, joined)
 	wantNear(t, "before the move", countOf(t, left).Value, 3000, ownFaults)
 	wantNear(t, "after the move", countOf(t, joined).Value, 3000, ownFaults)
+	wantAllSwitches(t, left, joined)
 }
 
 func TestSharedTooManyTasks(t *testing.T) {

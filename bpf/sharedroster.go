@@ -133,6 +133,13 @@ func (r *Roster) Read() (map[string]perf.Count, error) {
 	return counts, nil
 }
 
+// Mixed is as [Shared.Mixed], for any cgroup that has been on the roster.
+func (r *Roster) Mixed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.source != nil && r.source.follower.Mixed()
+}
+
 // Close ends this use of the counter. Later calls do nothing.
 func (r *Roster) Close() error {
 	r.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sideband-perf/sideband/internal/count/counting"
 	"github.com/sideband-perf/sideband/internal/test/testenv"
 )
 
@@ -150,7 +151,7 @@ func TestFallbackEventByEvent(t *testing.T) {
 		"-e", "syscalls:sys_enter_write", "--filter", "fd == 1", "sh", "-c", writes)
 	if r.sources() != "perf_event perf_event bpf perf_event perf_event" || r.rows[3].Text != "<not supported>" ||
 		r.rows[4].value() != 1000 ||
-		strings.Count(r.comments, "\n") != 2 || !strings.Contains(r.comments, "group") ||
+		strings.Count(r.comments, "\n") != 2+strings.Count(r.comments, counting.MixedNotice) || !strings.Contains(r.comments, "group") ||
 		!strings.Contains(r.comments, "filter") {
 		t.Errorf("got %+v", r)
 	}

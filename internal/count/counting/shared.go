@@ -10,6 +10,18 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
+// MixedNotice is the caveat for shared counts of which [bpf.Shared.Mixed] is true.
+const MixedNotice = "the kernel did not report every context switch, so shared counts of tasks and cgroups " +
+	"may hold some work of others, or lack some of their own. Plain counters are exact."
+
+// Mixed reports whether the counts that were last read need [MixedNotice].
+func (s *Set) Mixed() bool {
+	return slices.ContainsFunc(s.parts, func(p part) bool {
+		shared, ok := p.(*bpf.Shared)
+		return ok && shared.Mixed()
+	})
+}
+
 // A refusal says why BPF does not count a line.
 type refusal struct {
 	line   *line

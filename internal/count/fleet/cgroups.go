@@ -187,6 +187,9 @@ func (c *cgroups) read() (_ map[string]counting.Snapshot, err error) {
 		if shared[i], err = r.Read(); err != nil {
 			return nil, err
 		}
+		if r.Mixed() {
+			c.Notice(counting.MixedNotice)
+		}
 	}
 	all := make(map[string]counting.Snapshot, len(c.members))
 	for name, m := range c.members {

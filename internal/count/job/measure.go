@@ -223,9 +223,17 @@ func (m *measurement) obey(order control.Order) (known bool, err error) {
 	return true, err
 }
 
+func (m *measurement) read() (counting.Snapshot, error) {
+	snapshot, err := m.set.Read()
+	if m.set.Mixed() {
+		m.job.Observer.Notice(counting.MixedNotice)
+	}
+	return snapshot, err
+}
+
 func (m *measurement) readInterval() error {
 	at := time.Since(m.started)
-	snapshot, err := m.set.Read()
+	snapshot, err := m.read()
 	if err != nil {
 		return err
 	}
@@ -247,7 +255,7 @@ func (m *measurement) finish() (*Run, error) {
 	if err := m.set.Disable(); err != nil {
 		return nil, err
 	}
-	snapshot, err := m.set.Read()
+	snapshot, err := m.read()
 	if err != nil {
 		return nil, err
 	}

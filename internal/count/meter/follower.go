@@ -25,6 +25,7 @@ const (
 	faultRead = 1 << iota
 	faultFull
 	faultDepth
+	faultMixed
 )
 
 // Follower divides a leader's counts among accounts. It is not safe for concurrent use.
@@ -32,7 +33,11 @@ type Follower struct {
 	loaded
 	switches bool     // it runs at context switches, so a CPU that went offline has nothing left to flush
 	vital    []string // programs that must never be skipped
+	mixed    bool
 }
+
+// Mixed reports whether, up to the last flush, an account was touched by a context switch that the kernel did not report.
+func (f *Follower) Mixed() bool { return f.mixed }
 
 // hook attaches a program to a tracepoint.
 type hook struct{ program, tracepoint string }
@@ -138,6 +143,8 @@ func (f *Follower) Flush(cpus []int) error {
 			return Missed(fmt.Sprintf("more than %d tasks were alive at once", f.collection.Maps["tasks"].MaxEntries()))
 		case faults&faultDepth != 0:
 			return Missed("a task ran in a cgroup more than 64 levels deep")
+		case faults&faultMixed != 0:
+			f.mixed = true
 		}
 	}
 	for _, program := range f.vital {

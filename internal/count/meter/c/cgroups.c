@@ -27,7 +27,10 @@ struct task_struct {
 
 struct slice {
 	reading start;
+	reading latest; // when task was last seen to run
 	struct cgroup *owner;
+	__u64 task;
+	__u64 mixed; // the next credit is for a slice that lacks a switch
 	__u64 busy; // a flush on its caller's own CPU can be interrupted
 };
 
@@ -53,6 +56,7 @@ static __always_inline void settle(struct slice *slice, reading *now, int valid,
 	struct cgroup *cgroup = slice->owner;
 
 	slice->start = *now;
+	slice->latest = *now;
 	slice->owner = next;
 #pragma nounroll
 	for (int depth = 0; cgroup && depth < MAX_DEPTH; depth++) {
@@ -63,11 +67,33 @@ static __always_inline void settle(struct slice *slice, reading *now, int valid,
 			credit(*account, spent);
 			if (!valid)
 				faults |= FAULT_READ;
+			if (slice->mixed)
+				mixed = FAULT_MIXED;
 		}
 		cgroup = (void *)BPF_CORE_READ(cgroup, self.parent);
 	}
 	if (cgroup)
 		faults |= FAULT_DEPTH;
+	slice->mixed = 0;
+}
+
+// catch_up makes up for a switch that was not reported. What came after the last one
+// that was goes to the cgroup of the running task.
+static __always_inline void catch_up(struct slice *slice)
+{
+	__u64 task = bpf_get_current_task(), expected = slice->task;
+	reading latest = slice->latest;
+	struct cgroup *current;
+
+	slice->task = task;
+	if (!expected || expected == task)
+		return;
+	current = cgroup_of(task);
+	if (current == slice->owner)
+		return;
+	slice->mixed = 1;
+	settle(slice, &latest, 1, current);
+	slice->mixed = 1;
 }
 
 SEC("raw_tp/sched_switch")
@@ -76,9 +102,16 @@ int leave(__u64 *args)
 	struct slice *slice = element(&slices, 0);
 	struct cgroup *next = cgroup_of(args[2]);
 	reading now;
+	int valid;
 
-	if (slice && slice->owner != next)
-		settle(slice, &now, read_at_switch(&slice->start, &now), next);
+	if (!slice)
+		return 0;
+	catch_up(slice);
+	valid = read_at_switch(&slice->start, &now);
+	slice->latest = now;
+	slice->task = args[2];
+	if (slice->owner != next)
+		settle(slice, &now, valid, next);
 	return 0;
 }
 
@@ -91,7 +124,10 @@ int move(void *unused)
 	struct cgroup *current = cgroup_of(bpf_get_current_task());
 	reading now;
 
-	if (slice && !slice->busy && slice->owner != current)
+	if (!slice || slice->busy)
+		return 0;
+	catch_up(slice);
+	if (slice->owner != current)
 		settle(slice, &now, read_now(&slice->start, &now), current);
 	return 0;
 }
@@ -105,10 +141,11 @@ int flush(void *unused)
 	if (!slice)
 		return faults;
 	*(volatile __u64 *)&slice->busy = 1;
+	catch_up(slice);
 	if (!read_now(&slice->start, &now))
 		faults |= FAULT_READ;
 	settle(slice, &now, 1, cgroup_of(bpf_get_current_task()));
 	asm volatile("" ::: "memory");
 	slice->busy = 0;
-	return faults;
+	return faults | mixed;
 }

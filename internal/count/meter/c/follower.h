@@ -7,8 +7,13 @@
 #include "reading.h"
 
 // Why the totals are not exact. "flush" returns these bits.
-enum { FAULT_READ = 1, FAULT_FULL = 2, FAULT_DEPTH = 4 };
+enum { FAULT_READ = 1, FAULT_FULL = 2, FAULT_DEPTH = 4, FAULT_MIXED = 8 };
 __u32 faults;
+
+// Some kernels leave out sched_switch now and then. A slice then holds the work of two
+// tasks, which nothing can tell apart, and goes to the later one. This is FAULT_MIXED once
+// that has touched an account. It stands apart, so that setting it cannot undo another fault.
+__u32 mixed;
 
 // 1 for context-switches. The kernel counts a switch just after the tracepoint, but
 // it belongs to the task that leaves.

@@ -8,17 +8,21 @@
 
 struct slice {
 	reading start, began, ended;
+	__u64 task; // whose slice it is, as far as switches were reported
 };
 
 PER_CPU(slices, struct slice);
 
-static __always_inline void settle(struct slice *slice, reading *now, int valid)
+static __always_inline void settle(struct slice *slice, reading *now, int valid, __u64 next)
 {
 	struct task *task = current_task();
 	reading from = slice->start, to = *now;
-	__u64 address;
+	__u64 address = bpf_get_current_task(), expected = slice->task;
 
+	if (expected && expected != address && (task || bpf_map_lookup_elem(&tasks, &expected)))
+		mixed = FAULT_MIXED;
 	slice->start = to;
+	slice->task = next;
 	if (!task)
 		return;
 	if (!task->waiting) {
@@ -33,20 +37,18 @@ static __always_inline void settle(struct slice *slice, reading *now, int valid)
 		if (to.enabled > from.enabled)
 			credit(task->account, between(&from, &to));
 	}
-	if (task->ended) {
-		address = bpf_get_current_task();
+	if (task->ended)
 		bpf_map_delete_elem(&tasks, &address);
-	}
 }
 
 SEC("raw_tp/sched_switch")
-int leave(void *unused)
+int leave(__u64 *args)
 {
 	struct slice *slice = element(&slices, 0);
 	reading now;
 
 	if (slice)
-		settle(slice, &now, read_at_switch(&slice->start, &now));
+		settle(slice, &now, read_at_switch(&slice->start, &now), args[2]);
 	return 0;
 }
 
@@ -58,8 +60,8 @@ int flush(void *unused)
 
 	if (!slice || !read_now(&slice->start, &now))
 		return faults |= FAULT_READ;
-	settle(slice, &now, 1);
-	return faults;
+	settle(slice, &now, 1, bpf_get_current_task());
+	return faults | mixed;
 }
 
 // Exec renames the task right after it starts plain enable_on_exec events.
