@@ -1,6 +1,10 @@
 package record
 
-import "github.com/sideband-perf/sideband/internal/wire"
+import (
+	"sync"
+
+	"github.com/sideband-perf/sideband/internal/wire"
+)
 
 // codec moves a record's fields, in either direction.
 type codec struct {
@@ -15,6 +19,14 @@ type codec struct {
 func decoder(data []byte, big bool) *codec { return &codec{Codec: wire.Decoder(data, big)} }
 
 func encoder(dst []byte, big bool) *codec { return &codec{Codec: wire.Encoder(dst, big)} }
+
+// encoders spares a recorder, which encodes each sample that it unwinds, an allocation for each.
+var encoders = sync.Pool{New: func() any { return new(codec) }}
+
+func (c *codec) release() {
+	*c = codec{}
+	encoders.Put(c)
+}
 
 // bitfields moves a word of C bit fields with the given widths, and then single
 // bits. Big-endian compilers allot them from the other end.

@@ -298,8 +298,9 @@ func (l *Layout) Encode(r Record, buf []byte) (Raw, error) {
 		return Raw{}, errors.New("no record to encode")
 	}
 	l = l.orEmpty()
-	c := encoder(buf[:0], l.big)
-	c.kind = r.Type()
+	c := encoders.Get().(*codec)
+	*c = codec{Codec: wire.Encoder(buf[:0], l.big), kind: r.Type()}
+	defer c.release()
 	var stamp Stamp
 	if s, ok := r.(stamped); ok {
 		stamp = *s.stamp()

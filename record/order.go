@@ -3,7 +3,6 @@ package record
 import (
 	"iter"
 	"math"
-	"slices"
 )
 
 // Order yields records in time order; those with equal times keep their order.
@@ -109,8 +108,8 @@ func (q *sorter) add(time uint64, raw *Raw) {
 		*r = run{head: time, serial: q.serial, entries: r.entries[:0], bodies: r.bodies[:0]}
 	}
 	start := len(r.bodies)
-	if start > runBytes/16 {
-		r.bodies = slices.Grow(r.bodies, max(0, runBytes-start)) // append's steps would touch five times the memory
+	if start > runBytes/16 && cap(r.bodies) < runBytes {
+		r.bodies = append(make([]byte, 0, runBytes), r.bodies...) // append's steps would touch five times the memory
 	}
 	r.bodies = append(r.bodies, raw.Body...)
 	r.entries = append(r.entries, entry{})

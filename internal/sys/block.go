@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,4 +28,16 @@ func blockingPoll(fds []unix.PollFd, timeout *unix.Timespec) unix.Errno {
 		uintptr(unsafe.Pointer(first)), uintptr(len(fds)), uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
 	leaveCall()
 	return errno
+}
+
+// CalmMonitor lets the kernel put off the wake-ups of the runtime's monitor by a millisecond. While any
+// goroutine runs, the monitor otherwise wakes every 20 µs, and each time takes a CPU from the target.
+//
+// Threads that the monitor starts inherit the delay, and so would their children: start no command
+// afterwards. Without CAP_SYS_NICE it does nothing.
+func CalmMonitor() {
+	// Threads are listed as they began, and the monitor is the first that the runtime starts.
+	if threads, _ := (Kernel{}).ReadNames("/proc/self/task"); len(threads) > 1 {
+		_ = os.WriteFile("/proc/"+threads[1]+"/timerslack_ns", []byte("1000000"), 0)
+	}
 }

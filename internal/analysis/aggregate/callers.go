@@ -49,10 +49,10 @@ func (p *Profile) LabelParents(o Parents) {
 // DropCallees ends each stack at the outermost function that matches, which so gets the samples of all that it called.
 func (p *Profile) DropCallees(pattern *regexp.Regexp) {
 	matches, whole := p.matching(pattern), p.Stacks
-	p.Stacks = func(id stack.ID) []stack.LocationID {
+	p.ReplaceStacks(func(id stack.ID) []stack.LocationID {
 		locations := whole(id)
 		return locations[max(0, findMatch(locations, matches, true)):]
-	}
+	})
 }
 
 // matching says of each frame whether its symbol matches.

@@ -9,32 +9,6 @@ import (
 	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
-// Moment is one sample, for the views that show time.
-type Moment struct {
-	Time, Period uint64
-	Cell         int32
-}
-
-// Span returns the earliest and latest times, or zeros if there are no moments.
-func Span(moments []Moment) (first, last uint64) {
-	for i, m := range moments {
-		if i == 0 || m.Time < first {
-			first = m.Time
-		}
-		last = max(last, m.Time)
-	}
-	return first, last
-}
-
-// MeanPeriod returns the mean of the periods, or 0 if there are no moments.
-func MeanPeriod(moments []Moment) float64 {
-	var sum float64
-	for _, m := range moments {
-		sum += float64(m.Period)
-	}
-	return sum / float64(max(1, len(moments)))
-}
-
 // Own returns the index in a stack of the function that its samples belong to. As in
 // perf, that is the innermost one that was not inlined.
 func (p *Profile) Own(locations []stack.LocationID) int32 {
@@ -122,19 +96,21 @@ type PathAdder struct {
 	paths     *Paths
 	profile   *Profile
 	commands  bool
-	own       []Function // by class
-	classes   []int32    // by frame
-	functions []int32    // by class, plus one
-	roots     []int32    // by context, plus one
+	own       []Function         // by class
+	classes   []int32            // by frame
+	functions []int32            // by class, plus one
+	roots     []int32            // by context, plus one
+	frames    []stack.LocationID // scratch
 }
 
 // Adder returns an adder of a profile's stacks. With commands, each path starts at its context's command.
 func (t *Paths) Adder(p *Profile, commands bool) *PathAdder {
-	if t.byFunction == nil {
-		t.byFunction = map[Function]int32{}
-	}
 	a := &PathAdder{paths: t, profile: p, commands: commands, roots: make([]int32, len(p.Contexts))}
 	a.own, a.classes = p.Functions()
+	if t.byFunction == nil {
+		t.byFunction = make(map[Function]int32, len(a.own))
+	}
+	t.Functions = slices.Grow(t.Functions, len(a.own)+len(p.Contexts))
 	a.functions = make([]int32, len(a.own))
 	return a
 }
@@ -150,7 +126,8 @@ func (a *PathAdder) Add(cell Cell, mark *Function) int32 {
 	if mark != nil {
 		at = t.Step(Step{at, t.function(*mark)})
 	}
-	for _, location := range slices.Backward(a.profile.Stacks(cell.Stack)) {
+	a.frames = a.profile.AppendStack(a.frames[:0], cell.Stack)
+	for _, location := range slices.Backward(a.frames) {
 		class := a.classes[location]
 		if a.functions[class] == 0 {
 			a.functions[class] = 1 + t.function(a.own[class])

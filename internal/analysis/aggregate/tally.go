@@ -5,6 +5,7 @@ package aggregate
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/sideband-perf/sideband/internal/analysis/pairs"
 	"github.com/sideband-perf/sideband/internal/grow"
@@ -107,15 +108,37 @@ type Profile struct {
 	// For the views that show addresses: each stack without its inlined frames, and where those lie.
 	Addresses func(stack.ID) []stack.LocationID
 	Sites     *stack.Names
+
+	expands bool // Stacks is Addresses with the inlined frames of Sites
 }
 
-// NewProfile finishes a tally of a table's stacks, given the names of their locations.
+// NewProfile finishes a tally of a table's stacks, given the names of their locations. The table must change no more.
 func NewProfile(t *Tally, stacks *stack.Table, names *stack.Names) *Profile {
-	return &Profile{
+	p := &Profile{
 		Contexts: t.Contexts, Cells: t.Cells,
-		Stacks: names.Expand(stacks), Frames: names.Frames,
+		Stacks: stacks.Stack, Frames: names.Frames,
 		Addresses: stacks.Stack, Sites: names,
 	}
+	if names.Bounds != nil {
+		expanded := sync.OnceValue(func() func(stack.ID) []stack.LocationID { return names.Expand(stacks) })
+		p.Stacks = func(id stack.ID) []stack.LocationID { return expanded()(id) }
+		p.expands = true
+	}
+	return p
+}
+
+// ReplaceStacks changes what Stacks and AppendStack give.
+func (p *Profile) ReplaceStacks(stacks func(stack.ID) []stack.LocationID) {
+	p.Stacks, p.expands = stacks, false
+}
+
+// AppendStack appends what Stacks returns. A view that reads each stack once so spares
+// the copy of them all that Stacks makes for their inlined frames.
+func (p *Profile) AppendStack(frames []stack.LocationID, id stack.ID) []stack.LocationID {
+	if p.expands {
+		return p.Sites.AppendExpanded(frames, p.Addresses(id))
+	}
+	return append(frames, p.Stacks(id)...)
 }
 
 // Unit returns the unit of an event's periods.

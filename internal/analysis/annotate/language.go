@@ -28,8 +28,12 @@ func sourceListing(f *Function, sources *Sources) (*Listing, error) {
 	first := int(function.FirstLine)
 	shown := map[int]bool{}
 	last := 0
-	for addr := range f.hits {
-		line := int(addr - f.Start)
+	weights := map[int]Weights{} // by line
+	for _, h := range f.hits {
+		line := int(h.addr - f.Start)
+		sum := weights[line]
+		sum.Add(h.Weights)
+		weights[line] = sum
 		shown[line] = true
 		last = max(last, line)
 	}
@@ -43,7 +47,7 @@ func sourceListing(f *Function, sources *Sources) (*Listing, error) {
 	for _, n := range slices.Sorted(maps.Keys(shown)) {
 		in := Instruction{Line: object.Line{Function: f.Name, File: function.File, Line: n}}
 		in.Addr = f.Start + uint64(n)
-		in.Weights = f.hits[in.Addr]
+		in.Weights = weights[n]
 		if n == 0 {
 			in.Line.Text = "(the line is unknown)"
 		} else if n <= len(text) {

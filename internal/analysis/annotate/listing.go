@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"debug/elf"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"sort"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,6 +51,8 @@ type ListingOptions struct {
 	Lines    bool     // find each instruction's file and line
 	Sources  *Sources // with Lines, where to read their text; nil for no source
 	Bytecode bool     // add a BPF function's bytecode
+	// Decoder, if set, makes a series of listings faster.
+	Decoder *disasm.Decoder
 	// Respell, if set, may change the mnemonics and operands of a function's instructions.
 	Respell func(elf.Machine, []disasm.Instruction) error
 }
@@ -70,7 +72,7 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 		return nil, err
 	}
 	l := &Listing{Function: f, Machine: f.file.Machine()}
-	decoded, err := disasm.Decode(l.Machine, code, f.Start)
+	decoded, err := cmp.Or(options.Decoder, new(disasm.Decoder)).Decode(l.Machine, code, f.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -106,10 +108,10 @@ func (p *Profile) Listing(f *Function, options ListingOptions) (*Listing, error)
 			l.Instructions[i].Mnemonic, l.Instructions[i].Operands = in.Mnemonic, in.Operands
 		}
 	}
-	for addr, hits := range f.hits {
+	for _, h := range f.hits {
 		// Code that was patched after it was saved can have samples inside an instruction.
-		if i := sort.Search(len(decoded), func(i int) bool { return decoded[i].Addr > addr }) - 1; i >= 0 {
-			l.Instructions[i].Weights.Add(hits)
+		if i := sort.Search(len(decoded), func(i int) bool { return decoded[i].Addr > h.addr }) - 1; i >= 0 {
+			l.Instructions[i].Weights.Add(h.Weights)
 		}
 	}
 	if options.Sources != nil {
@@ -148,7 +150,7 @@ func offsetFrom(symbol object.Symbol, addr uint64) string {
 	if addr == symbol.Start {
 		return symbol.Name
 	}
-	return fmt.Sprintf("%s+%#x", symbol.Name, addr-symbol.Start)
+	return symbol.Name + "+0x" + strconv.FormatUint(addr-symbol.Start, 16)
 }
 
 // interleave puts each line before the instructions that start it.

@@ -59,10 +59,16 @@ type Function struct {
 	Weights Weights
 	BPF     bool // it is a function of a BPF program
 
-	generated bool         // by the kernel, at run time
-	file      *object.File // nil for generated code that the recording lacks
-	hits      map[uint64]Weights
+	generated bool            // by the kernel, at run time
+	file      *object.File    // nil for generated code that the recording lacks
+	hits      []hit           // An address may have several.
 	loaded    *machine.Object // where it had samples; nil if it had none
+}
+
+// A hit is the samples of one location.
+type hit struct {
+	addr uint64
+	Weights
 }
 
 // Is reports whether the function goes by a name. That of a BPF function may lack
@@ -97,7 +103,7 @@ func NewProfile(n *names.Namer, samples *aggregate.Profile, keep func(name, path
 	p := &Profile{names: n}
 	functions := map[key]*Function{}
 	sampled, weights := p.sum(samples)
-	for _, id := range sampled {
+	for i, id := range sampled {
 		location := samples.Sites.Locations[id]
 		if location.Object == nil || !keep(location.Object.Name, location.Object.Path) {
 			continue
@@ -117,25 +123,25 @@ func NewProfile(n *names.Namer, samples *aggregate.Profile, keep func(name, path
 			functions[k] = f
 			p.Functions = append(p.Functions, f)
 		}
-		hits := f.hits[addr]
-		hits.Add(weights[id])
-		f.hits[addr] = hits
-		f.Weights.Add(weights[id])
+		f.hits = append(f.hits, hit{addr, weights[i]})
+		f.Weights.Add(weights[i])
 	}
 	return p
 }
 
-// sum adds up the total, and returns the sampled locations and their weights by id.
+// sum adds up the total, and returns the sampled locations and their weights.
 func (p *Profile) sum(samples *aggregate.Profile) (sampled []stack.LocationID, weights []Weights) {
-	weights = make([]Weights, len(samples.Sites.Locations))
+	places := make([]int32, len(samples.Sites.Locations)) // in sampled, plus one
+	weights = make([]Weights, 0, min(len(places), len(samples.Cells)))
 	for _, cell := range samples.Cells {
 		event := samples.Contexts[cell.Context].Event
 		id := samples.Addresses(cell.Stack)[0]
-		if weights[id] == nil {
-			sampled = append(sampled, id)
+		if places[id] == 0 {
+			sampled, weights = append(sampled, id), append(weights, nil)
+			places[id] = int32(len(sampled))
 		}
 		p.Total.add(event, cell.Weight)
-		weights[id].add(event, cell.Weight)
+		weights[places[id]-1].add(event, cell.Weight)
 	}
 	return sampled, weights
 }
@@ -157,7 +163,7 @@ func symbolAt(n *names.Namer, l stack.Location, file *object.File, addr uint64) 
 func newFunction(symbol object.Symbol, o *machine.Object, file *object.File) *Function {
 	f := &Function{
 		Symbol: symbol, Object: o.Name, Path: o.Path, BPF: o.IsBPFProgram(),
-		generated: o.Kind == machine.Generated, file: file, hits: map[uint64]Weights{},
+		generated: o.Kind == machine.Generated, file: file,
 	}
 	f.loaded = o
 	if o.Kind == machine.Kernel {

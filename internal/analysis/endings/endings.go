@@ -37,45 +37,47 @@ type Counter struct {
 	Marks bool
 	Cut   []bool
 
-	known  Counts
-	walked []walked // by stack
+	// Frames, if set, has the names of the locations that Take is given, which spares finding them again.
+	Frames []stack.Frame
+
+	known   Counts
+	unknown [clues][]uint64 // by stack: the samples whose ending takes names to tell
 }
 
-// walked counts the samples of one stack whose ending takes names to tell.
-type walked struct {
-	samples, atLimit uint64 // that the kernel made from frame pointers
-	beyondDump       uint64
-	undescribed      uint64
-}
+// A clue is what is known of such an ending.
+type clue int
+
+const (
+	beyondDump clue = iota
+	undescribed
+	atLimit // the kernel made it from frame pointers, and it has as many frames as that allows
+	walked  // likewise, with fewer
+	clues
+)
 
 // kernelDepth is the default of kernel.perf_event_max_stack.
 const kernelDepth = 127
 
 // Add counts a sample, given the id of its stack.
 func (c *Counter) Add(b *replay.Batch, e *replay.Event, id stack.ID) {
-	beyondDump := e.Ending == unwind.DumpTooSmall && c.Names != nil
-	undescribed := e.Ending == unwind.NoInformation && c.Names != nil
-	if e.Ending != unwind.Unexamined && !beyondDump && !undescribed {
+	found := walked
+	switch {
+	case e.Ending == unwind.DumpTooSmall && c.Names != nil:
+		found = beyondDump
+	case e.Ending == unwind.NoInformation && c.Names != nil:
+		found = undescribed
+	case e.Ending != unwind.Unexamined:
 		c.known[e.Ending]++
 		c.mark(id, e.Ending)
 		return
-	}
-	if len(e.Callchain) == 0 || c.Names == nil {
+	case c.Names == nil:
 		return
+	case len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)):
+		found = atLimit
 	}
-	c.walked = grow.To(c.walked, int(id))
-	w := &c.walked[id]
-	if beyondDump {
-		w.beyondDump++
-		return
-	}
-	if undescribed {
-		w.undescribed++
-		return
-	}
-	w.samples++
-	if len(e.Frames) == int(cmp.Or(b.Attrs[e.Index].SampleMaxStack, kernelDepth)) {
-		w.atLimit++
+	if len(e.Callchain) > 0 {
+		c.unknown[found] = grow.To(c.unknown[found], int(id))
+		c.unknown[found][id]++
 	}
 }
 
@@ -93,33 +95,33 @@ func (c *Counter) mark(id stack.ID, e unwind.Ending) {
 func (c *Counter) Take(stacks *stack.Table, locations []stack.Location) Counts {
 	counts := c.known
 	x := NewExaminer(c.Names, c.Depth)
-	if slices.ContainsFunc(c.walked, func(w walked) bool { return w.samples > 0 }) {
+	x.frames = c.Frames
+	if len(c.unknown[walked])+len(c.unknown[atLimit]) > 0 {
 		x.findAllRoles(locations)
 	}
-	for id, w := range c.walked {
-		frames := stacks.Stack(stack.ID(id))
-		add := func(samples uint64, examine func([]stack.LocationID, []stack.Location) unwind.Ending) {
+	examiners := [clues]func([]stack.LocationID, []stack.Location) unwind.Ending{
+		beyondDump: x.pastDump, undescribed: x.pastInformation, atLimit: x.walkToLimit, walked: x.walk,
+	}
+	for found, examine := range examiners {
+		for id, samples := range c.unknown[found] {
 			if samples > 0 {
-				ending := examine(frames, locations)
+				ending := examine(stacks.Stack(stack.ID(id)), locations)
 				counts[ending] += samples
 				c.mark(stack.ID(id), ending)
 			}
 		}
-		add(w.beyondDump, x.pastDump)
-		add(w.undescribed, x.pastInformation)
-		add(w.atLimit, x.walkToLimit)
-		add(w.samples-w.atLimit, x.walk)
 	}
 	counts[unwind.Unexamined] = 0
-	c.known, c.walked = Counts{}, nil
+	c.known, c.unknown = Counts{}, [clues][]uint64{}
 	return counts
 }
 
 // Examiner tells from the binaries' unwind information where a walk of frame pointers went wrong.
 type Examiner struct {
-	names *names.Namer
-	depth int
-	roles []role // by location
+	names  *names.Namer
+	depth  int
+	roles  []role        // by location
+	frames []stack.Frame // likewise, or nil
 }
 
 // NewExaminer returns an examiner of stacks that share a numbering of locations, and were cut to a depth.
@@ -240,9 +242,10 @@ func (x *Examiner) pastDump(frames []stack.LocationID, locations []stack.Locatio
 func (x *Examiner) findAllRoles(locations []stack.Location) {
 	const perCore = 1024
 	x.roles = make([]role, len(locations))
+	order := stack.ByPosition(locations)
 	parallel.Ranges(len(locations), perCore, func(first, end int) {
-		for i := first; i < end; i++ {
-			x.roles[i] = x.role(locations[i])
+		for _, id := range order[first:end] {
+			x.roles[id] = x.role(id, locations[id])
 		}
 	})
 }
@@ -252,12 +255,12 @@ func (x *Examiner) roleOf(id stack.LocationID, locations []stack.Location) role 
 		x.roles = append(x.roles, make([]role, len(locations)-len(x.roles))...)
 	}
 	if x.roles[id] == notYetKnown {
-		x.roles[id] = x.role(locations[id])
+		x.roles[id] = x.role(id, locations[id])
 	}
 	return x.roles[id]
 }
 
-func (x *Examiner) role(l stack.Location) role {
+func (x *Examiner) role(id stack.LocationID, l stack.Location) role {
 	switch {
 	case l.Mode != record.ModeUser:
 		return notUser
@@ -267,7 +270,7 @@ func (x *Examiner) role(l stack.Location) role {
 		return harmless
 	}
 	framing := x.names.Framing(l)
-	name := x.names.Frame(l, names.Detail{Symbols: true}).Symbol
+	name := x.symbol(id, l)
 	starters := []string{
 		"main", "__libc_start_call_main", "__libc_start_main", "start_thread",
 		"libc_start_main_stage2",                             // musl's
@@ -282,4 +285,11 @@ func (x *Examiner) role(l stack.Location) role {
 		return doubtful
 	}
 	return frameless
+}
+
+func (x *Examiner) symbol(id stack.LocationID, l stack.Location) string {
+	if x.frames != nil {
+		return x.frames[id].Symbol
+	}
+	return x.names.Frame(l, names.Detail{Symbols: true}).Symbol
 }

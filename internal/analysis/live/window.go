@@ -183,12 +183,12 @@ func (w *window) withEvicted(p aggregate.Profile) *aggregate.Profile {
 	stacks := p.Stacks
 	other := []stack.LocationID{stack.LocationID(len(p.Frames))}
 	p.Frames = append(p.Frames, stack.Frame{Object: Other, Symbol: Other, Mode: unknownMode})
-	p.Stacks = func(of stack.ID) []stack.LocationID {
+	p.ReplaceStacks(func(of stack.ID) []stack.LocationID {
 		if of == id {
 			return other
 		}
 		return stacks(of)
-	}
+	})
 	for _, event := range slices.Sorted(maps.Keys(w.evicted)) {
 		p.Cells = append(p.Cells, aggregate.Cell{Context: int32(len(p.Contexts)), Stack: id, Weight: w.evicted[event].whole()})
 		p.Contexts = append(p.Contexts, aggregate.Context{Event: event, Comm: Other, Thread: thread, CPU: -1})

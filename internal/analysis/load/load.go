@@ -10,6 +10,7 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/endings"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/moments"
 	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
@@ -129,6 +130,9 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	s := session.New(source, options)
 	sums := newSums(needs, &r.Filter)
 	sums.kinds = kinds{source: source, apart: r.KindsApart}
+	if needs.Moments {
+		sums.moments = moments.NewLog(r.notice)
+	}
 	if needs.Timeline {
 		sums.timeline = new(aggregate.Timeline)
 	}
@@ -138,7 +142,7 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 			sums.endings.Names = s.Names
 		}
 	}
-	if err := r.Read(source, s, sums.add); err != nil {
+	if err := sums.finish(r.Read(source, s, sums.add)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	p := &Profile{Name: r.Name, Source: source, Names: s.Names, Loss: s.Loss.Account(), Moments: sums.moments, Filter: r.Filter}
@@ -149,8 +153,9 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	r.warnBeforeNaming(source, s, needs, len(sums.tally.Cells) > 0)
 	r.warnOfAbsentLabels(needs.Keys, sums.tally.Contexts)
 
-	locations := sums.stacks.Renumber(sums.locations)
-	p.Profile = aggregate.NewProfile(&sums.tally, &sums.stacks, s.Names.Name(locations, detail))
+	stacks := new(sums.stacks) // A pointer into the sums would keep them all in memory.
+	locations := stacks.Renumber(sums.locations)
+	p.Profile = aggregate.NewProfile(&sums.tally, stacks, s.Names.Name(locations, detail))
 	if !needs.Compared {
 		widenFilters([]*Profile{p}, r.notice)
 	}
@@ -160,7 +165,8 @@ func (r Request) Load(source Source, needs Needs) (*Profile, error) {
 	p.weight, p.weighed = r.Weight, weighed
 	r.warnOfWeights(p, s.Unpaired())
 	if sums.endings != nil {
-		p.Cut = sums.endings.Take(&sums.stacks, locations).Describe(source.Layout().Attrs())
+		sums.endings.Frames = p.Frames
+		p.Cut = sums.endings.Take(stacks, locations).Describe(source.Layout().Attrs())
 		p.CutStacks = sums.endings.Cut
 	}
 	if p.Cut != "" && !needs.QuietCut {
@@ -228,15 +234,16 @@ type sums struct {
 	tally     aggregate.Tally
 	kinds     kinds
 	stacks    stack.Table
+	ids       []stack.ID // of the batch that is being added
 	locations []stack.Location
-	spans     []timerange.Range // by cell; nil unless they are needed
-	moments   []aggregate.Moment
+	spans     []timerange.Range   // by cell; nil unless they are needed
+	moments   *moments.Log        // nil unless it is needed
 	timeline  *aggregate.Timeline // nil unless it is needed
 	endings   *endings.Counter    // nil without stacks
 
 	// What to keep of each sample. The less that is, the fewer contexts are distinct.
-	comm, thread, cpu, cpuType, times, span bool
-	labels                                  label.Sieve
+	comm, thread, cpu, cpuType, span bool
+	labels                           label.Sieve
 }
 
 func newSums(needs Needs, f *filter.Filter) *sums {
@@ -246,7 +253,6 @@ func newSums(needs Needs, f *filter.Filter) *sums {
 		cpu:     needs.has(aggregate.CPU),
 		cpuType: needs.labels().Has(label.CPUType),
 		labels:  label.Sieve{Wanted: needs.labels()},
-		times:   needs.Moments,
 		span:    needs.Span,
 	}
 }
@@ -255,12 +261,16 @@ func (s *sums) add(b *replay.Batch) {
 	if len(b.Locations) > len(s.locations) {
 		s.locations = b.Locations
 	}
+	s.ids = s.ids[:0]
 	for i := range b.Events {
+		s.ids = append(s.ids, s.stacks.Intern(b.Events[i].Frames))
+	}
+	s.tally.Fetch(s.ids)
+	for i, id := range s.ids {
 		e := &b.Events[i]
-		id := s.stacks.Intern(e.Frames)
 		cell := s.tally.Add(s.context(e), id, e.Weight)
-		if s.times {
-			s.moments = grow.Append(s.moments, aggregate.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
+		if s.moments != nil {
+			s.moments.Add(moments.Moment{Time: e.Time, Period: e.Weight, Cell: cell})
 		}
 		if s.span {
 			s.extend(cell, e.Time)
@@ -274,6 +284,14 @@ func (s *sums) add(b *replay.Batch) {
 			s.endings.Add(b, e, id)
 		}
 	}
+}
+
+// finish takes the result of the reading. After a failure it holds nothing.
+func (s *sums) finish(err error) error {
+	if s.moments == nil || err == nil {
+		return err
+	}
+	return errors.Join(err, s.moments.Close())
 }
 
 func (s *sums) extend(cell int32, time uint64) {

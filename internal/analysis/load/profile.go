@@ -1,11 +1,13 @@
 package load
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
+	"github.com/sideband-perf/sideband/internal/analysis/moments"
 	"github.com/sideband-perf/sideband/internal/analysis/timerange"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/loss"
@@ -21,8 +23,8 @@ type Profile struct {
 	Source  Source
 	Names   *names.Namer // has the code of the frames, until Close
 	Loss    loss.Account
-	Moments []aggregate.Moment
-	Cut     string // the warning about stacks that are cut short, if there was one
+	Moments *moments.Log // nil unless it was needed
+	Cut     string       // the warning about stacks that are cut short, if there was one
 	Filter  filter.Filter
 
 	kinds   kinds
@@ -35,8 +37,13 @@ type Profile struct {
 	spans     []timerange.Range   // by cell
 }
 
-// Close closes the files that names came from.
-func (p *Profile) Close() error { return p.Names.Close() }
+// Close closes the files that names came from, and that of the moments.
+func (p *Profile) Close() error {
+	if p.Moments != nil {
+		return errors.Join(p.Names.Close(), p.Moments.Close())
+	}
+	return p.Names.Close()
+}
 
 // Has reports whether the samples of some event have a field.
 func (p *Profile) Has(field record.SampleType) bool {
@@ -86,14 +93,10 @@ func (p *Profile) Narrow(events ...int) {
 	if p.Timeline != nil {
 		p.Timeline.Renumber(moved)
 	}
-	moments := p.Moments[:0]
-	for _, m := range p.Moments {
-		m.Cell = moved[m.Cell]
-		if m.Cell != dropped {
-			moments = append(moments, m)
-		}
+	if p.Moments != nil {
+		p.Moments.Renumber(moved)
 	}
-	p.Cells, p.Moments = kept, moments
+	p.Cells = kept
 }
 
 // Span returns the times of the first and last samples, which takes [Needs.Span].
@@ -112,8 +115,11 @@ func (p *Profile) keeps(cell aggregate.Cell, events []int) bool {
 	if !slices.Contains(events, context.Event) || !p.Filter.KeepsContext(context) {
 		return false
 	}
+	if !p.Filter.ByFrame() {
+		return true
+	}
 	frames := p.Stacks(cell.Stack)
-	return !p.Filter.ByFrame() || p.Filter.KeepsFrame(&p.Frames[frames[p.Own(frames)]])
+	return p.Filter.KeepsFrame(&p.Frames[frames[p.Own(frames)]])
 }
 
 // Sampled returns the events that have samples.

@@ -68,7 +68,11 @@ func (q *queue) fits(size int, limit int64) bool {
 func (q *queue) addSamples(records []byte) {
 	// The other half is kept for mappings, which later samples need too.
 	if q.fits(len(records), maxQueued/2) {
-		q.open.samples = append(q.sampleStorage(), records...)
+		samples := q.sampleStorage()
+		if size := len(samples) + len(records); size > cap(samples) {
+			samples = append(make([]byte, 0, 2*size), samples...) // append's steps would touch five times the memory
+		}
+		q.open.samples = append(samples, records...)
 	}
 }
 

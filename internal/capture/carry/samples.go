@@ -15,7 +15,7 @@ type Visitor struct {
 	// Hit is told of each address that lies in a mapping, and seldom twice of the same.
 	Hit func(task *machine.Task, m *machine.Mapping, addr uint64, isReturn bool)
 
-	recent [1 << recentBits]recentHit
+	recent [1 << recentBits][4]recentHit // each set fills a cache line, the newest first
 }
 
 // Visit passes on every address in a sample.
@@ -82,7 +82,7 @@ func (v *Visitor) pick(task *machine.Task, space *machine.Space, addr uint64, is
 	}
 }
 
-const recentBits = 14
+const recentBits = 12
 
 type recentHit struct{ addr, context uint64 }
 
@@ -92,10 +92,13 @@ func (v *Visitor) seen(space *machine.Space, addr uint64, isReturn bool) bool {
 	if isReturn {
 		hit.context |= 1
 	}
-	slot := &v.recent[(addr^hit.context<<40)*0x9e3779b97f4a7c15>>(64-recentBits)]
-	if *slot == hit {
-		return true
+	set := &v.recent[(addr^hit.context<<40)*0x9e3779b97f4a7c15>>(64-recentBits)]
+	for i := range set {
+		if set[i] == hit {
+			return true
+		}
 	}
-	*slot = hit
+	copy(set[1:], set[:])
+	set[0] = hit
 	return false
 }

@@ -10,7 +10,9 @@ import (
 // A backlog carries records from the goroutine that drains the rings to a slower one.
 // When it is full, draining waits: the kernel then drops samples, and counts them.
 type backlog struct {
+	trimmer *trimmer // nil to keep dumps as they are
 	filling []byte
+	added   int // bytes, since the last marker
 	full    chan []byte
 	spare   sync.Pool
 }
@@ -20,7 +22,9 @@ const (
 	backlogBytes = 64 << 20
 )
 
-func newBacklog() *backlog { return &backlog{full: make(chan []byte, backlogBytes/batchBytes)} }
+func newBacklog(t *trimmer) *backlog {
+	return &backlog{trimmer: t, full: make(chan []byte, backlogBytes/batchBytes)}
+}
 
 // Write implements [Sink].
 func (b *backlog) Write(batch []byte) (int, error) {
@@ -49,12 +53,15 @@ func (b *backlog) add(raw record.Raw) {
 		}
 		b.filling = batch[:0]
 	}
-	b.filling = raw.Append(b.filling)
+	before := len(b.filling)
+	b.filling = b.trimmer.appendTrimmed(b.filling, raw)
+	b.added += len(b.filling) - before
 }
 
 // send adds a record that has no body, and passes all on at once.
 func (b *backlog) send(marker record.Type) {
 	b.add(record.Raw{Type: marker})
+	b.added = 0
 	b.flush()
 }
 

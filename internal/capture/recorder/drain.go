@@ -25,11 +25,16 @@ const (
 type schedule struct {
 	settling int // how many quick rounds follow
 	left     int
+	last     time.Time // of a round
 	due      time.Time
+
+	alerted    time.Time // see [schedule.wait]
+	doubtsPaid time.Time // when the doubts so far will no longer count against the next
 }
 
 // roundAt notes a round, which may have been early.
 func (s *schedule) roundAt(now time.Time) {
+	s.last = now
 	switch {
 	case now.Before(s.due):
 	case s.left > 0:
@@ -41,9 +46,9 @@ func (s *schedule) roundAt(now time.Time) {
 	}
 }
 
-// hurry makes the next round due within watchedInterval.
-func (s *schedule) hurry(now time.Time) {
-	if soon := now.Add(watchedInterval); s.due.After(soon) {
+// hurry makes the next round due by a time.
+func (s *schedule) hurry(soon time.Time) {
+	if s.due.After(soon) {
 		s.due = soon
 	}
 }
@@ -57,7 +62,7 @@ func (r *Recorder) Run() error {
 	next := schedule{settling: r.engines()}
 	next.roundAt(time.Now())
 	for {
-		result, err := r.samples.Poll(max(0, time.Until(next.due)))
+		result, err := r.samples.Poll(next.wait(time.Now()))
 		r.account.WakeUps++
 		if err != nil || result.HungUp {
 			r.hungUp = result.HungUp
@@ -68,13 +73,20 @@ func (r *Recorder) Run() error {
 			return nil
 		default:
 		}
-		next.roundAt(time.Now())
-		if r.unwinding != nil && r.unwinding.languages.host.Watched.Load() > 0 {
-			next.hurry(time.Now())
+		now := time.Now()
+		if gathering, err := r.gather(&next, result, now); err != nil {
+			return err
+		} else if gathering {
+			continue
+		}
+		next.roundAt(now)
+		if r.watchesMemory() {
+			next.hurry(now.Add(watchedInterval))
 		}
 		if err := r.locked(r.round); err != nil {
 			return err
 		}
+		r.followUp(&next, result, now)
 		if r.options.AfterRound == nil {
 			continue
 		}
@@ -82,6 +94,10 @@ func (r *Recorder) Run() error {
 			return err
 		}
 	}
+}
+
+func (r *Recorder) watchesMemory() bool {
+	return r.unwinding != nil && r.unwinding.languages.host.Watched.Load() > 0
 }
 
 // engines returns how many a record passes, one after the other, before its symbols are saved.
@@ -130,9 +146,8 @@ func (r *Recorder) Stop() {
 	})
 }
 
-func (r *Recorder) round() error {
+func (r *Recorder) drainAllSamples() error {
 	began := time.Now()
-	r.redescribing.floor = max(r.redescribing.floor, r.account.Last)
 	capacity := int64(r.account.RingPages * os.Getpagesize())
 	for _, ring := range r.samples.Rings() {
 		size, err := r.drainSamples(ring)
@@ -144,6 +159,15 @@ func (r *Recorder) round() error {
 	if r.unwinding != nil {
 		r.unwinding.languages.host.Clock.Drained(began, r.account.Last)
 	}
+	return nil
+}
+
+func (r *Recorder) round() error {
+	r.redescribing.floor = r.redescribing.sampled
+	if err := r.drainAllSamples(); err != nil {
+		return err
+	}
+	r.redescribing.sampled = r.account.Last
 	if err := r.waits.round(); err != nil {
 		return err
 	}

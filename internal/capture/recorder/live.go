@@ -19,7 +19,7 @@ type Stream struct {
 }
 
 // NewStream returns an empty stream.
-func NewStream() *Stream { return &Stream{backlog: newBacklog()} }
+func NewStream() *Stream { return &Stream{backlog: newBacklog(nil)} }
 
 // EndRound implements [Sink].
 func (s *Stream) EndRound() error {

@@ -166,7 +166,7 @@ func Open(target perf.Target, specs []record.Spec, options Options) (*Recorder, 
 		err = r.openWaits(specs)
 	}
 	if err == nil {
-		err = r.openFitted(withWakeUps(specs))
+		err = r.openFitted(specs)
 	}
 	if err == nil {
 		err = r.openAnchors()
@@ -264,7 +264,7 @@ func (r *Recorder) openMetadata(specs []record.Spec) (err error) {
 
 // openFitted opens the events again with smaller dumps if the rings turn out to be small.
 func (r *Recorder) openFitted(specs []record.Spec) error {
-	if err := r.openSamples(specs); err != nil || !r.options.FitDumps {
+	if err := r.openWaking(specs); err != nil || !r.options.FitDumps {
 		return err
 	}
 	ringBytes := r.account.RingPages * os.Getpagesize()
@@ -278,7 +278,7 @@ func (r *Recorder) openFitted(specs []record.Spec) error {
 	if err := r.samples.Close(); err != nil {
 		return err
 	}
-	return r.openSamples(fitted)
+	return r.openSamples(withWakeUps(fitted))
 }
 
 func (r *Recorder) openSamples(specs []record.Spec) (err error) {

@@ -14,6 +14,7 @@ type redescribing struct {
 	nearlyFull int // bytes in a ring
 
 	latest  uint64 // the time of the newest record of tasks and mappings
+	sampled uint64 // that of the newest sample, as of the last round
 	floor   uint64 // a reader may have passed any earlier time
 	suspect bool   // a ring has been full, or nearly
 	covered uint64 // the loss that has been made up for

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"cmp"
+	"os"
 	"runtime"
 	"slices"
 	"time"
@@ -74,16 +75,39 @@ func chooseDumpSize(spec *record.Spec) {
 	}
 }
 
-// withWakeUps returns specs whose unwound events wake the recorder a hundred times a second
+// withWakeUps returns specs whose unwound events wake the recorder at each [wakeInterval]
 // while they are busy. It then soon learns of a stack that needs [stackPages].
 func withWakeUps(specs []record.Spec) []record.Spec {
 	specs = slices.Clone(specs)
 	for i := range specs {
 		if a := &specs[i].Attr; specs[i].CallGraph == Unwound && a.Wakeup == 0 && sampleRate(*a) <= modestRate {
-			a.Wakeup = uint32(sampleRate(*a) / 100)
+			a.Wakeup = uint32(sampleRate(*a) * uint64(wakeInterval) / uint64(time.Second))
 		}
 	}
 	return specs
+}
+
+// openWaking opens the events as [withWakeUps] has them. But a ring also wakes each time half of it has been
+// written, however often it was drained. So where it is large enough, a watermark alone does the waking.
+func (r *Recorder) openWaking(specs []record.Spec) error {
+	counted := withWakeUps(specs)
+	if counted[0].Attr.Wakeup == specs[0].Attr.Wakeup || r.options.RingPages != 0 || os.Geteuid() != 0 {
+		return r.openSamples(counted) // Only root can count on large rings.
+	}
+	marked := slices.Clone(counted)
+	first := &marked[0].Attr
+	first.Flags |= record.FlagWatermark
+	first.Wakeup *= uint32(sampleBytes(*first))
+	if err := r.openSamples(marked); err != nil {
+		return err
+	}
+	if aboutHalf := r.account.RingPages * os.Getpagesize() / 16 * 9; int(first.Wakeup) <= aboutHalf {
+		return nil
+	}
+	if err := r.samples.Close(); err != nil {
+		return err
+	}
+	return r.openSamples(counted)
 }
 
 // fitDumps returns specs whose default dumps leave rings of a size enough time, and the size of

@@ -51,7 +51,7 @@ func startUnwinding(
 	sink Sink, sampled, stored *record.Layout, probes machine.Probes, j *offcpu.Joiner, l *languages,
 ) *unwinding {
 	u := &unwinding{
-		backlog: newBacklog(),
+		backlog: newBacklog(&trimmer{sampled: sampled, stored: stored}),
 		sampled: sampled,
 		stored:  stored,
 		tables:  newUnwindTables(),
@@ -128,20 +128,26 @@ func (u *unwinding) close() error {
 }
 
 func (u *unwinding) run(probes machine.Probes) {
-	engine := replay.New(u, replay.Options{
-		Parallel: []func() replay.Stage{stage.Unwind(stage.Unwinding{
-			Machine:   func(*replay.Batch) elf.Machine { return object.MachineOf(runtime.GOARCH) },
-			Table:     u.tables.table,
-			Generated: u.tables.generated,
-			Recording: true,
-			Runtimes:  u.languages.stages(),
-		})},
+	newStage := stage.Unwind(stage.Unwinding{
+		Machine:   func(*replay.Batch) elf.Machine { return object.MachineOf(runtime.GOARCH) },
+		Table:     u.tables.table,
+		Generated: u.tables.generated,
+		Recording: true,
+		Runtimes:  append(u.languages.stages(), func() stage.Runtime { return u.trimmer }),
+	})
+	options := replay.Options{
 		Records: func(t record.Type) bool { return t != record.TypeFinishedRound },
 		Whole:   true,
 		Borrow:  true,
 		Live:    &probes,
-	})
-	for batch, err := range engine.Batches() {
+		OneCore: u.fitsOneCore(),
+	}
+	if options.OneCore {
+		options.Ordered = []replay.Stage{newStage()}
+	} else {
+		options.Parallel = []func() replay.Stage{newStage}
+	}
+	for batch, err := range replay.New(u, options).Batches() {
 		// After a failure, which the next round reports, this only empties the backlog.
 		_ = u.withSink(func() error {
 			if err != nil {
@@ -166,6 +172,20 @@ func (u *unwinding) run(probes machine.Probes) {
 	u.pages.close()
 	close(u.stopped)
 	u.discard()
+}
+
+// oneCoreRate is the most samples a second that are unwound on one core.
+const oneCoreRate = 16_000
+
+// fitsOneCore reports whether samples cannot come fast enough to be worth passing between cores.
+func (u *unwinding) fitsOneCore() bool {
+	var rate uint64
+	for _, attr := range u.sampled.Attrs() {
+		if attr.SampleType&record.SampleStackUser != 0 {
+			rate += sampleRate(attr)
+		}
+	}
+	return u.waits.joiner == nil && rate*uint64(runtime.NumCPU()) <= oneCoreRate
 }
 
 func isBarrier(e *replay.Event) bool { return e.Other != nil && e.Other.Raw.Type == replay.TypeBarrier }

@@ -157,10 +157,7 @@ func writeFirefox(w io.Writer, r *reading.Recording, index int) error {
 	if event.Attr.SampleType&record.SampleTime == 0 {
 		return errors.New("the Firefox Profiler needs times, and the samples carry none.\nRecord with -T")
 	}
-	about := export.Recording{Title: event.Name, SampleWaits: r.Waits(index)}
-	if r.Unit(index) == unit.Nanoseconds {
-		about.Interval = aggregate.MeanPeriod(r.Moments)
-	}
+	about := export.Recording{Title: event.Name, Clock: r.Unit(index) == unit.Nanoseconds, SampleWaits: r.Waits(index)}
 	if clock := r.Reader.Header().Clock; clock != nil {
 		about.Epoch = clock.Wall - clock.Time
 	}

@@ -20,14 +20,22 @@ const (
 )
 
 // paceCollector sets the collector's pace for reading, unless the user has.
-var paceCollector = sync.OnceFunc(func() {
-	if os.Getenv("GOGC") != "" {
-		return
-	}
-	// A command that has recorded first has a heap already, which the percentage multiplies.
-	setHeadroom(firstCollection)
-	afterCollection()
-})
+func paceCollector(first uint64) {
+	paced.Do(func() {
+		if os.Getenv("GOGC") != "" {
+			return
+		}
+		// A command that has recorded first has a heap already, which the percentage multiplies.
+		setHeadroom(first)
+		afterCollection()
+	})
+}
+
+var paced sync.Once
+
+// PaceForPrinting is for a command that prints sample by sample, before it opens its input. Its pages
+// are full of pointers and are used again, so a collection costs it much and frees little.
+func PaceForPrinting() { paceCollector(2 * firstCollection) }
 
 // setHeadroom lets the heap grow by some bytes, or by leastPercent if that is more.
 func setHeadroom(bytes uint64) {

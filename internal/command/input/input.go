@@ -49,7 +49,7 @@ func (f *Flags) Name(cmd *cobra.Command) string {
 
 // Open opens the recording. The caller closes it, and calls Warn once it is read.
 func (f *Flags) Open(cmd *cobra.Command) (*perfdata.Reader, error) {
-	paceCollector()
+	paceCollector(firstCollection)
 	path := f.Name(cmd)
 	if path == Stdin {
 		return f.openStdin(cmd.InOrStdin())

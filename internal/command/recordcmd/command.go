@@ -74,6 +74,7 @@ func Preset(cmd *cobra.Command, without []string, adjust func(*capture.Job) erro
 
 func (f *Flags) record(cmd *cobra.Command, job capture.Job, run func(*cobra.Command, *capture.Plan) error) error {
 	f.showProgress(cmd, &job)
+	calmOnceStarted(&job)
 	f.fillCache(cmd, &job)
 	var notice string
 	job.Output.Path, notice = OutputPath(job.Output.Path)

@@ -17,6 +17,8 @@ import (
 	"github.com/sideband-perf/sideband/internal/command/cli"
 	"github.com/sideband-perf/sideband/internal/command/litter"
 	"github.com/sideband-perf/sideband/internal/host/workload"
+	"github.com/sideband-perf/sideband/internal/sys"
+	"github.com/sideband-perf/sideband/perfdata"
 )
 
 // patience is how long after a first signal another one ends the process at once.
@@ -151,5 +153,16 @@ func tuneRuntime(job capture.Job, gcPercent int) {
 	debug.SetGCPercent(gcPercent)
 	if runtime.GOMAXPROCS(0) < minProcs {
 		runtime.GOMAXPROCS(minProcs)
+	}
+}
+
+// calmOnceStarted is for a job whose command is the last that this process starts.
+func calmOnceStarted(job *capture.Job) {
+	started := job.Progress.Started
+	job.Progress.Started = func(events []perfdata.Event, ringBytes int) {
+		sys.CalmMonitor()
+		if started != nil {
+			started(events, ringBytes)
+		}
 	}
 }

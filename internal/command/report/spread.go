@@ -20,9 +20,12 @@ func (s *settings) writeSpread(cmd *cobra.Command, w io.Writer, r *perfdata.Read
 	events := p.Sampled()
 	p.Narrow(events...)
 	weights := map[int][]uint64{}
-	for _, m := range p.Moments {
+	for m := range p.Moments.All() {
 		event := p.Contexts[p.Cells[m.Cell].Context].Event
 		weights[event] = append(weights[event], m.Period)
+	}
+	if err := p.Moments.Err(); err != nil {
+		return errors.Join(err, p.Close())
 	}
 	for _, event := range events {
 		err = errors.Join(err, text.WriteSpread(w, p.Title(event), p.Unit(event), weights[event]))

@@ -144,6 +144,7 @@ func (o *options) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	o.reading.Configure(cmd)
+	input.PaceForPrinting()
 	r, err := o.reading.Input.Open(cmd)
 	if err != nil {
 		return err

@@ -2,11 +2,16 @@ package script
 
 import (
 	"bytes"
+	"errors"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sideband-perf/sideband/internal/test/profiles"
+	"github.com/sideband-perf/sideband/internal/test/synthetic"
+	"github.com/sideband-perf/sideband/perfdata"
 )
 
 func TestAWholeNameKeepsOnlyItsFunction(t *testing.T) {
@@ -39,4 +44,40 @@ func functions(text string) string {
 		names = append(names, strings.Fields(line)[1])
 	}
 	return strings.Join(names, " ")
+}
+
+// writeWithLateSymbols writes a recording as the recorder does when its naming has stalled.
+func writeWithLateSymbols(t *testing.T, r *synthetic.Recording, options perfdata.Options) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "perf.data")
+	file, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w, err := perfdata.NewWriter(file, r.Events(), perfdata.Header{Version: "sideband 1"}, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written := 0
+	for raw := range r.Records() {
+		err = errors.Join(err, w.WriteRaw(raw))
+		if written++; written%100 == 0 {
+			err = errors.Join(err, w.EndRound())
+		}
+	}
+	if err := errors.Join(err, w.AddSymbols(r.Header().Symbols[0]), w.Close(), file.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestSymbolsThatComeAfterTheirSamples(t *testing.T) {
+	const samples = 100_000
+	recording := profiles.Recording(t, "a;parse "+strconv.Itoa(samples))
+	for _, options := range []perfdata.Options{{}, {Pipe: true}} {
+		got := script(writeWithLateSymbols(t, recording, options), "-G -F ip,sym")
+		if named := strings.Count(got.Stdout, "parse"); named != samples || got.Stderr != "" {
+			t.Errorf("%+v: %d of %d samples have names\n%s", options, named, samples, got.Stderr)
+		}
+	}
 }

@@ -165,7 +165,11 @@ const runLength = 1024
 // Name names locations, on all cores, for views that sum them. A runtime keeps changing whether it
 // interprets, compiles or inlines a function, so all the frames of languages get one kind.
 func (n *Namer) Name(locations []stack.Location, d Detail) *stack.Names {
-	out := &stack.Names{Locations: locations, Frames: make([]stack.Frame, len(locations)), BuildIDs: map[*machine.Object]string{}}
+	room := len(locations)
+	if d.Inline {
+		room += len(locations) / 2 // mostly enough for the inlined functions
+	}
+	out := &stack.Names{Locations: locations, Frames: make([]stack.Frame, len(locations), room), BuildIDs: map[*machine.Object]string{}}
 	// An object's first location gives its warnings, which so come in the order of the recording.
 	var scratch []stack.Frame
 	for _, l := range locations {
@@ -174,10 +178,11 @@ func (n *Namer) Name(locations []stack.Location, d Detail) *stack.Names {
 			scratch = n.AppendFrames(scratch[:0], l, d)
 		}
 	}
+	order := stack.ByPosition(locations)
 	runs := make([]inlinedRun, (len(locations)+runLength-1)/runLength)
 	n.warnings.sorted(func() {
 		parallel.Ranges(len(locations), runLength, func(first, end int) {
-			runs[first/runLength] = n.nameRun(out, first, end, d)
+			runs[first/runLength] = n.nameRun(out, order[first:end], d)
 		})
 	})
 	addInlined(out, runs)
@@ -199,11 +204,11 @@ type inlinedSite struct {
 // runScratch spares each run the garbage of growing its frames.
 var runScratch = sync.Pool{New: func() any { return new([]stack.Frame) }}
 
-func (n *Namer) nameRun(out *stack.Names, first, end int, d Detail) (run inlinedRun) {
+func (n *Namer) nameRun(out *stack.Names, ids []stack.LocationID, d Detail) (run inlinedRun) {
 	scratch := runScratch.Get().(*[]stack.Frame)
 	defer runScratch.Put(scratch)
 	run.frames = (*scratch)[:0]
-	for i := first; i < end; i++ {
+	for _, i := range ids {
 		start := len(run.frames)
 		run.frames = n.AppendFrames(run.frames, out.Locations[i], d)
 		last := len(run.frames) - 1
@@ -212,7 +217,7 @@ func (n *Namer) nameRun(out *stack.Names, first, end int, d Detail) (run inlined
 			out.Frames[i].Kind = stack.Interpreted
 		}
 		if start < last {
-			run.sites = append(run.sites, inlinedSite{stack.LocationID(i), last - start, run.frames[last].Source})
+			run.sites = append(run.sites, inlinedSite{i, last - start, run.frames[last].Source})
 			out.Frames[i].Source = run.frames[start].Source
 		}
 		run.frames = run.frames[:last]
@@ -229,11 +234,10 @@ func addInlined(out *stack.Names, runs []inlinedRun) {
 	if total == 0 {
 		return
 	}
-	out.Frames = append(make([]stack.Frame, 0, len(out.Frames)+total), out.Frames...)
+	out.Frames = slices.Grow(out.Frames, total)[:len(out.Frames)+total]
 	out.Bounds = make([]stack.LocationID, len(out.Locations)+1)
 	out.Calls = map[stack.LocationID]stack.Source{}
 	for _, run := range runs {
-		out.Frames = append(out.Frames, run.frames...)
 		for _, site := range run.sites {
 			out.Bounds[site.id+1] = stack.LocationID(site.frames)
 			if site.call != (stack.Source{}) {
@@ -244,5 +248,11 @@ func addInlined(out *stack.Names, runs []inlinedRun) {
 	out.Bounds[0] = stack.LocationID(len(out.Locations))
 	for i := range out.Locations {
 		out.Bounds[i+1] += out.Bounds[i]
+	}
+	for _, run := range runs {
+		for _, site := range run.sites {
+			copy(out.Frames[out.Bounds[site.id]:], run.frames[:site.frames])
+			run.frames = run.frames[site.frames:]
+		}
 	}
 }

@@ -32,6 +32,7 @@ type Namer struct {
 	given [machine.Language + 1]bool
 	// lookAhead takes in all of the recording's symbols once, and reports whether it could.
 	lookAhead func() bool
+	settled   bool
 	warnings  warnings
 	loaders   loaders
 	linked    atomic.Bool // chains have the callers that the link register gives
@@ -58,10 +59,11 @@ type entry struct {
 func New(source Source, m *machine.Machine, options object.Options) *Namer {
 	header := source.Header()
 	options.Release, options.Arch, options.Host = header.OSRelease, header.Arch, header.Hostname
+	n := &Namer{machine: m, objects: map[*machine.Object]*entry{}}
 	if r, ok := source.(*perfdata.Reader); ok && !r.Info().Pipe {
 		options.Written = r.Info().Modified
+		n.settled = !strings.HasPrefix(header.Version, "sideband")
 	}
-	n := &Namer{machine: m, objects: map[*machine.Object]*entry{}}
 	n.warnings.warn, options.Warn = options.Warn, n.warnings.add
 	n.options, n.store = options, object.NewStore(options)
 	n.given[machine.Kernel] = options.Kallsyms != "" || options.VMLinux != ""

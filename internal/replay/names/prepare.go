@@ -2,6 +2,7 @@ package names
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/stack"
@@ -31,9 +32,17 @@ func (n *Namer) Prepare(l stack.Location, d Detail) {
 	}
 }
 
+// Ready reports whether all that was prepared has been loaded.
+func (n *Namer) Ready() bool { return n.loaders.working.Load() == 0 }
+
+// Settled reports whether names are the same however much of the recording has been read. A pipe may describe
+// a file after its samples. So may the notes in a file of ours: the recorder fell behind, or the file was overwritten.
+func (n *Namer) Settled() bool { return n.settled }
+
 // loaders reads files in the background, each on a goroutine of its own.
 type loaders struct {
-	turns chan struct{} // limits how many work at once
+	turns   chan struct{} // limits how many work at once
+	working atomic.Int32  // the queues that have a goroutine
 
 	mu     sync.Mutex
 	queues map[*object.File]*queue
@@ -64,6 +73,7 @@ func (l *loaders) add(file *object.File, position uint64, debugInfo bool) {
 	}
 	if q.done == nil {
 		q.done = make(chan struct{})
+		l.working.Add(1)
 		go l.work(file, q)
 	}
 }
@@ -85,6 +95,7 @@ func (l *loaders) next(q *queue) (position uint64, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(q.positions) == 0 {
+		l.working.Add(-1)
 		close(q.done)
 		q.done = nil
 		return 0, false

@@ -50,7 +50,7 @@ func (n *Names) Expand(t *Table) func(ID) []LocationID {
 	parallel.Ranges(t.Len(), stacksPerCore, func(first, end int) {
 		for id := first; id < end; id++ {
 			if ends[id] < ends[id+1] {
-				n.expand(all[ends[id]:ends[id+1]], t.Stack(ID(id)))
+				n.AppendExpanded(all[ends[id]:ends[id]], t.Stack(ID(id)))
 			}
 		}
 	})
@@ -74,14 +74,33 @@ func (n *Names) expandedLength(stack []LocationID) int {
 	return len(stack) + inlined
 }
 
-func (n *Names) expand(out, stack []LocationID) {
-	next := 0
+// AppendExpanded appends one stack with its inlined functions. It needs Bounds.
+func (n *Names) AppendExpanded(out, stack []LocationID) []LocationID {
 	for _, id := range stack {
 		for inlined := n.Bounds[id]; inlined < n.Bounds[id+1]; inlined++ {
-			out[next] = inlined
-			next++
+			out = append(out, inlined)
 		}
-		out[next] = id
-		next++
+		out = append(out, id)
 	}
+	return out
+}
+
+// ByPosition returns the ids of locations, with those that lie close together next to each other.
+// Looking them up in that order finds the symbols and tables of each in the CPU's cache.
+func ByPosition(locations []Location) []LocationID {
+	const bucketBits, bucketSize = 14, 1 << 10
+	bucket := func(i int) uint64 { return locations[i].Position / bucketSize % (1 << bucketBits) }
+	next := make([]int32, 1<<bucketBits+1) // by bucket: where its next id goes
+	for i := range locations {
+		next[bucket(i)+1]++
+	}
+	for i := range 1 << bucketBits {
+		next[i+1] += next[i]
+	}
+	ids := make([]LocationID, len(locations))
+	for i := range locations {
+		ids[next[bucket(i)]] = LocationID(i)
+		next[bucket(i)]++
+	}
+	return ids
 }

@@ -19,11 +19,16 @@ func (o optionalID) get() ID { return ID(o - 1) }
 
 // Table interns stacks. The zero value is empty.
 type Table struct {
-	frames []LocationID // all stacks, end to end
-	ends   []int        // of each stack in frames
-	slots  []slot       // open addressing; the length is a power of two
-	alone  []optionalID // by location: the stack that holds only it
+	blocks [][]LocationID // all stacks, end to end. One long slice would be copied as it grew.
+	ends   []place        // of each stack
+	slots  []slot         // open addressing; the length is a power of two
+	alone  []optionalID   // by location: the stack that holds only it
 }
+
+type place struct{ block, offset uint32 }
+
+// Blocks double in size between these numbers of frames.
+const leastBlock, largestBlock = 1 << 8, 1 << 17
 
 type slot struct {
 	hash uint32
@@ -38,11 +43,11 @@ func (t *Table) Len() int { return len(t.ends) }
 
 // Stack returns a stack's locations, the sampled one first. It is never empty.
 func (t *Table) Stack(id ID) []LocationID {
-	start := 0
-	if id > 0 {
-		start = t.ends[id-1]
+	start, end := uint32(0), t.ends[id]
+	if id > 0 && t.ends[id-1].block == end.block {
+		start = t.ends[id-1].offset
 	}
-	return t.frames[start:t.ends[id]:t.ends[id]]
+	return t.blocks[end.block][start:end.offset:end.offset]
 }
 
 // Intern returns the id of a stack, which must not be empty.
@@ -60,7 +65,7 @@ func (t *Table) Intern(stack []LocationID) ID {
 }
 
 func (t *Table) find(stack []LocationID) ID {
-	if 2*len(t.ends) >= len(t.slots) {
+	if 3*len(t.ends) >= 2*len(t.slots) {
 		t.growSlots()
 	}
 	var sum uint64
@@ -81,14 +86,21 @@ func (t *Table) find(stack []LocationID) ID {
 }
 
 func (t *Table) add(stack []LocationID) ID {
-	t.frames = append(grow.Room(t.frames, len(stack)), stack...)
-	t.ends = grow.Append(t.ends, len(t.frames))
+	last := len(t.blocks) - 1
+	if last < 0 || len(stack) > cap(t.blocks[last])-len(t.blocks[last]) {
+		last++
+		size := min(leastBlock<<min(last, 16), largestBlock)
+		t.blocks = append(t.blocks, make([]LocationID, 0, max(size, len(stack))))
+	}
+	t.blocks[last] = append(t.blocks[last], stack...)
+	t.ends = grow.Append(t.ends, place{uint32(last), uint32(len(t.blocks[last]))})
 	return ID(len(t.ends) - 1)
 }
 
 func (t *Table) growSlots() {
 	old := t.slots
-	t.slots = make([]slot, max(1<<10, 4*len(old)))
+	const large = 1 << 17 // Past that many slots, memory matters more than rehashing.
+	t.slots = make([]slot, max(1<<10, min(4*len(old), large), 2*len(old)))
 	clear(t.slots) // Reading fresh pages before writing them would fault each twice.
 	mask := uint32(len(t.slots) - 1)
 	for _, s := range old {
@@ -110,12 +122,14 @@ func (t *Table) Renumber(all []Location) []Location {
 	const unused = ^LocationID(0)
 	moved := slices.Repeat([]LocationID{unused}, len(all))
 	used := make([]Location, 0, len(all))
-	for i, old := range t.frames {
-		if moved[old] == unused {
-			moved[old] = LocationID(len(used))
-			used = append(used, all[old])
+	for _, block := range t.blocks {
+		for i, old := range block {
+			if moved[old] == unused {
+				moved[old] = LocationID(len(used))
+				used = append(used, all[old])
+			}
+			block[i] = moved[old]
 		}
-		t.frames[i] = moved[old]
 	}
 	t.slots, t.alone = nil, nil
 	return used

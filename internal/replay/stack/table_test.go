@@ -53,6 +53,26 @@ func TestEqualStacksShareAnIDAndAllocateNothing(t *testing.T) {
 	}
 }
 
+func TestAStackMayBeLongerThanABlock(t *testing.T) {
+	var table Table
+	stacks := [][]LocationID{{1, 2}, make([]LocationID, largestBlock+1), {3, 4}, make([]LocationID, largestBlock), {5}}
+	for _, frames := range stacks {
+		table.Intern(frames)
+	}
+	for id, want := range stacks {
+		if !slices.Equal(table.Stack(ID(id)), want) {
+			t.Errorf("stack %d differs", id)
+		}
+	}
+}
+
+func TestByPositionHasEachLocationOnce(t *testing.T) {
+	locations := []Location{{Position: 9000}, {Position: 10}, {Position: ^uint64(0)}, {Position: 9001}, {Position: 20}}
+	if got, want := ByPosition(locations), []LocationID{1, 4, 0, 3, 2}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestLocationsOutlastTheGrowthOfTheIndex(t *testing.T) {
 	const addresses = 1 << 16
 	locator, _ := newLocator()

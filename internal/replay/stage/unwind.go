@@ -43,6 +43,7 @@ type Stack struct {
 	Ending unwind.Ending
 	// Pointers has the stack pointer of each native user frame, innermost first, as far as the dump reached.
 	Pointers []uint64
+	Root     unwind.Root
 }
 
 // maxStored keeps a call chain well within a record.
@@ -134,7 +135,7 @@ func (u *unwinding) unwind(b *replay.Batch, e *replay.Event) {
 		ending = unwind.Unclear // Looks are unwound while recording, so this is a sample with few registers.
 	}
 	u.scratch = chain
-	u.stack = Stack{chain, ending, u.unwinder.StackPointers()}
+	u.stack = Stack{chain, ending, u.unwinder.StackPointers(), u.unwinder.Root()}
 	if ending != unwind.Unexamined {
 		u.merge(e)
 	}

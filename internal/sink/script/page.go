@@ -19,17 +19,16 @@ type page struct {
 }
 
 const (
-	entrySize = 200
-	linkSize  = 64
-	pageSize  = 256 << 10
-	// The pages that are read ahead of naming, so that symbols and debug
-	// information load meanwhile.
+	entrySize   = 200
+	linkSize    = 64
+	pageSize    = 256 << 10
+	pageEntries = 256
+	// The pages that are read ahead of naming while symbols and debug information load, or may yet come.
 	lookahead = 128
 )
 
-// newPage has room for as many entries as the one before it took, and a few more.
-func newPage(entries int) *page {
-	return &page{entries: make([]lines.Entry, 0, entries+entries/8), links: make([]*string, 0, pageSize/linkSize)}
+func newPage() *page {
+	return &page{entries: make([]lines.Entry, 0, pageEntries), links: make([]*string, 0, pageSize/linkSize)}
 }
 
 func (g *page) detail() *lines.Detail {
@@ -46,12 +45,12 @@ func (p *Printer) write(w io.Writer) error {
 		formatter := p.View.Formatter()
 		return func(text []byte, g *page) []byte {
 			if text == nil {
-				text = make([]byte, 0, pageSize)
+				text = make([]byte, 0, 2*pageSize)
 			}
 			for i := range g.entries {
 				text = formatter.Append(text, &g.entries[i])
 			}
-			*g = page{entries: g.entries[:0], links: g.links[:0], details: g.details}
+			*g = page{entries: g.entries[:0], links: g.links[:0], promises: g.promises[:0], details: g.details}
 			p.spare.Put(g)
 			return text
 		}
@@ -93,7 +92,11 @@ func (p *Printer) addBatch(b *replay.Batch) {
 // finish ends an entry, whose text has about size bytes more than the usual.
 func (p *Printer) finish(size int) {
 	p.page.size += entrySize + size
-	if p.page.size >= pageSize {
+	switch {
+	case p.page.size < pageSize && (p.steady || len(p.page.entries) < pageEntries):
+	case !p.steady && p.session.Names.Ready():
+		p.flush(1) // The newest page has only just asked for what it needs.
+	default:
 		p.flush(lookahead)
 	}
 }
@@ -104,7 +107,7 @@ func (p *Printer) flush(keep int) {
 		p.waiting = append(p.waiting, p.page)
 		next, ok := p.spare.Get().(*page)
 		if !ok {
-			next = newPage(len(p.page.entries))
+			next = newPage()
 		}
 		p.page = next
 	}

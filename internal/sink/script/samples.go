@@ -61,7 +61,7 @@ func (p *Printer) detail(d *lines.Detail, e *event, sample *replay.Event) {
 		}
 	}
 	if e.Named {
-		d.Data = e.Style.Data().Leaf(p.sites.anywhere(task, s.Addr, e.Style.Symbols()))
+		d.Data = string(e.Style.Data().AppendLeaf(nil, p.sites.anywhere(task, s.Addr, e.Style.Symbols())))
 	}
 	if e.Fields.Has(lines.DataSource) {
 		p.sourceWidth = max(p.sourceWidth, len(hardware.Source(s.DataSource).String()))

@@ -59,6 +59,7 @@ type Printer struct {
 
 	page    *page
 	waiting []*page
+	steady  bool // how far it reads ahead of naming shows in the output, so that must not depend on timing
 	spare   sync.Pool
 	send    func(*page) bool
 	stopped bool
@@ -84,17 +85,20 @@ func New(source load.Source, o Options) (*Printer, error) {
 		return nil, err
 	}
 	o.View.Arch, o.View.Clock = source.Header().Arch, source.Header().Clock
-	chained := false
+	// What is named as it is read gives its warnings among those of the pages.
+	chained, namesEarly := false, o.Request.Filter.ByFrame()
 	for i := range source.Events() {
 		e, err := o.View.Event(&source.Events()[i], 0)
 		if err != nil {
 			return nil, err
 		}
 		chained = chained || e.Chained
+		namesEarly = namesEarly || e.Named || e.Branching()
 	}
-	p := &Printer{Options: o, source: source, page: newPage(0), tracer: tracefmt.NewPrinter(nil)}
+	p := &Printer{Options: o, source: source, page: newPage(), tracer: tracefmt.NewPrinter(nil)}
 	p.order = source.Layout().ByteOrder()
 	p.session = session.New(source, p.sessionOptions(chained))
+	p.steady = namesEarly || !p.session.Names.Settled()
 	p.sites = newSites(p.session.Names, &p.Options)
 	return p, nil
 }

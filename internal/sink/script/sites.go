@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/sideband-perf/sideband/internal/analysis/filter"
-	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/replay"
 	"github.com/sideband-perf/sideband/internal/replay/machine"
 	"github.com/sideband-perf/sideband/internal/replay/names"
@@ -35,6 +34,8 @@ type sites struct {
 	codes     map[stack.Location]lines.Code
 	size      int // of all texts
 	site      lines.Site
+	scratch   []byte
+	store     store
 
 	filter  filter.Filter
 	partial loose.Names // what would widen the filter; empty once that has been done
@@ -44,7 +45,7 @@ type sites struct {
 // texts holds what one style made of each location.
 type texts struct {
 	style lines.Style
-	byUse [uses][]*string
+	byUse [uses]cells
 }
 
 // use says where an address was found, which decides how it is printed.
@@ -116,19 +117,17 @@ type promise struct {
 
 // text returns where the text of a location will be, once the page is sent.
 func (s *sites) text(g *page, t *texts, u use, id stack.LocationID) *string {
-	if known := t.byUse[u]; int(id) < len(known) && known[id] != nil {
-		return known[id]
+	if known := t.byUse[u].find(id); known != nil {
+		return known
 	}
 	return s.promise(g, t, u, id)
 }
 
 // promise reserves a location's text, and starts to load what naming it takes.
 func (s *sites) promise(g *page, t *texts, u use, id stack.LocationID) *string {
-	t.byUse[u] = grow.To(t.byUse[u], int(id))
-	p := promise{text: new(string), style: t.style, location: s.locations[id], use: u}
+	p := promise{text: t.byUse[u].reserve(id), style: t.style, location: s.locations[id], use: u}
 	p.detail = names.Detail{Symbols: t.style.Symbols(), Lines: t.style.Lines(), Inline: s.inlines(u, p.location)}
 	s.names.Prepare(p.location, p.detail)
-	t.byUse[u][id] = p.text
 	g.promises = append(g.promises, p)
 	return p.text
 }
@@ -149,10 +148,11 @@ func (s *sites) fulfil(p *promise) {
 		}
 	}
 	if p.use == leaf {
-		*p.text = p.style.Leaf(site)
+		s.scratch = p.style.AppendLeaf(s.scratch[:0], site)
 	} else {
-		*p.text = p.style.Link(site)
+		s.scratch = p.style.AppendLink(s.scratch[:0], site)
 	}
+	*p.text = s.store.keep(s.scratch)
 	s.size += len(*p.text)
 }
 

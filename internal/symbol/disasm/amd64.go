@@ -9,27 +9,44 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 )
 
-func decodeAMD64(code []byte, addr uint64) Instruction {
+func (d *Decoder) decodeAMD64(code []byte, addr uint64) Instruction {
 	e, ok := split(code)
 	if !ok {
 		return Instruction{Bytes: code[:1], Mnemonic: Bad}
 	}
-	in := Instruction{Bytes: e.bytes}
+	in := Instruction{Bytes: e.bytes, Use: e.branch()}
+	text := d.spell(e)
+	if text.mnemonic == "" {
+		return Instruction{Bytes: e.bytes, Mnemonic: Unknown}
+	}
+	in.Mnemonic, in.Operands = text.mnemonic, text.operands
 	next := addr + uint64(len(e.bytes))
-	mnemonic, operands := e.text()
-	if in.Use = e.branch(); in.Use != None {
+	if in.Use != None {
 		in.Target = next + uint64(signed(e.immediate))
-		operands = []string{strconv.FormatUint(in.Target, 16)}
+		in.Operands = strconv.FormatUint(in.Target, 16)
 	} else if e.ripRelative() && !e.has(0x67) {
 		in.Use = Memory
 		in.Target = next + uint64(signed(e.displacement))
 	}
-	if mnemonic == "" {
-		return Instruction{Bytes: e.bytes, Mnemonic: Unknown}
-	}
-	in.Mnemonic = mnemonic
-	in.Operands = strings.Join(operands, ",")
 	return in
+}
+
+func (d *Decoder) spell(e encoding) spelling {
+	key := e.bytes
+	if e.branch() != None {
+		key = key[:len(key)-len(e.immediate)]
+	}
+	text, known := d.spellings[string(key)]
+	if known {
+		return text
+	}
+	mnemonic, operands := e.text()
+	text = spelling{mnemonic, strings.Join(operands, ",")}
+	if d.spellings == nil {
+		d.spellings = map[string]spelling{}
+	}
+	d.spellings[string(key)] = text
+	return text
 }
 
 // branch says whether the immediate is the distance of a jump or a call.

@@ -45,15 +45,29 @@ type Instruction struct {
 
 // String returns the mnemonic and the operands.
 func (in Instruction) String() string {
-	return strings.TrimRight(fmt.Sprintf("%-6s %s", in.Mnemonic, in.Operands), " ")
+	const padding = "       " // to a column for the operands
+	return strings.TrimRight(in.Mnemonic+padding[min(len(in.Mnemonic), len(padding)-1):]+in.Operands, " ")
 }
 
 // Decode returns instructions that cover all of code, which starts at addr.
 func Decode(machine elf.Machine, code []byte, addr uint64) ([]Instruction, error) {
+	return new(Decoder).Decode(machine, code, addr)
+}
+
+// Decoder remembers the text of the amd64 instructions that it has met, since spelling one is slow and most
+// recur. The zero value is ready. It is not safe for concurrent use.
+type Decoder struct {
+	spellings map[string]spelling // by the bytes, less the distance of a branch
+}
+
+type spelling struct{ mnemonic, operands string }
+
+// Decode is like the function of that name.
+func (d *Decoder) Decode(machine elf.Machine, code []byte, addr uint64) ([]Instruction, error) {
 	var next func(code []byte, addr uint64) Instruction
 	switch machine {
 	case elf.EM_X86_64:
-		next = decodeAMD64
+		next = d.decodeAMD64
 	case elf.EM_AARCH64:
 		next = decodeARM64
 	case elf.EM_NONE:

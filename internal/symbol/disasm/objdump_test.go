@@ -72,7 +72,7 @@ func compare(t *testing.T, machine elf.Machine, code []byte, references []refere
 			continue
 		}
 		total++
-		decode := decodeAMD64
+		decode := new(Decoder).decodeAMD64
 		if machine == elf.EM_AARCH64 {
 			decode = decodeARM64
 		}

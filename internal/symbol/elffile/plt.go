@@ -21,7 +21,7 @@ type relocation struct {
 }
 
 func (m *Image) relocations() relocations {
-	symbols, _ := m.symtab(elf.SHT_DYNSYM) // AddELF reports the error
+	symbols, _ := m.symtab(elf.SHT_DYNSYM) // ReadSymbols reports the error
 	return relocations{m, symbols}
 }
 
@@ -118,7 +118,7 @@ func (t *Table) nameStubs(stubs map[uint64][]stub, r relocations) {
 	for addr, stubs := range indirect {
 		name := fmt.Appendf(nil, "*ABS*+%#x", addr)
 		if e, ok := choosers[addr]; ok {
-			name, _, _ = bytes.Cut(CString(t.text, e.name), []byte("@"))
+			name, _, _ = bytes.Cut(t.rawName(e), []byte("@"))
 		}
 		for _, s := range stubs {
 			t.Add(string(name)+"@plt", s.start, s.end)

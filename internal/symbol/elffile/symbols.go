@@ -45,7 +45,12 @@ func ReadSymbols(binary *Image, debug func() *Image) (Symbols, error) {
 		symtab = debug()
 	}
 	var t Table
-	err := errors.Join(t.AddELF(symtab, elf.SHT_SYMTAB), t.AddELF(binary, elf.SHT_DYNSYM))
+	err := t.AddELF(symtab, elf.SHT_SYMTAB)
+	dynamic, dynamicErr := binary.symtab(elf.SHT_DYNSYM)
+	if dynamicErr == nil {
+		dynamicErr = t.addSymtab(dynamic)
+	}
+	err = errors.Join(err, dynamicErr)
 	goTable := sync.OnceValues(binary.goTable)
 	if !symtab.hasSymtab() {
 		err = errors.Join(err, t.addMiniDebug(binary))
@@ -53,7 +58,7 @@ func ReadSymbols(binary *Image, debug func() *Image) (Symbols, error) {
 		t.addGo(functions)
 		err = errors.Join(err, goErr)
 	}
-	relocations := binary.relocations()
+	relocations := relocations{binary, dynamic}
 	t.addPLT(binary, relocations)
 	t.Finish()
 	if err != nil && len(t.Entries) > 0 {

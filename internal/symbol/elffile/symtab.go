@@ -4,7 +4,6 @@ import (
 	"debug/elf"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 )
 
@@ -89,19 +88,26 @@ func (t *Table) AddELF(m *Image, kind elf.SectionType) error {
 	if err != nil {
 		return err
 	}
-	base := len(t.text)
+	return t.addSymtab(symbols)
+}
+
+func (t *Table) addSymtab(symbols symtab) error {
+	const stubs = 512 // room for those of a PLT
+	m, base := symbols.image, t.textSize()
 	if base+len(symbols.names) > math.MaxInt32 {
 		return fmt.Errorf("the names in %s take over 2 GiB", m.Path)
 	}
 	if base == 0 {
-		t.text = symbols.names
+		t.first = symbols.names
 	} else {
 		t.text = append(t.text, symbols.names...)
 	}
 	if len(t.text) > 0 && t.text[len(t.text)-1] != 0 {
 		t.text = append(t.text, 0)
 	}
-	t.Entries = slices.Grow(t.Entries, symbols.len())
+	if n := symbols.len(); n > cap(t.Entries)-len(t.Entries) {
+		t.Entries = append(make([]Entry, 0, len(t.Entries)+n+min(n, stubs)), t.Entries...)
+	}
 	for i := range symbols.len() {
 		sym := symbols.at(i)
 		section := symbols.section(sym)

@@ -14,7 +14,7 @@ import (
 // An Entry is a symbol in a [Table]. It holds no pointers, so that the collector need not scan a table.
 type Entry struct {
 	Start, End uint64
-	name       uint32 // where it starts in Table.text
+	name       uint32 // where it starts in Table.first and Table.text, taken as one
 	Outer      int32  // the last entry before it that reaches beyond its start, or -1
 	binding    uint8  // an elf.SymBind, which is a whole word
 	unsized    bool   // end is only a limit: the symbol ends where the next one starts
@@ -24,7 +24,8 @@ type Entry struct {
 type Table struct {
 	Entries []Entry // in the order of their addresses, once the table is finished
 	aliases []Entry // other names for the same ranges, chosen among only when a name is wanted
-	text    []byte  // each name ends with a NUL
+	// Each name ends with a NUL. Those of the first ELF table stay apart, so that adding others does not copy them.
+	first, text []byte
 }
 
 // NewTable returns an empty table with room for some symbols, and for bytes of their names.
@@ -35,7 +36,7 @@ func NewTable(symbols, bytes int) Table {
 // Size returns roughly how many bytes of memory the table holds.
 func (t *Table) Size() int {
 	const entrySize = 32
-	return len(t.text) + entrySize*(cap(t.Entries)+len(t.aliases))
+	return t.textSize() + entrySize*(cap(t.Entries)+len(t.aliases))
 }
 
 // All yields each symbol under each of its names, as the linker has them.
@@ -58,7 +59,16 @@ func CString(text []byte, offset uint32) []byte {
 	return s
 }
 
-func (t *Table) name(e Entry) string { return string(CString(t.text, e.name)) }
+func (t *Table) textSize() int { return len(t.first) + len(t.text) }
+
+func (t *Table) rawName(e Entry) []byte {
+	if int(e.name) < len(t.first) {
+		return CString(t.first, e.name)
+	}
+	return CString(t.text, e.name-uint32(len(t.first)))
+}
+
+func (t *Table) name(e Entry) string { return string(t.rawName(e)) }
 
 // BestName returns the best of the names of an entry's range.
 func (t *Table) BestName(e Entry) string {
@@ -73,13 +83,13 @@ func (t *Table) BestName(e Entry) string {
 
 // AddUnsized adds a symbol that ends where the next one starts.
 func (t *Table) AddUnsized(name []byte, start uint64) {
-	t.Entries = append(t.Entries, Entry{Start: start, End: math.MaxUint64, name: uint32(len(t.text)), unsized: true})
+	t.Entries = append(t.Entries, Entry{Start: start, End: math.MaxUint64, name: uint32(t.textSize()), unsized: true})
 	t.text = append(append(t.text, name...), 0)
 }
 
 // Add adds a global symbol.
 func (t *Table) Add(name string, start, end uint64) {
-	e := Entry{Start: start, End: end, name: uint32(len(t.text)), binding: uint8(elf.STB_GLOBAL)}
+	e := Entry{Start: start, End: end, name: uint32(t.textSize()), binding: uint8(elf.STB_GLOBAL)}
 	t.Entries = append(t.Entries, e)
 	t.text = append(append(t.text, name...), 0)
 }
@@ -145,7 +155,7 @@ func (t *Table) sort() {
 // the one perf's users know: global, local, weak; then few leading underscores; then long.
 func (t *Table) compareAliases(a, b Entry) int {
 	c := bindingRank(a.binding) - bindingRank(b.binding)
-	if c != 0 || bytes.Equal(CString(t.text, a.name), CString(t.text, b.name)) {
+	if c != 0 || bytes.Equal(t.rawName(a), t.rawName(b)) {
 		return c
 	}
 	x, y := Demangled(t.name(a)), Demangled(t.name(b))
@@ -185,7 +195,7 @@ func (t *Table) StartingAt(addr uint64) (string, bool) {
 // Address returns the address of a name. It must be called before Finish, which drops aliases.
 func (t *Table) Address(name string) (uint64, bool) {
 	for _, e := range t.Entries {
-		if string(CString(t.text, e.name)) == name {
+		if string(t.rawName(e)) == name {
 			return e.Start, true
 		}
 	}

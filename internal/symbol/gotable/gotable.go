@@ -21,7 +21,8 @@ type Table struct {
 
 	names, units, files, values, functions []byte
 
-	decoded     sync.Map // by a table's offset in values: its later runs
+	decoded     sync.Map                          // by a table's offset in values: a *decodedTable
+	recent      [256]atomic.Pointer[decodedTable] // some of those, which are quicker to find
 	decodedRuns atomic.Int64
 }
 

@@ -16,6 +16,11 @@ type run struct {
 	value int32
 }
 
+type decodedTable struct {
+	offset uint64
+	runs   []run
+}
+
 // A runReader decodes a table.
 type runReader struct {
 	data    []byte
@@ -60,7 +65,11 @@ func (f Function) value(tableWord, addr uint64) (int64, bool) {
 		return 0, false
 	}
 	at := uint32(addr - f.entry)
-	r := runReader{data: from(f.table.values, offset), quantum: f.table.quantum, run: run{value: -1}}
+	recent := &f.table.recent[offset%uint64(len(f.table.recent))]
+	if d := recent.Load(); d != nil && d.offset == offset {
+		return d.value(at)
+	}
+	r := f.table.runReader(offset)
 	for range walkedRuns {
 		if !r.next() {
 			return 0, false
@@ -69,27 +78,38 @@ func (f Function) value(tableWord, addr uint64) (int64, bool) {
 			return int64(r.value), r.value >= 0
 		}
 	}
-	rest := f.table.laterRuns(uint32(offset), r)
-	i := sort.Search(len(rest), func(i int) bool { return at < rest[i].end })
-	if i == len(rest) {
-		return 0, false
+	d, kept := f.table.decode(offset)
+	if kept {
+		recent.Store(d)
 	}
-	return int64(rest[i].value), rest[i].value >= 0
+	return d.value(at)
 }
 
-// laterRuns returns what a reader has left of the table at an offset.
-func (t *Table) laterRuns(offset uint32, r runReader) []run {
+func (t *Table) runReader(offset uint64) runReader {
+	return runReader{data: from(t.values, offset), quantum: t.quantum, run: run{value: -1}}
+}
+
+func (d *decodedTable) value(at uint32) (int64, bool) {
+	i := sort.Search(len(d.runs), func(i int) bool { return at < d.runs[i].end })
+	if i == len(d.runs) {
+		return 0, false
+	}
+	return int64(d.runs[i].value), d.runs[i].value >= 0
+}
+
+func (t *Table) decode(offset uint64) (d *decodedTable, kept bool) {
 	if known, ok := t.decoded.Load(offset); ok {
-		return known.([]run)
+		return known.(*decodedTable), true
 	}
 	buffer := make([]run, 0, 512)
-	for r.next() {
+	for r := t.runReader(offset); r.next(); {
 		buffer = append(buffer, r.run)
 	}
-	rest := slices.Clone(buffer)
+	d = &decodedTable{offset, slices.Clone(buffer)}
 	// The tables of a damaged file may overlap, and must not fill memory.
-	if t.decodedRuns.Add(int64(len(rest))) <= int64(len(t.values)) {
-		t.decoded.Store(offset, rest)
+	kept = t.decodedRuns.Add(int64(len(d.runs))) <= int64(len(t.values))
+	if kept {
+		t.decoded.Store(offset, d)
 	}
-	return rest
+	return d, kept
 }

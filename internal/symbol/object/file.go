@@ -76,6 +76,7 @@ func (f *File) Load() {
 		f.contents, f.err = elffile.Guarded(f.load)
 		f.load = nil
 		f.names = make([]atomic.Pointer[string], len(f.symbols.Entries))
+		clear(f.names) // Reading fresh pages before writing them would fault each twice.
 	})
 }
 

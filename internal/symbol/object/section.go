@@ -1,17 +1,15 @@
 package object
 
 import (
-	"bufio"
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
-
 	"github.com/sideband-perf/sideband/internal/symbol/debuginfo"
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
+	"github.com/sideband-perf/sideband/internal/symbol/inflate"
 )
 
 // A lazySection reads only the chunks of a section that are asked for. Of a compressed
@@ -21,10 +19,9 @@ type lazySection struct {
 	section *elf.Section
 	fail    func(error)
 
-	data     []byte    // untouched pages cost nothing
-	loaded   []bool    // by chunk
-	stream   io.Reader // if it is compressed
-	expanded uint64
+	data   []byte              // untouched pages cost nothing
+	loaded []bool              // by chunk
+	expand func(end int) error // fills data up to there; nil unless it is compressed
 }
 
 const chunkSize = 32 << 10
@@ -65,35 +62,47 @@ func (l *lazySection) open() error {
 	if s.Offset > fileSize || s.FileSize > fileSize-s.Offset {
 		return io.ErrUnexpectedEOF
 	}
+	var stream io.Reader
 	if s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug") {
-		l.stream = s.Open() // sets the size of a .zdebug section
+		stream = s.Open() // sets the size of a .zdebug section
 		if s.Size/elffile.MaxExpansion > fileSize {
 			return fmt.Errorf("it claims to be over %d times the size of the file", elffile.MaxExpansion)
 		}
-		// The common format has a faster reader than debug/elf's. Its checksum
-		// is left out, since reading stops before that.
-		var header struct {
-			elf.Chdr64
-			Zlib [2]byte
-		}
-		raw := io.NewSectionReader(l.image.Raw, int64(s.Offset), int64(s.FileSize))
-		if s.Flags&elf.SHF_COMPRESSED != 0 && l.image.Class == elf.ELFCLASS64 &&
-			binary.Read(raw, l.image.ByteOrder, &header) == nil && header.Type == uint32(elf.COMPRESS_ZLIB) {
-			l.stream = flate.NewReader(bufio.NewReaderSize(raw, chunkSize))
-		}
 	}
 	l.data, l.loaded = make([]byte, s.Size), make([]bool, s.Size/chunkSize+1)
+	if stream != nil {
+		l.expand = l.expander(stream)
+	}
 	return nil
+}
+
+// expander takes debug/elf's reader of the section. The common format has a faster one,
+// which leaves out the checksum, since reading stops before that.
+func (l *lazySection) expander(stream io.Reader) func(end int) error {
+	var header struct {
+		elf.Chdr64
+		Zlib [2]byte
+	}
+	s := l.section
+	raw := io.NewSectionReader(l.image.Raw, int64(s.Offset), int64(s.FileSize))
+	if s.Flags&elf.SHF_COMPRESSED != 0 && l.image.Class == elf.ELFCLASS64 &&
+		binary.Read(raw, l.image.ByteOrder, &header) == nil && header.Type == uint32(elf.COMPRESS_ZLIB) {
+		return inflate.New(l.data, raw).Fill
+	}
+	filled := 0
+	return func(end int) (err error) {
+		if end > filled {
+			_, err = io.ReadFull(stream, l.data[filled:end])
+			filled = end
+		}
+		return err
+	}
 }
 
 func (l *lazySection) load(first, last uint64) (err error) {
 	limit := func(chunk uint64) uint64 { return min((chunk+1)*chunkSize, uint64(len(l.data))) }
-	if l.stream != nil {
-		if end := limit(last); end > l.expanded {
-			_, err = io.ReadFull(l.stream, l.data[l.expanded:end])
-			l.expanded = end
-		}
-		return err
+	if l.expand != nil {
+		return l.expand(int(limit(last)))
 	}
 	for chunk := first; chunk <= last && err == nil; chunk++ {
 		start := chunk * chunkSize

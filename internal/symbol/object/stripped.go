@@ -24,11 +24,11 @@ func newUnnamed(binary *elffile.Image, mappedFrom string) *unnamed {
 	u := &unnamed{file: path.Base(strings.TrimSuffix(mappedFrom, " (deleted)"))}
 	u.file = strings.Trim(u.file, "[]")
 	u.extents = sync.OnceValue(func() []unwind.Extent {
-		frames, _, err := ehFrames(binary)
+		frames, header, err := ehFrames(binary)
 		if err != nil || !canUnwind(binary) {
 			return nil // Its addresses stay apart.
 		}
-		return unwind.Functions(binary.Machine, frames)
+		return unwind.Functions(binary.Machine, frames, header)
 	})
 	return u
 }

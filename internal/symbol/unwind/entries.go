@@ -277,11 +277,29 @@ func (f *frames) find(addr uint64) (description, bool) {
 type Extent struct{ Start, End uint64 }
 
 // Functions returns the extents of the functions that a machine's .eh_frame describes, in order.
-func Functions(machine elf.Machine, ehFrame Section) []Extent {
+// Its header, which may be empty, saves sorting them.
+func Functions(machine elf.Machine, ehFrame, header Section) []Extent {
 	f := frames{Section: ehFrame, narrow: machine == elf.EM_386}
-	var all []Extent
-	for _, d := range f.descriptions() {
-		all = append(all, Extent{d.start, d.start + d.size})
+	addr, table, _ := readHeader(header)
+	if addr != ehFrame.Addr {
+		table = nil
+	}
+	all := make([]Extent, 0, len(table)/8)
+	for pair := range slices.Chunk(table, 8) {
+		offset := header.Addr + uint64(int32(binary.LittleEndian.Uint32(pair[4:]))) - f.Addr
+		d, ok := f.description(offset)
+		if !ok { // The table is damaged, and may lack others.
+			all = all[:0]
+			break
+		}
+		if d.start != 0 && d.size != 0 {
+			all = append(all, Extent{d.start, d.start + d.size})
+		}
+	}
+	if len(all) == 0 {
+		for _, d := range f.descriptions() {
+			all = append(all, Extent{d.start, d.start + d.size})
+		}
 	}
 	slices.SortFunc(all, func(a, b Extent) int { return cmp.Compare(a.Start, b.Start) })
 	return all

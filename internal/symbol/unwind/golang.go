@@ -1,24 +1,24 @@
 package unwind
 
-// goRule returns the rule for code of Go's, or nil.
-func (t *Table) goRule(addr uint64) *rule {
+// goRule returns the rule for code of Go's.
+func (t *Table) goRule(addr uint64) (rule, bool) {
 	f, ok := t.golang.Find(addr)
 	if !ok {
-		return nil
+		return rule{}, false
 	}
 	size, ok := f.FrameSize(addr)
 	name := f.Name()
 	switch {
 	case f.Outermost(), name == "runtime.mcall", name == "runtime.clone":
 		// The scheduler starts afresh from mcall, and a thread from clone.
-		return &rule{kind: outermost}
+		return rule{kind: outermost}, true
 	case !ok:
-		return nil
+		return rule{}, false
 	case f.SetsStack() && name != "runtime.cgocallback": // which fakes an ordinary frame
-		return &rule{kind: switching, framed: size > 0}
+		return rule{kind: switching, framed: size > 0}, true
 	}
 	// A signal handler makes the interrupted code seem to have called these.
-	r := &rule{interrupted: name == "runtime.asyncPreempt" || name == "runtime.sigpanic" || name == "runtime.sigpanic0"}
+	r := rule{interrupted: name == "runtime.asyncPreempt" || name == "runtime.sigpanic" || name == "runtime.sigpanic0"}
 	r.framed = size > 0
 	r.frameless = size == 0
 	if !t.arch.link {
@@ -27,7 +27,7 @@ func (t *Table) goRule(addr uint64) *rule {
 		if size > 0 {
 			r.restores = []restore{{saved(-16), amd64FP}}
 		}
-		return r
+		return r, true
 	}
 	r.cfa, r.pc = fromRegister(arm64SP, size), fromRegister(arm64LR, 0)
 	if r.interrupted {
@@ -39,5 +39,5 @@ func (t *Table) goRule(addr uint64) *rule {
 		r.pc = saved(-r.cfa.offset)
 		r.restores = append(r.restores, restore{saved(-r.cfa.offset - 8), arm64FP})
 	}
-	return r
+	return r, true
 }

@@ -13,7 +13,7 @@ func NewGeneratedTable(m elf.Machine, code Extent, ehFrame []byte) *Table {
 	// The format has the section follow the code, at the next multiple of 8 bytes.
 	section := Section{Data: ehFrame, Addr: code.Start + (code.End-code.Start+7)&^7}
 	// Not every JIT keeps to that, but a single description can only be of this function.
-	if functions := Functions(m, section); len(functions) == 1 && functions[0].End-functions[0].Start >= code.End-code.Start {
+	if functions := Functions(m, section, Section{}); len(functions) == 1 && functions[0].End-functions[0].Start >= code.End-code.Start {
 		section.Addr += code.Start - functions[0].Start
 	}
 	return NewTable(Binary{Machine: m, Frames: section})

@@ -90,3 +90,33 @@ func compareRules(t *testing.T, table *Table, listing string, names []string) {
 		t.Errorf("compared only %d rows", rows)
 	}
 }
+
+func TestFunctionsAreTheSameWithAnyHeader(t *testing.T) {
+	file, err := elf.Open("/usr/lib/x86_64-linux-gnu/libc.so.6")
+	if err != nil {
+		t.Skipf("needs the C library of amd64: %v", err)
+	}
+	defer file.Close()
+	section := func(name string) Section {
+		data, _ := file.Section(name).Data()
+		return Section{file.Section(name).Addr, data}
+	}
+	frames, header := section(".eh_frame"), section(".eh_frame_hdr")
+	want := Functions(file.Machine, frames, Section{})
+	if len(want) < 1000 {
+		t.Fatalf("only %d functions", len(want))
+	}
+	const head = 12 // bytes before the table
+	damaged := slices.Clone(header.Data)
+	clear(damaged[head+800:])
+	for name, h := range map[string]Section{
+		"whole":         header,
+		"cut short":     {header.Addr, header.Data[:len(header.Data)/2]},
+		"of other data": {header.Addr + 16, header.Data},
+		"damaged":       {header.Addr, damaged},
+	} {
+		if got := Functions(file.Machine, frames, h); !slices.Equal(got, want) {
+			t.Errorf("a header that is %s gives %d functions, want %d", name, len(got), len(want))
+		}
+	}
+}

@@ -107,9 +107,12 @@ type rule struct {
 	signed      bool // the return address carries a pointer authentication code
 	framed      bool // the frame pointer is known to point at this frame
 	frameless   bool // it is known not to
+	fiber       bool // it is the first frame of a stack that may lie within another
+	plain       bool // it has a shape
 	cfa, pc     source
 	restores    []restore
-	cloning     bool // it holds only in the thread that called clone
+	depth       uint64 // how far below the CFA a plain rule reads
+	cloning     bool   // it holds only in the thread that called clone
 }
 
 func fromRegister(r register, offset int64) source {
@@ -126,4 +129,30 @@ func (r *rule) slot(of register) (offset int64, ok bool) {
 		}
 	}
 	return 0, false
+}
+
+// A shape is all of a plain rule, which is the rule of an ordinary frame on amd64: the CFA
+// counts from a register, the return address is just below it, and registers were pushed.
+type shape struct {
+	offset            int64
+	from              register
+	framed, frameless bool
+	slots             [amd64PC]uint8 // by register: how many words below the CFA it is, or 0
+}
+
+func (r *rule) shape(arch *architecture) (s shape, ok bool) {
+	if arch.pc != amd64PC || r.kind != described || r.interrupted || r.trampoline || r.cloning ||
+		r.cfa.method != isRegister || r.pc.method != atCFA || r.pc.offset != -8 {
+		return s, false
+	}
+	s = shape{offset: r.cfa.offset, from: r.cfa.from, framed: r.framed, frameless: r.frameless}
+	for i := range r.restores {
+		saved := &r.restores[i]
+		words := uint8(-saved.offset / 8)
+		if saved.method != atCFA || saved.to >= amd64PC || words == 0 || saved.offset != -8*int64(words) {
+			return s, false
+		}
+		s.slots[saved.to] = words
+	}
+	return s, true
 }

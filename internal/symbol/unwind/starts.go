@@ -1,6 +1,9 @@
 package unwind
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // isFiberStart recognises the code to which the first function of a makecontext stack returns, in glibc on
 // x86-64. No call precedes it, so nothing describes the byte before it.
@@ -19,13 +22,8 @@ func (t *Table) justCloned(addr uint64) bool {
 		call     = "\x0f\x05\x48\x85\xc0" // syscall; test %rax, %rax
 		furthest = 9                      // from the call to the return, past two short jumps
 	)
-	for past := range uint64(furthest + 1) {
-		code := string(t.binary.Code(addr-past-uint64(len(clone)), uint64(len(clone+call))))
-		if code == clone+call || code == clone3+call {
-			return true
-		}
-	}
-	return false
+	code := string(t.binary.Code(addr-furthest-uint64(len(clone)), furthest+uint64(len(clone+call))))
+	return strings.Contains(code, clone+call) || strings.Contains(code, clone3+call)
 }
 
 // isNewThread reports whether a sample that has a rule for clone is of the child, which gets 0 and has no caller.

@@ -32,6 +32,7 @@ type Table struct {
 	golang    *gotable.Table
 	eh, debug frames
 	rules     map[place]*rule
+	shapes    map[shape]*rule
 	in        interpreter
 }
 
@@ -53,6 +54,7 @@ func NewTable(b Binary) *Table {
 		eh:     frames{Section: b.Frames, narrow: arch.word == 4},
 		debug:  frames{debug: true, narrow: arch.word == 4},
 		rules:  map[place]*rule{},
+		shapes: map[shape]*rule{},
 	}
 	if addr, table, ok := readHeader(b.FramesHeader); ok && addr == b.Frames.Addr {
 		t.eh.search = table
@@ -66,18 +68,34 @@ func (t *Table) rule(p place) *rule {
 	defer t.mu.Unlock()
 	r := t.rules[p]
 	if r == nil {
-		r = t.find(t.address(p), p.called)
+		r = t.shared(t.find(t.address(p), p.called))
 		t.rules[p] = r
 	}
 	return r
 }
 
-// ruleOnce is rule for a place that will not be asked for again. Go's rules then need neither the cache nor its lock.
-func (t *Table) ruleOnce(p place) *rule {
-	if r := t.goRule(t.address(p)); r != nil {
+// shared returns an equal rule that is in use already, if there is one. Most frames have
+// one of a few shapes, whose rules then stay in the CPU's cache.
+func (t *Table) shared(r *rule) *rule {
+	s, ok := r.shape(&t.arch)
+	if !ok {
 		return r
 	}
-	return t.rule(p)
+	if known := t.shapes[s]; known != nil {
+		return known
+	}
+	r.plain = true
+	r.depth = 8 * uint64(max(1, slices.Max(s.slots[:])))
+	t.shapes[s] = r
+	return r
+}
+
+// ruleOnce is rule for a place that will not be asked for again. Go's rules then need neither the cache nor its lock.
+func (t *Table) ruleOnce(p place) rule {
+	if r, ok := t.goRule(t.address(p)); ok {
+		return r
+	}
+	return *t.rule(p)
 }
 
 func (t *Table) address(p place) uint64 {
@@ -88,8 +106,8 @@ func (t *Table) address(p place) uint64 {
 }
 
 func (t *Table) find(addr uint64, called bool) *rule {
-	if r := t.goRule(addr); r != nil {
-		return r
+	if r, ok := t.goRule(addr); ok {
+		return new(r)
 	}
 	r := t.described(&t.eh, addr)
 	if r == nil {
@@ -147,7 +165,7 @@ func (t *Table) recognise(addr uint64, called bool) *rule {
 	case !t.arch.link && bytes.HasPrefix(code, []byte(amd64Sigreturn)):
 		return amd64Signal()
 	case !t.arch.link && called && isFiberStart(code):
-		return &rule{kind: outermost}
+		return &rule{kind: outermost, fiber: true}
 	case !t.arch.link && !called && t.justCloned(addr):
 		r := amd64Pushed(0)
 		r.cloning = true

@@ -40,14 +40,16 @@ type Unwinder struct {
 	walked   bool   // the walker took that frame
 
 	pointers []uint64 // the stack pointer of each frame
+	root     Root
 
-	// Most addresses repeat, so a direct-mapped cache spares them all searching.
-	recent [1 << recentBits]recentRule
+	// Most addresses repeat, so a cache spares them all searching. Each set has the newer entry first.
+	recent     [1 << recentBits][2]recentRule
+	prefetched uint64 // keeps the compiler from dropping the loads
 
 	undescribed, unreadable, unmapped rule
 }
 
-const recentBits = 14
+const recentBits = 13
 
 type recentRule struct {
 	addr, context uint64
@@ -127,15 +129,51 @@ func (f *frame) value(s *source, cfa uint64) (uint64, bool) {
 	return 0, false
 }
 
+// pop is a faster [Unwinder.follow] for a plain rule. It does nothing unless the whole frame is in the dump.
+func (f *frame) pop(r *rule) bool {
+	from, ok := f.get(r.cfa.from)
+	cfa := from + uint64(r.cfa.offset)
+	end := cfa - f.base
+	if !ok || cfa <= f.values[amd64SP] || end > uint64(len(f.stack)) || end < r.depth {
+		return false
+	}
+	f.values[amd64SP] = cfa
+	for i := range r.restores {
+		s := &r.restores[i]
+		f.set(s.to, binary.LittleEndian.Uint64(f.stack[end+uint64(s.offset):]))
+	}
+	f.values[amd64PC] = binary.LittleEndian.Uint64(f.stack[end-8:])
+	f.known |= 1 << amd64SP
+	return true
+}
+
+func (u *Unwinder) slot(pc, context uint64) *[2]recentRule {
+	return &u.recent[(pc^context<<40)*0x9e3779b97f4a7c15>>(64-recentBits)]
+}
+
+// prefetch loads the slots of the return addresses that the kernel found by frame pointers. The
+// CPU can wait for all of those at once, whereas unwinding needs each to find the next.
+func (u *Unwinder) prefetch(space *machine.Space, walked []uint64) {
+	context := space.Version()<<1 | 1
+	var sum uint64
+	for _, pc := range walked {
+		set := u.slot(pc-1, context)
+		sum += set[0].addr + set[1].context
+	}
+	u.prefetched = sum
+}
+
 func (u *Unwinder) rule(space *machine.Space, pc uint64, called bool) *rule {
 	context := space.Version() << 1
 	if called {
 		pc--
 		context |= 1
 	}
-	recent := &u.recent[(pc^context<<40)*0x9e3779b97f4a7c15>>(64-recentBits)]
-	if recent.addr == pc && recent.context == context && recent.rule != nil {
-		return recent.rule
+	recent := u.slot(pc, context)
+	for i := range recent {
+		if e := &recent[i]; e.addr == pc && e.context == context && e.rule != nil {
+			return e.rule
+		}
 	}
 	r := &u.unreadable
 	switch o, offset := space.Find(pc); {
@@ -148,7 +186,7 @@ func (u *Unwinder) rule(space *machine.Space, pc uint64, called bool) *rule {
 			r = t.rule(place{offset, called})
 		}
 	}
-	*recent = recentRule{pc, context, r}
+	recent[0], recent[1] = recentRule{pc, context, r}, recent[0]
 	return r
 }
 
@@ -176,6 +214,7 @@ func (u *Unwinder) start(s *record.Sample, mask uint64) {
 	f.base = f.values[u.arch.sp]
 	u.firstFP, u.hasFP = f.get(u.arch.fp)
 	u.firstCFA = 0
+	u.root = Root{}
 	u.pointers = append(u.pointers[:0], f.base)
 }
 
@@ -195,6 +234,7 @@ func (u *Unwinder) Unwind(
 	if _, ok := f.get(u.arch.sp); !ok || s.UserRegs.ABI == ABI32 && !f.narrow {
 		return chain, NoInformation
 	}
+	u.prefetch(space, s.Callchain[UserPart(s.Callchain):])
 	r := u.rule(space, pc, false)
 	if u.isNewThread(r) {
 		return chain, Whole
@@ -206,9 +246,13 @@ func (u *Unwinder) Unwind(
 		}
 		f.miss = 0
 		u.last = r
-		var ending Ending
-		if chain, ending = u.leave(chain, space, r, called, s); ending != Unexamined {
-			return chain, ending
+		if r.plain && f.pop(r) {
+			u.walked = false
+		} else {
+			var ending Ending
+			if chain, ending = u.leave(chain, space, r, called, s); ending != Unexamined {
+				return chain, ending
+			}
 		}
 		if u.firstCFA <= f.base {
 			u.firstCFA = f.values[u.arch.sp]
@@ -231,6 +275,9 @@ func (u *Unwinder) Unwind(
 		}
 		chain = append(chain, pc)
 		u.pointers = append(u.pointers, f.values[u.arch.sp])
+		if r.kind == outermost && !r.fiber {
+			u.noteRoot()
+		}
 	}
 	return chain, Whole
 }

@@ -10,7 +10,7 @@ import (
 
 // Text returns s with control characters and invalid bytes spelled as Go escapes.
 func Text(s string) string {
-	if !strings.ContainsFunc(s, suspect) {
+	if isPlainASCII(s) || !strings.ContainsFunc(s, suspect) {
 		return s
 	}
 	var b strings.Builder
@@ -34,6 +34,16 @@ func Lines(s string) string {
 		lines[i] = Text(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// isPlainASCII is the quick test that nearly all names pass.
+func isPlainASCII(s string) bool {
+	for i := range len(s) {
+		if s[i]-' ' > '~'-' ' {
+			return false
+		}
+	}
+	return true
 }
 
 func suspect(r rune) bool {

@@ -32,7 +32,7 @@ func TestFirefox(t *testing.T) {
 	p := profiles.Of(t, "app;main;hash 1 500", "tool;main 1 600", "app;main 1 700")
 	// The interval and the start; then each thread's samples, stacks and strings.
 	for about, want := range map[export.Recording]string{
-		{Interval: 5e5, Epoch: 2e9}: "{{0.5 3000} [" +
+		{Clock: true, Epoch: 2e9}: "{{0.0006 3000} [" +
 			"{app 1 {[[1 0 0 500] [0 2 0 700]]} {[[<nil> 0] [0 1]]} [main (in app) hash (in app)]} " +
 			"{tool 2 {[[0 1 0 600]]} {[[<nil> 0]]} [main (in app)]}]}",
 		{}: "{{2 0} [" +

@@ -2,25 +2,24 @@ package export
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
+	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
-	"github.com/sideband-perf/sideband/internal/replay/machine"
+	"github.com/sideband-perf/sideband/internal/analysis/moments"
 	"github.com/sideband-perf/sideband/internal/text/safe"
 )
 
 // gecko writes the threads of a profile. Each has tables of its own, whose rows are arrays of numbers.
 type gecko struct {
-	out     *bufio.Writer // keeps its first error, for Flush to return
-	err     error         // of encoding
-	moments []aggregate.Moment
-	clock   bool   // periods are CPU time
-	start   uint64 // the time from which the others count
-
-	profile *aggregate.Profile
-	waits   map[*machine.Thread][]aggregate.Moment
+	*byThread
+	out       *bufio.Writer // keeps its first error, for Flush to return
+	encodeErr error
+	row       []byte // scratch
+	clock     bool   // periods are CPU time
 
 	functions []aggregate.Function
 	byFrame   []int32  // the index of each frame's function
@@ -40,8 +39,8 @@ func (g *gecko) separate(index int) {
 
 func encode[T any](g *gecko, value T) []byte {
 	text, err := json.Marshal(value)
-	if g.err == nil {
-		g.err = err
+	if g.encodeErr == nil {
+		g.encodeErr = err
 	}
 	return text
 }
@@ -58,19 +57,30 @@ func (g *gecko) openTable(name, columns string) {
 }
 
 // table writes a table as it goes, given a way to append each row's cells.
-func (g *gecko) table(name, columns string, rows int, appendCells func(row []byte, i int) []byte) {
+func (g *gecko) table(name, columns string, rows iter.Seq[moments.Moment], appendCells func([]byte, moments.Moment) []byte) {
 	g.openTable(name, columns)
-	for i := range rows {
-		row := openRow(g.out.AvailableBuffer(), i)
-		g.bytes(append(appendCells(row, i), ']'))
+	written := 0
+	for m := range rows {
+		g.row = append(appendCells(openRow(g.row[:0], written), m), ']')
+		g.bytes(g.row)
+		written++
 	}
 	g.text("]}")
 }
 
-// madeTable writes a table whose rows are text already.
-func (g *gecko) madeTable(name, columns string, rows []byte) {
-	g.openTable(name, columns)
-	g.bytes(rows)
+func (g *gecko) frameTable(t *threadTables) {
+	g.openTable("frameTable", "location relevantForJS innerWindowID implementation optimizations line column category subcategory")
+	g.bytes(t.frames)
+	g.text("]}")
+}
+
+func (g *gecko) stackTable(t *threadTables) {
+	g.openTable("stackTable", "prefix frame")
+	g.bytes(t.stacks)
+	for _, step := range t.later {
+		g.row = appendStack(append(g.row[:0], ",["...), step)
+		g.bytes(g.row)
+	}
 	g.text("]}")
 }
 
@@ -87,19 +97,16 @@ func (g *gecko) thread(t *threadTables) {
 		PID: t.thread.PID, TID: t.thread.TID,
 	})
 	g.text(strings.TrimSuffix(string(head), "}"))
-	if len(g.waits) == 0 {
-		g.markers(nil, 0)
+	if !g.waited {
+		g.markers(t.list, 0)
 	}
-	g.table("samples", "stack time eventDelay threadCPUDelta", len(t.moments), func(row []byte, i int) []byte {
-		return g.appendSample(row, g.moments[t.moments[i]])
-	})
+	g.table("samples", "stack time eventDelay threadCPUDelta", g.samples.All(t.list), g.appendSample)
 	var states []string
-	if len(g.waits) > 0 { // Their names follow those of the frames, which the samples have brought.
-		states = g.markers(g.waits[t.thread], len(t.functions))
+	if g.waited { // Their names follow those of the frames, which the samples have brought.
+		states = g.markers(t.list, len(t.functions))
 	}
-	const frameColumns = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"
-	g.madeTable("frameTable", frameColumns, t.frames)
-	g.madeTable("stackTable", "prefix frame", t.stacks)
+	g.frameTable(t)
+	g.stackTable(t)
 	g.text(`,"stringTable":[`)
 	for i, function := range t.functions {
 		g.separate(i)
@@ -112,7 +119,7 @@ func (g *gecko) thread(t *threadTables) {
 	g.text("]}")
 }
 
-func (g *gecko) appendSample(row []byte, m aggregate.Moment) []byte {
+func (g *gecko) appendSample(row []byte, m moments.Moment) []byte {
 	row = append(strconv.AppendInt(row, int64(g.stacks[m.Cell]-1), 10), ',')
 	row = g.appendTime(row, m.Time)
 	if !g.clock {
@@ -122,7 +129,23 @@ func (g *gecko) appendSample(row []byte, m aggregate.Moment) []byte {
 }
 
 func (g *gecko) appendTime(row []byte, time uint64) []byte {
-	return strconv.AppendFloat(row, float64(time-min(g.start, time))/millisecond, 'f', -1, 64)
+	return appendMilliseconds(row, time-min(g.start, time))
+}
+
+// appendMilliseconds gives the text that a float has, in a third of the time.
+func appendMilliseconds(row []byte, nanoseconds uint64) []byte {
+	const exact = 1e15 // A float keeps 15 digits.
+	if nanoseconds >= exact {
+		return strconv.AppendFloat(row, float64(nanoseconds)/millisecond, 'f', -1, 64)
+	}
+	row = strconv.AppendUint(row, nanoseconds/millisecond, 10)
+	if nanoseconds%millisecond == 0 {
+		return row
+	}
+	point := len(row)
+	row = strconv.AppendUint(row, millisecond+nanoseconds%millisecond, 10) // The leading 1 keeps the zeros.
+	row[point] = '.'
+	return bytes.TrimRight(row, "0")
 }
 
 func (g *gecko) name(function int32) []byte {

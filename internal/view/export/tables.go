@@ -8,22 +8,27 @@ import (
 	"github.com/sideband-perf/sideband/internal/analysis/aggregate"
 	"github.com/sideband-perf/sideband/internal/grow"
 	"github.com/sideband-perf/sideband/internal/parallel"
+	"github.com/sideband-perf/sideband/internal/replay/stack"
 )
 
 // threadTables is a track with its tables of frames and stacks, which are most of the output.
 type threadTables struct {
 	track
-	functions      []int32 // by row of the frame table
-	frames, stacks []byte  // the rows, as JSON
+	functions      []int32          // by row of the frame table
+	frames, stacks []byte           // the rows, as JSON
+	later          []aggregate.Step // the stacks beyond mostMadeRows
 }
 
-// threads makes the tables on all cores, and writes the threads in order.
-func (g *gecko) threads(tracks []track) error {
+// mostMadeRows bounds the text of a stack table that waits to be written.
+const mostMadeRows = 1 << 19
+
+// writeThreads makes the tables on all cores, and writes the threads in order.
+func (g *gecko) writeThreads(tracks []track) error {
 	spare := sync.Pool{New: func() any { return new(threadTables) }}
 	jobs := func(yield func(*threadTables) bool) {
 		for _, track := range tracks {
 			t := spare.Get().(*threadTables)
-			*t = threadTables{track, t.functions[:0], t.frames[:0], t.stacks[:0]}
+			*t = threadTables{track, t.functions[:0], t.frames[:0], t.stacks[:0], nil}
 			if !yield(t) {
 				return
 			}
@@ -31,7 +36,7 @@ func (g *gecko) threads(tracks []track) error {
 	}
 	newWorker := func() func(*threadTables) {
 		maker := &tableMaker{gecko: g, rows: make([]int32, len(g.functions))}
-		return maker.fill
+		return maker.makeTables
 	}
 	written := 0
 	for t, err := range parallel.Map(jobs, newWorker) {
@@ -41,6 +46,7 @@ func (g *gecko) threads(tracks []track) error {
 		g.separate(written)
 		g.thread(t)
 		written++
+		t.later = nil
 		spare.Put(t)
 	}
 	return nil
@@ -49,14 +55,15 @@ func (g *gecko) threads(tracks []track) error {
 // A tableMaker is one core's scratch. A cell belongs to one thread, so no two write the same of gecko.stacks.
 type tableMaker struct {
 	*gecko
-	trie aggregate.Trie // its functions are rows of the frame table
-	rows []int32        // by function: that row, plus one
+	trie   aggregate.Trie // its functions are rows of the frame table
+	rows   []int32        // by function: that row, plus one
+	frames []stack.LocationID
 }
 
-func (m *tableMaker) fill(t *threadTables) {
+func (m *tableMaker) makeTables(t *threadTables) {
 	m.trie.Reset()
-	for _, moment := range t.moments {
-		if cell := m.moments[moment].Cell; m.stacks[cell] == 0 {
+	for sample := range m.samples.All(t.list) {
+		if cell := sample.Cell; m.stacks[cell] == 0 {
 			m.stacks[cell] = 1 + m.addStack(t, m.profile.Cells[cell])
 		}
 	}
@@ -64,9 +71,14 @@ func (m *tableMaker) fill(t *threadTables) {
 		t.frames = appendFrame(openRow(t.frames, i), i, m.functions[function])
 		m.rows[function] = 0
 	}
+	steps := m.trie.Steps
+	if len(steps) > mostMadeRows {
+		steps, t.later = steps[:mostMadeRows], steps[mostMadeRows:]
+		m.trie = aggregate.Trie{}
+	}
 	const usualRow = 14 // bytes
-	t.stacks = grow.Room(t.stacks, usualRow*len(m.trie.Steps))
-	for i, step := range m.trie.Steps {
+	t.stacks = grow.Room(t.stacks, usualRow*len(steps))
+	for i, step := range steps {
 		t.stacks = appendStack(openRow(t.stacks, i), step)
 	}
 }
@@ -74,7 +86,8 @@ func (m *tableMaker) fill(t *threadTables) {
 // addStack returns the row of a cell's stack, which follows those of its callers.
 func (m *tableMaker) addStack(t *threadTables, cell aggregate.Cell) int32 {
 	at := int32(-1)
-	for _, location := range slices.Backward(m.profile.Stacks(cell.Stack)) {
+	m.frames = m.profile.AppendStack(m.frames[:0], cell.Stack)
+	for _, location := range slices.Backward(m.frames) {
 		function := m.byFrame[location]
 		if m.rows[function] == 0 {
 			t.functions = append(t.functions, function)

@@ -79,18 +79,19 @@ func (p *Page) data(most limits) *data {
 		t, totals, d.Note = p.stacks().merged(most)
 		d.addTotals(totals)
 	}
+	d.addSteps(t.steps)
+	d.addFunctions(t.functions)
+	ends := t.ends // The rest of the tree can now be collected.
 	comparing := p.Baseline != nil
-	d.addTimeline(p.Timeline, d.addCells(&p.Profile, t.ends[0], comparing))
+	d.addTimeline(p.Timeline, d.addCells(&p.Profile, ends[0], comparing))
 	if comparing {
 		d.Compared = []string{safe.Text(p.Baseline.Name), safe.Text(p.Profile.Name)}
 		var whole aggregate.Timeline
-		for i, cell := range d.addCells(p.Baseline, t.ends[1], true) {
+		for i, cell := range d.addCells(p.Baseline, ends[1], true) {
 			whole.Add(cell, 0, p.Baseline.Cells[i].Weight)
 		}
 		d.addSlice(whole.Hits)
 	}
-	d.addSteps(t.steps)
-	d.addFunctions(t.functions)
 	return d
 }
 

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -19,16 +18,16 @@ import (
 // <, so no name can end the element.
 func (p *Page) writeData(w io.Writer) error {
 	var (
-		d                *data
-		listings         []encodedListing
-		dataErr, codeErr error
+		d        *data
+		listings []encodedListing
+		err      error
 	)
 	out := bufio.NewWriter(w) // It keeps its first error, for Flush to return.
-	parallel.Do(func() { listings, codeErr = p.encodeListings() }, func() {
+	parallel.Do(func() { listings = p.encodeListings() }, func() {
 		d = p.data(pageLimits)
-		dataErr = d.writeMembers(out)
+		err = d.writeMembers(out)
 	})
-	if err := errors.Join(dataErr, codeErr); err != nil {
+	if err != nil {
 		return err
 	}
 	byFunction := assignListings(listings, d.functions)

@@ -37,6 +37,8 @@ func (p *Page) tree(most limits) *tree {
 	t := &tree{sides: p.allSides()}
 	t.ends = make([][]int32, len(t.sides))
 	var paths aggregate.Paths
+	const usualSteps = 6 // that a cell adds; room for them spares copies
+	paths.Steps = make([]aggregate.Step, 0, min(usualSteps*len(p.Profile.Cells), most.steps))
 	for s, side := range t.sides {
 		adder := paths.Adder(side.Profile, p.Baseline == nil)
 		t.ends[s] = make([]int32, 0, len(side.Cells))

@@ -75,8 +75,8 @@ type Entry struct {
 	Record record.Record // nil for a sample
 
 	IP, Period uint64
-	Leaf       *string   // from Style.Leaf
-	Chain      []*string // from Style.Link, innermost first
+	Leaf       *string   // from Style.AppendLeaf
+	Chain      []*string // from Style.AppendLink, innermost first
 	Detail     *Detail
 	Wait       label.Set // the state and the waker, if the sample is a wait
 	Cgroup     string    // empty if it is unknown
@@ -92,7 +92,7 @@ type Detail struct {
 
 	Addr, PhysAddr, Weight     uint64
 	DataPageSize, CodePageSize uint64
-	Data                       string // from Style.Leaf, if the event is Named
+	Data                       string // from Style.AppendLeaf, if the event is Named
 	DataSource                 uint64
 	SourceWidth                int // of the widest data source so far
 }

@@ -35,18 +35,17 @@ func (s Style) Data() Style {
 	return s
 }
 
-// Leaf returns what follows the address of a sample.
-func (s Style) Leaf(site *Site) string {
+// AppendLeaf appends what follows the address of a sample.
+func (s Style) AppendLeaf(text []byte, site *Site) []byte {
 	f := &site.Frames[len(site.Frames)-1]
 	if s.json {
-		return string(s.appendKeys(nil, site, f))
+		return s.appendKeys(text, site, f)
 	}
-	return string(s.appendFrame(nil, site, f))
+	return s.appendFrame(text, site, f)
 }
 
-// Link returns a site's part of a call chain.
-func (s Style) Link(site *Site) string {
-	text := make([]byte, 0, 1024)
+// AppendLink appends a site's part of a call chain.
+func (s Style) AppendLink(text []byte, site *Site) []byte {
 	for i := range site.Frames {
 		f := &site.Frames[i]
 		if s.json {
@@ -57,7 +56,7 @@ func (s Style) Link(site *Site) string {
 			text = append(s.appendFrame(text, site, f), '\n')
 		}
 	}
-	return string(text)
+	return text
 }
 
 // End returns the text of one end of a branch, at addr.

@@ -6,9 +6,15 @@ const DROPPED = -1;
 class Paths {
   // For an edited tree, moved has the step that each of the profile's became, or DROPPED.
   constructor(caller, functions, moved) {
-    Object.assign(this, {caller, function: functions, moved, steps: caller.length, depth: new Int32Array(caller.length)});
+    const steps = caller.length, depth = new Int32Array(steps), firstCallee = new Int32Array(steps), sibling = new Int32Array(steps);
     functions[0] = NO_FUNCTION;
-    for (let step = 1, {depth} = this; step < caller.length; step++) depth[step] = depth[caller[step]] + 1;
+    for (let step = 1; step < steps; step++) {
+      const above = caller[step];
+      depth[step] = depth[above] + 1;
+      sibling[step] = firstCallee[above];
+      firstCallee[above] = step;
+    }
+    Object.assign(this, {caller, function: functions, moved, steps, depth, firstCallee, sibling});
   }
 
   static read(input) {
@@ -19,17 +25,6 @@ class Paths {
       functions[step] = word >>> 1;
     }
     return new Paths(caller, functions, null);
-  }
-
-  // Adds the links from each step to its callees.
-  linked() {
-    if (this.sibling) return this;
-    const {caller, steps} = this, firstCallee = new Int32Array(steps), sibling = new Int32Array(steps);
-    for (let step = 1; step < steps; step++) {
-      sibling[step] = firstCallee[caller[step]];
-      firstCallee[caller[step]] = step;
-    }
-    return Object.assign(this, {firstCallee, sibling});
   }
 
   // Returns a new tree. place(fn, at, add, functions) says what becomes of a step, given what became of

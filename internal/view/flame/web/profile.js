@@ -12,7 +12,12 @@ class Varints {
   }
 
   next() {
-    for (let value = 0, scale = 1; ; scale *= 128) {
+    // Most numbers have one or two bytes, and need no floats.
+    const first = this.bytes.charCodeAt(this.at++) | 0;
+    if (first < 128) return first;
+    const second = this.bytes.charCodeAt(this.at++) | 0, low = first & 127 | (second & 127) << 7;
+    if (second < 128) return low;
+    for (let value = low, scale = 128 * 128; ; scale *= 128) {
       const byte = this.bytes.charCodeAt(this.at++);
       value += (byte & 127) * scale;
       if (!(byte >= 128)) return value;

@@ -43,19 +43,18 @@ class Sums {
     return this.ends.reduce((deepest, step) => Math.max(deepest, this.paths.depth[step]), 0);
   }
 
-  // By step, with its callees.
+  // By step, with its callees. Drawing takes only the periods, so the samples wait until they are read.
   get total() {
-    if (this.totals) return this.totals;
-    const {caller, steps} = this.paths, {samples, period} = this.totals = weights(steps);
-    for (const end of this.ends) {
-      samples[end] = this.own.samples[end];
-      period[end] = this.own.period[end];
-    }
-    for (let step = steps - 1; step > 0; step--) {
-      samples[caller[step]] += samples[step];
-      period[caller[step]] += period[step];
-    }
-    return this.totals;
+    let samples;
+    const sums = this;
+    return this.totals ??= {period: this.withCallees(this.own.period), get samples() { return samples ??= sums.withCallees(sums.own.samples); }};
+  }
+
+  withCallees(own) {
+    const {caller, steps} = this.paths, {ends} = this, total = new Float64Array(steps);
+    for (let i = 0; i < ends.length; i++) total[ends[i]] = own[ends[i]];
+    for (let step = steps - 1; step > 0; step--) total[caller[step]] += total[step];
+    return total;
   }
 
   // By function: self is where a stack ends, and inclusive counts recursion once, as report does.

@@ -36,7 +36,7 @@ class Tree {
   }
 
   callees(parent) {
-    const {firstCallee, sibling, function: functions} = this.paths.linked();
+    const {firstCallee, sibling, function: functions} = this.paths;
     const found = [], {period} = this.sides[this.drawn].total;
     for (let step = firstCallee[parent.step]; step; step = sibling[step]) {
       if (period[step] > 0) found.push(this.frame(parent, functions[step], period[step], step, null, null));
