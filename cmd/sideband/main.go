@@ -10,5 +10,6 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Run(command.New(filepath.Base(os.Args[0])), os.Args[1:]))
+	args := os.Args[1:]
+	os.Exit(cli.Run(command.For(filepath.Base(os.Args[0]), args), args))
 }

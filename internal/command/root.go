@@ -35,7 +35,11 @@ import (
 )
 
 // New returns the root command, for a binary that was run under name.
-func New(name string) *cobra.Command {
+func New(name string) *cobra.Command { return For(name, nil) }
+
+// For is New for one command line. Building every command's flags takes a tenth of the time of "stat true",
+// so the two commands that run beside short programs are built alone.
+func For(name string, args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sideband",
 		Short: "Count and profile on Linux, with perf's commands, flags and files",
@@ -56,6 +60,11 @@ sideband doctor gives the fix.`,
 			return versionCommand.RunE(cmd, args)
 		}
 		return cmd.Help()
+	}
+	alone := map[string]func() *cobra.Command{"stat": stat.New, "record": recordcmd.New}
+	if len(args) > 0 && alone[args[0]] != nil {
+		root.AddCommand(alone[args[0]]())
+		return root
 	}
 	root.AddCommand(
 		stat.New(),

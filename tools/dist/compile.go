@@ -14,6 +14,11 @@ var cold = strings.Fields(`
 	github.com/ianlancetaylor/... github.com/lucasb-eyer/... github.com/rivo/... golang.org/x/sys/... encoding/json
 	regexp/... text/... vendor/... go.yaml.in/... golang.org/x/crypto/... golang.org/x/net/... golang.org/x/text/...
 	github.com/cilium/... github.com/gdamore/... github.com/mdlayher/... github.com/prometheus/... github.com/spf13/...
+	reflect encoding/hex encoding/pem encoding/base64 encoding/csv html/... unique embed go/... internal/singleflight
+	/internal/replay/loss /internal/analysis/timerange /internal/text/advice /internal/text/spelling /internal/view/terminal
+	/internal/view/locktext /internal/capture/outcome /internal/symbol/bpfname /internal/symbol/loose
+	context io/fs path/... time internal/poll github.com/ulikunitz/xz /internal/symbol/mapped
+	golang.org/x/arch/... /internal/symbol/disasm /internal/symbol/buildcache /internal/capture/daemon
 	/bpf/... /pmu /internal/command/... /internal/count/... /internal/host/...
 	/internal/analysis/annotate /internal/analysis/locks /internal/analysis/buildids
 	/internal/analysis/change /internal/analysis/statistics /internal/analysis/tables

@@ -2,6 +2,7 @@
 // and their checksums. One commit and one Go release always give the same bytes.
 //
 //	go run ./tools/dist [VERSION]
+//	go run ./tools/dist binary PATH   # only this machine's binary
 package main
 
 import (
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -32,6 +34,9 @@ func main() {
 }
 
 func build(args []string) error {
+	if len(args) == 2 && args[0] == "binary" {
+		return release{version: "0"}.compile(runtime.GOARCH, args[1])
+	}
 	commit, err := run([]string{"TZ=UTC"}, "git", "log", "-1", "--abbrev=12", "--date=format-local:%Y%m%d%H%M%S", "--format=%ct 0~git%cd.%h")
 	if err != nil {
 		return err

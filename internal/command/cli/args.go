@@ -193,6 +193,10 @@ func (p *parser) value(f *pflag.Flag, typed, value string, attached bool) error 
 		value, p.rest = p.rest[0], p.rest[1:]
 	case f.NoOptDefVal != "":
 		value = f.NoOptDefVal
+	case AsPerf() && strings.HasPrefix(typed, "--"):
+		return Usagef("Error: option `%s' requires a value", f.Name)
+	case AsPerf():
+		return Usagef("Error: switch `%s' requires a value", f.Shorthand)
 	default:
 		return Usagef("%s needs a value", typed)
 	}

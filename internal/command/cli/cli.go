@@ -40,6 +40,12 @@ func Usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// IsUsage reports whether an error lies in the command line.
+func IsUsage(err error) bool {
+	var wrong usage
+	return errors.As(err, &wrong) && wrong.IsUsage()
+}
+
 // Noticef prints a warning, or announces a fallback, on standard error.
 func Noticef(cmd *cobra.Command, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
@@ -74,13 +80,12 @@ func Run(root *cobra.Command, args []string) int {
 		err = root.Execute()
 	}
 	var status Status
-	var wrong usage
 	switch {
 	case err == nil, errors.Is(err, syscall.EPIPE):
 		return 0
 	case errors.As(err, &status):
 		return int(status)
-	case errors.As(err, &wrong) && wrong.IsUsage():
+	case IsUsage(err):
 		message(root.ErrOrStderr(), fmt.Sprintf("%v\nSee: %s --help", err, cmd.CommandPath()))
 		return usageStatus
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,10 +45,15 @@ func (f Flags) user() (*Target, error) {
 	})
 }
 
+// lookUpUser reads the file itself: with cgo, os/user asks the C library, which a static binary must not.
 func lookUpUser(name string) (uint32, error) {
 	number := name
-	if account, err := user.Lookup(name); err == nil {
-		number = account.Uid
+	accounts, _ := os.ReadFile("/etc/passwd") // Without it, only numbers work.
+	for line := range strings.Lines(string(accounts)) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) > 2 && fields[0] == name {
+			number = fields[2]
+			break
+		}
 	}
 	uid, err := strconv.ParseUint(number, 10, 32)
 	if err != nil {

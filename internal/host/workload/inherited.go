@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"os"
@@ -52,6 +53,10 @@ func readInherited() (signals gate.Signals, ok bool) {
 	if !table.read(handlersSymbol, handlers[:]) || !table.read(maskSymbol, unsafe.Slice(&signals.Blocked, 1)) {
 		return signals, false
 	}
+	// The runtime neither replaces nor notes those of job control, until they are asked for.
+	for _, signal := range [...]unix.Signal{unix.SIGCONT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
+		handlers[signal] = cmp.Or(handlers[signal], currentHandler(signal))
+	}
 	const ignore = 1
 	for bit, handler := range handlers[1:] {
 		if handler == ignore {
@@ -59,6 +64,12 @@ func readInherited() (signals gate.Signals, ok bool) {
 		}
 	}
 	return signals, true
+}
+
+func currentHandler(signal unix.Signal) uint64 {
+	var action [4]uint64 // The handler comes first in a struct sigaction. It stays SIG_DFL if the call fails.
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), 0, uintptr(unsafe.Pointer(&action)), signalSetBytes, 0, 0)
+	return action[0]
 }
 
 // ownSymbols is searched in place, since decoding every symbol would add milliseconds to each command's start.

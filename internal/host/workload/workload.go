@@ -21,10 +21,18 @@ import (
 // Workload is a command that is held before its exec, running, or ended.
 type Workload struct {
 	cmd      *exec.Cmd
-	held     *perf.Held
+	held     held
 	released bool
 	done     chan struct{}
 	exit     Exit // set before done is closed
+}
+
+// held is a command that waits before its exec: a [perf.Held], or a [clone].
+type held interface {
+	PID() int
+	Release() error
+	Overhead() (user, system time.Duration)
+	Abort() error
 }
 
 // Exit says how a command ended.
@@ -111,19 +119,16 @@ func (c Command) Hold() (*Workload, error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell honours "." in PATH
 		return nil, startError(argv[0], err)
 	}
-	cmd := &exec.Cmd{
-		Path:   path,
-		Args:   argv,
-		Env:    c.Env,
-		Stdin:  cmp.Or(c.Stdin, os.Stdin),
-		Stdout: cmp.Or(c.Stdout, os.Stdout),
-		Stderr: cmp.Or(c.Stderr, os.Stderr),
-	}
+	stdio := [...]*os.File{cmp.Or(c.Stdin, os.Stdin), cmp.Or(c.Stdout, os.Stdout), cmp.Or(c.Stderr, os.Stderr)}
+	cmd := &exec.Cmd{Path: path, Args: argv, Env: c.Env, Stdin: stdio[0], Stdout: stdio[1], Stderr: stdio[2]}
 	if isBareScript(path) {
 		cmd.Path = "/bin/sh"
 		cmd.Args = append([]string{"sh", path}, argv[1:]...)
 	}
 	if signals, known := inheritedSignals(); known {
+		if held := holdClone(cmd, stdio, signals); held != nil {
+			return &Workload{cmd: cmd, held: held, done: make(chan struct{})}, nil
+		}
 		cmd.Env = append(cmd.Environ(), signals.Variable())
 	}
 	held, err := perf.Hold(cmd)

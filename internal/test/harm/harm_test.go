@@ -80,7 +80,7 @@ func TestCommandStartsAsItWouldAlone(t *testing.T) {
 }
 
 func TestPreAndPostKeepIgnoredSignals(t *testing.T) {
-	const script = `trap '' PIPE TERM; show='grep SigIgn /proc/self/status'; `
+	const script = `trap '' PIPE TERM CONT TSTP TTIN TTOU; show='grep SigIgn /proc/self/status'; `
 	want := shell(t, script+`/bin/sh -c "$show"; /bin/sh -c "$show"`).Stdout
 	contains(t, want, "SigIgn")
 	if got := shell(t, script+`"$S" stat -e cs:u --pre "$show" --post "$show" -- true`); got.Stdout != want {
