@@ -121,7 +121,7 @@ func TestWrongArguments(t *testing.T) {
 	testenv.NeedRoot(t)
 	program := testenv.Compile(t, "work.c", cSource, "-g")
 	for arguments, want := range map[string]string{
-		"m":        "no parameter m. It has n, ratio, text",
+		"m":        "no parameter or variable m there. It has n, ratio, text",
 		"ratio":    "floating-point",
 		"o->in":    "it is a struct",
 		"o->none":  "no member none",

@@ -2,6 +2,7 @@
 package probecmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,9 +21,15 @@ import (
 type options struct {
 	add, remove     []string
 	list, functions string
-	program, module string
+	lines           string
+	variables       []string
 
-	force, dryRun, quiet, demangle bool
+	program, module, vmlinux, sourceDir string
+
+	force, dryRun, quiet, demangle, externs, ranges bool
+	verbose                                         int
+
+	source *probe.Source // nil until it is needed
 }
 
 // New returns the command.
@@ -33,10 +40,14 @@ func New() *cobra.Command {
 		Short: "Define probes that last, as perf probe does",
 		Long: `Probe adds, removes and lists probes that stay until they are removed. A definition is
 
-  [[GROUP:]EVENT=]FUNCTION[+OFFSET|%return] [[NAME=]ARGUMENT[:TYPE] ...]
+  [[GROUP:]EVENT=]PLACE [[NAME=]ARGUMENT[:TYPE] ...]
 
-or sdt_PROVIDER:NAME. To probe for one run, give -e a probe instead: it needs no set-up.`,
+A place is FUNCTION[@FILE][+OFFSET|%return|:LINE], FILE:LINE or sdt_PROVIDER:NAME. A function's
+lines count from 0, as --line shows them.
+To probe for one run, give -e a probe instead: it needs no set-up.`,
 		Example: `  sideband probe -x ./app --add 'parse length text:string'
+  sideband probe -x ./app --line parse
+  sideband probe -x ./app --vars parse:3
   sideband probe --add 'vfs_read%return $retval'
   sideband probe --del 'probe_app:*'`,
 		DisableFlagsInUseLine: true,
@@ -48,6 +59,13 @@ or sdt_PROVIDER:NAME. To probe for one run, give -e a probe instead: it needs no
 	f.StringArrayVarP(&o.remove, "del", "d", nil, "remove the probes that match this `pattern`, [GROUP:]EVENT")
 	f.StringVarP(&o.list, "list", "l", "", "list the probes, or those that match a `pattern`")
 	f.StringVarP(&o.functions, "funcs", "F", "", "list the functions, or those that match a `pattern`")
+	f.StringVarP(&o.lines, "line", "L", "", "show which `lines` can be probed: FUNCTION[@FILE] or FILE, then [:FIRST[-LAST|+COUNT]]")
+	f.StringArrayVarP(&o.variables, "vars", "V", nil, "show the variables that can be fetched at a `place`")
+	f.BoolVar(&o.externs, "externs", false, "with --vars, show global variables too")
+	f.BoolVar(&o.ranges, "range", false, "with --vars, show the offsets at which each variable can be fetched")
+	f.StringVarP(&o.sourceDir, "source", "s", "", "with --line, look for source files in this `folder`")
+	f.StringVarP(&o.vmlinux, "vmlinux", "k", "", "read the kernel's DWARF from this `file`")
+	f.CountVarP(&o.verbose, "verbose", "v", "say which file's DWARF was read, and what each probe is to the kernel")
 	f.StringVarP(&o.program, "exec", "x", "", "probe this `program` or library, and not the kernel")
 	f.StringVarP(&o.module, "module", "m", "", "probe the kernel module of this `name`")
 	f.BoolVarP(&o.force, "force", "f", false, "add a probe whose name is taken, with a number after it")
@@ -63,36 +81,67 @@ func (o *options) run(cmd *cobra.Command, args []string) (err error) {
 	if len(args) > 0 {
 		o.add = append(o.add, strings.Join(args, " "))
 	}
-	changes := len(o.add)+len(o.remove) > 0
-	lists, listsFunctions := cmd.Flags().Changed("list"), cmd.Flags().Changed("funcs")
+	if err := checkAction(cmd, len(args) > 0); err != nil {
+		return err
+	}
 	switch {
-	case !changes && lists == listsFunctions, changes && (lists || listsFunctions):
-		return cli.Usagef("give --list, or --funcs, or any of --add and --del")
 	case o.program != "" && o.module != "":
 		return cli.Usagef("-x and -m exclude each other")
+	case o.program != "" && o.vmlinux != "":
+		return cli.Usagef("-x and -k exclude each other")
+	case o.quiet && o.verbose > 0:
+		return cli.Usagef("-q and -v exclude each other")
+	case (o.externs || o.ranges) && o.variables == nil:
+		return cli.Usagef("--externs and --range need --vars")
 	case o.program != "":
 		if o.program, err = probe.FindFile(o.program); err != nil {
 			return err
 		}
 	}
-	if listsFunctions {
+	defer func() {
+		if o.source != nil {
+			o.explainf(cmd, "Using %s for symbols", o.source.DebugPath)
+			_ = o.source.Close() // it was only read
+		}
+	}()
+	switch {
+	case cmd.Flags().Changed("funcs"):
 		return o.listFunctions(cmd)
+	case cmd.Flags().Changed("line"):
+		return o.failed(cmd, "show lines", o.showLines(cmd))
+	case o.variables != nil:
+		return o.failed(cmd, "show vars", o.showVariables(cmd))
+	case o.add != nil:
+		return o.failed(cmd, "add events", o.change(cmd))
+	}
+	return o.change(cmd)
+}
+
+// change does all that needs tracefs.
+func (o *options) change(cmd *cobra.Command) error {
+	if o.vmlinux != "" && o.add != nil && !o.dryRun {
+		if err := checkVMLinux(o.vmlinux); err != nil {
+			return err
+		}
 	}
 	// All definitions are read first, so that a wrong one changes nothing.
-	var additions []tracefs.Lasting
+	var additions []addition
 	for _, text := range o.add {
-		l, err := define(text, o.program, o.module)
+		a, err := o.define(text)
 		if err != nil {
 			return fmt.Errorf("cannot add %q: %w", text, err)
 		}
-		additions = append(additions, l)
+		for p := &a.Probe; p != nil; p = p.Next {
+			o.explainf(cmd, "Probe point found: %s+%#x %s", cmp.Or(p.Path, p.Symbol), p.Offset, p.Args)
+		}
+		additions = append(additions, a)
 	}
 	trace, err := tracefs.Open()
 	if err != nil {
 		return err
 	}
 	defer trace.Close()
-	if lists {
+	if cmd.Flags().Changed("list") {
 		return o.listProbes(cmd, trace)
 	}
 	if err := o.removeAll(cmd, trace); err != nil {
@@ -146,7 +195,7 @@ func (o *options) listFunctions(cmd *cobra.Command) (err error) {
 func (o *options) listProbes(cmd *cobra.Command, trace *tracefs.FS) error {
 	probes, err := matching(trace, o.list)
 	for _, l := range probes {
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), describe(l)); err != nil {
+		if _, err := fmt.Fprintln(cmd.OutOrStdout(), describe(l, placeOf(l), fieldsOf(l))); err != nil {
 			return err
 		}
 	}
@@ -154,7 +203,17 @@ func (o *options) listProbes(cmd *cobra.Command, trace *tracefs.FS) error {
 }
 
 // describe returns a probe's line, as perf has it.
-func describe(l tracefs.Lasting) string {
+func describe(l tracefs.Lasting, place string, fields []string) string {
+	if l.Path != "" {
+		place += " in " + l.Path
+	}
+	if len(fields) > 0 {
+		place += " with " + strings.Join(fields, " ")
+	}
+	return safe.Text(fmt.Sprintf("  %-20s (on %s)", l.String(), place))
+}
+
+func placeOf(l tracefs.Lasting) string {
 	place := l.Symbol
 	if l.Path != "" && place == "" {
 		place = probe.NameAt(l.Path, l.Offset)
@@ -164,17 +223,40 @@ func describe(l tracefs.Lasting) string {
 	if l.Return {
 		place += "%return"
 	}
-	if l.Path != "" {
-		place += " in " + l.Path
+	return place
+}
+
+func fieldsOf(l tracefs.Lasting) []string { return heads(strings.Fields(l.Args)) }
+
+// heads returns the names of arguments or, for one without a name, its value.
+func heads(arguments []string) (names []string) {
+	for _, word := range arguments {
+		names = append(names, word[:strings.IndexAny(word+"=", "=:")])
 	}
-	if l.Args != "" {
-		place += " with"
+	return names
+}
+
+// String returns the line for a probe that has been added.
+func (a addition) String() string {
+	fields := fieldsOf(a.Lasting)
+	if cli.AsPerf() && len(a.arguments) > 0 {
+		fields = heads(a.arguments)
 	}
-	for argument := range strings.FieldsSeq(l.Args) {
-		name, _, _ := strings.Cut(argument, "=")
-		place += " " + name
+	line := describe(a.Lasting, cmp.Or(a.place, placeOf(a.Lasting)), fields)
+	places := 1
+	for p := a.Next; p != nil; p = p.Next {
+		places++
 	}
-	return safe.Text(fmt.Sprintf("  %-20s (on %s)", l.String(), place))
+	if places > 1 && a.place != "" {
+		line += fmt.Sprintf(" at %d places", places)
+	}
+	return line
+}
+
+func (o *options) explainf(cmd *cobra.Command, format string, args ...any) {
+	if o.verbose > 0 {
+		cmd.PrintErrln(safe.Text(fmt.Sprintf(format, args...)))
+	}
 }
 
 func (o *options) sayf(cmd *cobra.Command, format string, args ...any) {
@@ -206,23 +288,24 @@ func (o *options) removeAll(cmd *cobra.Command, trace *tracefs.FS) (err error) {
 }
 
 // addAll adds all the probes, or none.
-func (o *options) addAll(cmd *cobra.Command, trace *tracefs.FS, probes []tracefs.Lasting) error {
+func (o *options) addAll(cmd *cobra.Command, trace *tracefs.FS, probes []addition) error {
 	for i := 0; i < len(probes) && !o.dryRun; i++ {
-		if err := o.addOne(trace, &probes[i]); err != nil {
+		if err := o.addOne(trace, &probes[i].Lasting); err != nil {
 			for _, added := range probes[:i] {
-				err = errors.Join(err, trace.Remove(added))
+				err = errors.Join(err, trace.Remove(added.Lasting))
 			}
 			return err
 		}
 	}
-	for _, l := range probes {
-		if o.dryRun {
-			o.sayf(cmd, "Would add event:\n%s\n", describe(l))
+	pretends := o.dryRun && !cli.AsPerf() // Perf's dry run reads like a real one.
+	for _, a := range probes {
+		if pretends {
+			o.sayf(cmd, "Would add event:\n%v\n", a)
 		} else {
-			o.sayf(cmd, "Added new event:\n%s\n", describe(l))
+			o.sayf(cmd, "Added new event:\n%v\n", a)
 		}
 	}
-	if len(probes) > 0 && !o.dryRun { // Scripts cut off the five lines that perf ends with.
+	if len(probes) > 0 && !pretends { // Scripts cut off the five lines that perf ends with.
 		last := probes[len(probes)-1].Tracepoint
 		o.sayf(cmd, "\nYou can now use it as an event, such as:\n\n\tsideband record -e %v -a -- sleep 1\n\n", last)
 	}
@@ -236,7 +319,7 @@ func (o *options) addOne(trace *tracefs.FS, l *tracefs.Lasting) error {
 		case !errors.Is(err, fs.ErrExist):
 			return err
 		case !o.force || number > 1000:
-			return fmt.Errorf("the event %v exists already. Remove it with --del, or give -f to add another", l.Tracepoint)
+			return &existsError{l.System, l.Name}
 		}
 		l.Name = fmt.Sprint(name, "_", number)
 	}

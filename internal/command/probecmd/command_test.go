@@ -35,7 +35,7 @@ func TestAddListAndRemove(t *testing.T) {
 	expect(t, hits(t, "-e", group+":w", "--filter", "n == 1", "-e", group+":w__return", "--filter", "arg1 < 0", program),
 		"n=1 small=-3", "arg1=-1")
 	fails("exists already", "-a", group+":first=main", "-a", group+":w=main")
-	fails("source line", "work:3")
+	fails("patterns of source text", "work;sink*")
 	fails("no probe matches", "-d", group+":none")
 	testenv.Run(t, sideband, "probe", "-f", "-x", program, group+":w=main")
 	testenv.Run(t, sideband, "probe", "-n", "-d", group+":*")
@@ -54,7 +54,7 @@ func TestPerfsNames(t *testing.T) {
 		"start=main":           "probe_my:start",
 		"%sdt_shop:sale__done": "sdt_shop:sale__done",
 	} {
-		if got, err := define(text, program, ""); err != nil || got.String() != want {
+		if got, err := (&options{program: program}).define(text); err != nil || got.Tracepoint.String() != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}

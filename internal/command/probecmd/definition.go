@@ -5,20 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/sideband-perf/sideband/internal/host/tracefs"
 	"github.com/sideband-perf/sideband/internal/symbol/probe"
+	"github.com/sideband-perf/sideband/record"
 )
 
 // longestName leaves room for a suffix within the kernel's limit.
 const longestName = 52
 
-// define reads [[GROUP:]EVENT=]FUNCTION[+OFFSET|%return] [ARGUMENT...], or [%]sdt_PROVIDER:NAME [ARGUMENT...].
-// path is the program, or empty for the kernel.
-func define(text, path, module string) (l tracefs.Lasting, err error) {
+// An addition is a probe, and how the user wrote it.
+type addition struct {
+	tracefs.Lasting
+	place     string // set if it was found in DWARF
+	arguments []string
+}
+
+// define reads [[GROUP:]EVENT=]PLACE [ARGUMENT...].
+func (o *options) define(text string) (l addition, err error) {
 	words := strings.Fields(text)
 	if len(words) == 0 {
 		return l, errors.New("it is empty")
@@ -28,10 +34,11 @@ func define(text, path, module string) (l tracefs.Lasting, err error) {
 		given, place = "", given
 	}
 	if strings.HasPrefix(place, "%") || strings.HasPrefix(place, "sdt_") && strings.Contains(place, ":") {
-		l, err = atMarker(place, words[1:], path)
+		l.Lasting, err = atMarker(place, words[1:], o.program)
 	} else {
-		l, err = atFunction(place, words[1:], path, module)
+		l, err = o.atPoint(place, words[1:])
 	}
+	l.arguments = words[1:]
 	if err != nil || !isNamed {
 		return l, err
 	}
@@ -64,32 +71,47 @@ func atMarker(place string, arguments []string, path string) (l tracefs.Lasting,
 	return l, err
 }
 
-func atFunction(place string, arguments []string, path, module string) (l tracefs.Lasting, err error) {
-	r := probe.Request{Arguments: arguments, Positional: true}
-	r.Path = path
-	place, r.Return = strings.CutSuffix(strings.ReplaceAll(place, `\`, ""), "%return")
-	function, offset, hasOffset := strings.Cut(place, "+")
-	if r.Offset, err = strconv.ParseUint(cmp.Or(offset, "0"), 0, 64); err != nil || hasOffset && offset == "" {
-		return l, fmt.Errorf("%q is no offset", offset)
+func (o *options) atPoint(place string, arguments []string) (a addition, err error) {
+	point, inSource, err := parsePoint(place)
+	if err != nil {
+		return a, err
 	}
-	if strings.ContainsAny(strings.ReplaceAll(function, "::", ""), ":;") || strings.HasSuffix(function, "*") {
-		return l, errors.New("sideband does not have perf's probes by source line or pattern. Give a function and an offset")
+	a.System = "probe"
+	if o.program != "" {
+		program := filepath.Base(o.program)
+		a.System = eventName("probe_" + program[:strings.IndexFunc(program+".", isNotInName)])
 	}
-	r.Symbol = function
-	if module != "" {
-		r.Symbol = module + ":" + function
+	a.Name = eventName(point.Name)
+	if point.Return {
+		a.Name += "__return"
 	}
-	l.System = "probe"
-	if path != "" {
-		program := filepath.Base(path)
-		l.System = eventName("probe_" + program[:strings.IndexFunc(program+".", isNotInName)])
+	if !inSource {
+		a.Probe, err = o.bySymbol(point, arguments)
+		// DWARF may know an argument that BTF does not, and with the unwinder it finds those on the stack.
+		if _, ofArgument := errors.AsType[*probe.ArgumentError](err); !ofArgument {
+			return a, err
+		}
 	}
-	l.Name = eventName(function)
-	if r.Return {
-		l.Name += "__return"
+	source, sourceErr := o.openSource()
+	if sourceErr != nil {
+		return a, cmp.Or(err, sourceErr)
 	}
-	l.Probe, err = r.Resolve()
-	return l, err
+	var function string
+	a.place = place
+	if a.Probe, function, err = source.Resolve(point, arguments); function != "" {
+		a.Name = eventName(function)
+	} else if point.Line != 0 {
+		a.Name += fmt.Sprint("_L", point.Line)
+	}
+	return a, err
+}
+
+func (o *options) bySymbol(point probe.Point, arguments []string) (record.Probe, error) {
+	p := record.Probe{Path: o.program, Symbol: point.Name, Offset: point.Offset, Return: point.Return}
+	if o.module != "" {
+		p.Symbol = o.module + ":" + p.Symbol
+	}
+	return probe.Request{Probe: p, Arguments: arguments, Positional: true}.Resolve()
 }
 
 func isNotInName(r rune) bool {

@@ -65,7 +65,7 @@ func (r Request) Resolve() (record.Probe, error) {
 		return p, err
 	}
 	p.Offset = at.offset
-	p.Args, err = r.translate(&functionScope{binary: binary, site: at})
+	p.Args, err = r.translate(&functionScope{binary: binary, stop: stop{site: at}})
 	return p, err
 }
 

@@ -2,104 +2,9 @@ package probe
 
 import (
 	"debug/dwarf"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
-
-// A functionScope finds the parameters of a program's function in its DWARF.
-type functionScope struct {
-	binary *program
-	site   site
-
-	described *described // nil until a name is asked for
-}
-
-// described is what DWARF says of a function.
-type described struct {
-	locations
-	parameters []parameter
-	entries    []*dwarf.Entry // for each parameter
-	result     valueType
-	altered    bool // the compiler has changed how it is called
-}
-
-func (s *functionScope) nth(n int) (place, string, error) {
-	switch {
-	case !s.site.entry:
-		return place{}, "", errNotAtEntry
-	case s.site.isGo && strings.HasSuffix(s.site.function.Name, ".abi0"):
-		return place{}, "", errors.New("assembly in Go takes its arguments on the stack. Use $stackN")
-	}
-	p, err := nthArgument(s.binary.Machine, s.site.isGo, n)
-	return p, "", err
-}
-
-func (s *functionScope) named(name string) (value, error) {
-	if s.described == nil {
-		var err error
-		if s.described, err = s.describe(); err != nil {
-			return value{}, err
-		}
-	}
-	d := s.described
-	i := slices.IndexFunc(d.parameters, func(p parameter) bool { return p.name == name })
-	if i < 0 {
-		return value{}, unknownParameter(name, d.parameters)
-	}
-	v := value{valueType: d.parameters[i].valueType}
-	if v.kind == floating {
-		return v, nil // Its type refuses it, with the reason.
-	}
-	var err error
-	v.place, err = d.find(d.entries[i])
-	// A compiler's copy of a function, such as f.isra.0, has a convention of its own.
-	isCopy := strings.Contains(strings.ReplaceAll(s.site.function.Name, "..", ""), ".")
-	if errors.Is(err, errAfterPrologue) && s.site.entry && !s.site.isGo && !isCopy && !d.altered {
-		v.place, err = byConvention(s.binary.Machine, d.parameters, i, d.result)
-	}
-	return v, err
-}
-
-// describe reads the function's entry and those of its parameters.
-func (s *functionScope) describe() (*described, error) {
-	debug, closeDebug := debugFile(s.binary.Image)
-	defer closeDebug()
-	if !debug.HasDWARF() {
-		return nil, fmt.Errorf("%s has no DWARF to find a name in. Build it with -g, or use $argN", s.binary.Path)
-	}
-	data, err := debug.DWARF()
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the DWARF of %s: %w", s.binary.Path, err)
-	}
-	reader := data.Reader()
-	unit, function := findFunction(data, reader, s.site.function.Start)
-	if function == nil {
-		return nil, fmt.Errorf("the DWARF of %s does not describe %s. Use $argN", s.binary.Path, s.site.function.Name)
-	}
-	const notToBeCalled int64 = 3
-	d := &described{result: typeOf(data, function), altered: inherited(data, function, dwarf.AttrCalling) == notToBeCalled}
-	if d.locations, err = newLocations(debug, unit, function, s.site); err != nil {
-		return nil, err
-	}
-	for function.Children {
-		e, err := reader.Next()
-		if err != nil || e == nil || e.Tag == 0 {
-			return d, err
-		}
-		reader.SkipChildren()
-		isResult, _ := inherited(data, e, dwarf.AttrVarParam).(bool) // as Go marks them
-		if e.Tag == dwarf.TagFormalParameter && !isResult {
-			name, _ := inherited(data, e, dwarf.AttrName).(string)
-			d.parameters = append(d.parameters, parameter{typeOf(data, e), name})
-			d.entries = append(d.entries, e)
-		}
-	}
-	return d, nil
-}
 
 // debugFile returns the file that has a binary's debug information, which may be the binary.
 func debugFile(binary *elffile.Image) (debug *elffile.Image, closeAll func()) {
@@ -119,24 +24,6 @@ func debugFile(binary *elffile.Image) (debug *elffile.Image, closeAll func()) {
 	return elffile.Places{Cache: elffile.DefaultCache("")}.FindDebug(binary, binary.Path, open), closeAll
 }
 
-// findFunction leaves the reader at the children of the function that holds addr. It returns nil if there is none.
-func findFunction(data *dwarf.Data, reader *dwarf.Reader, addr uint64) (unit, function *dwarf.Entry) {
-	unit, err := reader.SeekPC(addr)
-	for err == nil {
-		var e *dwarf.Entry
-		if e, err = reader.Next(); e == nil || e.Tag == dwarf.TagCompileUnit {
-			break
-		}
-		if e.Tag == dwarf.TagSubprogram {
-			ranges, _ := data.Ranges(e) // without them it is not the one
-			if slices.ContainsFunc(ranges, func(r [2]uint64) bool { return r[0] <= addr && addr < r[1] }) {
-				return unit, e
-			}
-		}
-	}
-	return nil, nil
-}
-
 func entryAt(data *dwarf.Data, reference any) *dwarf.Entry {
 	offset, ok := reference.(dwarf.Offset)
 	if !ok {
@@ -151,11 +38,11 @@ func entryAt(data *dwarf.Data, reference any) *dwarf.Entry {
 // longestChain bounds the references that are followed in a row, which a damaged file may make circular.
 const longestChain = 32
 
-// inherited returns an attribute of an entry, or of the declaration that it is an instance of.
-func inherited(data *dwarf.Data, e *dwarf.Entry, attr dwarf.Attr) any {
+// holder returns the entry if it has an attribute, or else the declaration that it is an instance of, or nil.
+func holder(data *dwarf.Data, e *dwarf.Entry, attr dwarf.Attr) *dwarf.Entry {
 	for i := 0; e != nil && i < longestChain; i++ {
-		if v := e.Val(attr); v != nil {
-			return v
+		if e.Val(attr) != nil {
+			return e
 		}
 		origin := e.Val(dwarf.AttrAbstractOrigin)
 		if origin == nil {
@@ -164,6 +51,42 @@ func inherited(data *dwarf.Data, e *dwarf.Entry, attr dwarf.Attr) any {
 		e = entryAt(data, origin)
 	}
 	return nil
+}
+
+// inherited returns an attribute of an entry, or of the declaration that it is an instance of.
+func inherited(data *dwarf.Data, e *dwarf.Entry, attr dwarf.Attr) any {
+	if e = holder(data, e, attr); e != nil {
+		return e.Val(attr)
+	}
+	return nil
+}
+
+// typeName returns the type of an entry as perf shows it: without qualifiers, and an array as a pointer.
+func typeName(data *dwarf.Data, e *dwarf.Entry) string {
+	stars := ""
+	for range longestChain {
+		if e = entryAt(data, inherited(data, e, dwarf.AttrType)); e == nil {
+			break
+		}
+		name, _ := e.Val(dwarf.AttrName).(string)
+		switch {
+		case e.Tag == dwarf.TagStructType:
+			return "struct " + name + stars
+		case e.Tag == dwarf.TagUnionType:
+			return "union " + name + stars
+		case e.Tag == dwarf.TagEnumerationType:
+			return "enum " + name + stars
+		case name != "":
+			return name + stars
+		case e.Tag == dwarf.TagSubroutineType:
+			return "(function_type)" + stars
+		case e.Tag == dwarf.TagPointerType, e.Tag == dwarf.TagArrayType:
+			stars = "*" + stars
+		case e.Tag == dwarf.TagReferenceType, e.Tag == dwarf.TagRvalueReferenceType:
+			stars = "&" + stars
+		}
+	}
+	return "void" + stars
 }
 
 // typeOf returns the type of an entry. It does not use [dwarf.Data.Type], which fails on a C++ reference or a

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -54,6 +53,10 @@ type site struct {
 	isGo         bool
 }
 
+func (at site) name() string {
+	return fmt.Sprintf("%s+%d", at.function.Name, at.addr-at.function.Start)
+}
+
 // locate finds the instruction that is p.Offset bytes into the function p.Symbol, which
 // may also be an address as nm prints it, after 0x.
 func locate(binary *program, p record.Probe) (site, error) {
@@ -61,11 +64,20 @@ func locate(binary *program, p record.Probe) (site, error) {
 	if err != nil {
 		return site{}, err
 	}
+	at, err := locateFrom(binary, f, addr, p)
+	if err != nil {
+		return site{}, err
+	}
+	return at, checkInstruction(binary, at)
+}
+
+// locateFrom finds the instruction that is p.Offset bytes after an address in a function.
+func locateFrom(binary *program, f elffile.Symbol, addr uint64, p record.Probe) (at site, err error) {
 	if p.Offset >= f.End-addr {
 		return site{}, fmt.Errorf("the offset is beyond the end of %s, which is %d bytes long", p.Symbol, f.End-f.Start)
 	}
 	addr += p.Offset
-	at := site{function: f, entry: addr == f.Start && !isCold(f.Name), isGo: binary.isGo(addr)}
+	at = site{function: f, entry: addr == f.Start && !isCold(f.Name), isGo: binary.isGo(addr)}
 	if at.addr, err = choose(binary, f, addr, at.isGo, p); err != nil {
 		return site{}, err
 	}
@@ -84,12 +96,7 @@ func find(binary *program, symbol string) (elffile.Symbol, uint64, error) {
 		f, err := match(binary, symbol)
 		return f, f.Start, err
 	}
-	holdsAddr := func(f elffile.Symbol) bool { return f.Start <= addr && addr < f.End }
-	if i := slices.IndexFunc(binary.functions, holdsAddr); i >= 0 {
-		return binary.functions[i], addr, nil
-	}
-	// In a stripped program only the user knows where functions start.
-	return elffile.Symbol{Name: symbol, Start: addr, End: addr + 1}, addr, nil
+	return binary.at(addr, ""), addr, nil
 }
 
 // choose checks a place in a function, and returns the address to probe for it.

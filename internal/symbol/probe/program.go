@@ -3,6 +3,8 @@ package probe
 import (
 	"debug/elf"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/sideband-perf/sideband/internal/symbol/elffile"
 )
@@ -42,6 +44,34 @@ func readSymbols(binary *elffile.Image) (elffile.Symbols, error) {
 		debug, closeDebug = debugFile(binary)
 		return debug
 	})
+}
+
+// at returns the function that holds an address: under the given name if that is one of its own, or else the shortest.
+func (p *program) at(addr uint64, name string) (found elffile.Symbol) {
+	for _, f := range p.functions {
+		switch {
+		case addr < f.Start || addr >= f.End:
+		case f.Name == name:
+			return f
+		case found.Name == "", f.Start == found.Start && len(f.Name) < len(found.Name):
+			found = f
+		}
+	}
+	if found.Name == "" { // In a stripped program only the user knows where functions start.
+		return elffile.Symbol{Name: fmt.Sprintf("%#x", addr), Start: addr, End: addr + 1}
+	}
+	return found
+}
+
+// mayBeCopied reports whether a library exports the variable at an address. The dynamic linker may move those.
+func (p *program) mayBeCopied(addr uint64) bool {
+	symbols, _ := elffile.Guarded(p.DynamicSymbols) // without them nothing is exported
+	for _, s := range symbols {
+		if s.Value == addr {
+			return p.Section(".interp") == nil || strings.Contains(filepath.Base(p.Path), ".so")
+		}
+	}
+	return false
 }
 
 // offset returns where in the file the code at addr is.

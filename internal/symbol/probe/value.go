@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -43,6 +44,7 @@ type place struct {
 
 	base   string // a fetch that gives an address, from which the value lies at offset
 	offset int64
+	global bool // base is the start of a fetch from a fixed address, and offset completes it
 
 	pieces []piece
 }
@@ -58,6 +60,8 @@ var errOptimisedOut = errors.New("the compiler has not kept it there")
 // fetch returns the kernel's syntax for reading the place.
 func (p place) fetch() (string, error) {
 	switch {
+	case p.global:
+		return fmt.Sprintf("%s%#x", p.base, p.offset), nil
 	case p.base != "":
 		return fmt.Sprintf("%+d(%s)", p.offset, p.base), nil
 	case p.direct != "":
@@ -254,8 +258,7 @@ func unknownParameter(name string, parameters []parameter) error {
 	for _, p := range parameters {
 		names = append(names, p.name)
 	}
-	if names == nil {
-		return errors.New("the function has no parameters")
-	}
-	return fmt.Errorf("the function has no parameter %s. It has %s", name, strings.Join(names, ", "))
+	return fmt.Errorf("the function has no parameter %s. It has %s", name, listOrNone(names))
 }
+
+func listOrNone(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
