@@ -26,7 +26,7 @@ var different = map[string]string{
 	"diff":            "sort compute",
 	"inject":          "jit mmap2-buildids",
 	"lock contention": "max-stack field",
-	"probe":           "add module",
+	"probe":           "add line module range vars verbose",
 	"record":          "event call-graph count cgroup verbose switch-output-event no-buildid-cache timestamp sample-identifier buildid-mmap buildid-all overwrite",
 	"report":          "sort call-graph dsos symbols max-stack field-separator branch-stack branch-history verbose dump-raw-trace fields",
 	"script":          "fields max-stack show-round-events dump-raw-trace",

@@ -24,14 +24,13 @@ func (b *bench) growth() error {
 	fmt.Printf("\n%-30s %21s %21s %29s\n", "Growth", "1M samples, 1K stacks", "10M samples", "1M distinct stacks")
 	for _, row := range []struct {
 		name, args string
-		sums       bool
 		most       int64 // bytes for a million stacks, if there is a goal
 	}{
-		{"report", "report --stdio", true, 375e6},
-		{"flame", "flame -o page.html", true, 550e6},
-		{"folded", "convert --to folded", true, 625e6},
-		{"pprof", "convert --to pprof -o /dev/null", true, 0},
-		{"firefox", "convert --to firefox", false, 0},
+		{"report", "report --stdio", 375e6},
+		{"flame", "flame -o page.html", 550e6},
+		{"folded", "convert --to folded", 625e6},
+		{"pprof", "convert --to pprof -o /dev/null", 0},
+		{"firefox", "convert --to firefox", 0},
 	} {
 		var costs [3]cost
 		for i, file := range []string{"few.data", "many.data", "varied.data"} {
@@ -42,19 +41,20 @@ func (b *bench) growth() error {
 		}
 		larger := float64(costs[1].peak) / float64(costs[0].peak)
 		fmt.Printf("  %-28s %v %v %6.2fx %v", row.name, costs[0], costs[1], larger, costs[2])
-		if row.sums {
-			fmt.Print("  ", b.verdict("1.4x", larger <= 1.4))
-		}
+		fmt.Print("  ", b.verdict("1.4x", larger <= 1.4))
 		if row.most > 0 {
 			fmt.Print(", ", b.verdict(fmt.Sprintf("%d MB", row.most/1e6), costs[2].peak <= row.most))
 		}
 		fmt.Println()
 	}
 	page, err := os.Stat(filepath.Join(b.dir, "page.html"))
-	if err == nil {
-		fmt.Printf("  the page of a million stacks has %.1f MB\n", float64(page.Size())/1e6)
+	if err != nil {
+		return err
 	}
-	return err
+	const largestPage = 10e6 // bytes
+	verdict := b.verdict(fmt.Sprintf("%g MB", largestPage/1e6), page.Size() <= largestPage)
+	fmt.Printf("  the page of a million stacks has %.1f MB  %s\n", float64(page.Size())/1e6, verdict)
+	return nil
 }
 
 const functions, functionSize, codeBase = 3000, 64, 1 << 20

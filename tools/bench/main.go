@@ -1,5 +1,5 @@
 // Bench measures sideband beside the installed perf and samply, in one run, on real programs and on
-// workloads that it builds itself. It needs gcc, g++, node, a JDK, perf and samply, and root for the BPF figures.
+// workloads that it builds itself. It needs gcc, g++, node, a JDK, llvm-strip, perf and samply, and root for the BPF figures.
 //
 //	go run ./tools/bench [-only SUITE,...]
 package main
@@ -60,9 +60,8 @@ func run(names []string, perf string) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
 	b.sideband = filepath.Join(b.dir, "sideband")
-	build := exec.Command("go", "build", "-o", b.sideband, "./cmd/sideband")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := output(build); err != nil {
+	// The released binary is built with its own flags, and they change its speed.
+	if _, err := output(exec.Command("go", "run", "./tools/dist", "binary", b.sideband)); err != nil {
 		return err
 	}
 	version, err := output(b.command(b.perf, "--version"))

@@ -77,10 +77,6 @@ func (b *bench) attached(tool, flags, command string) (c cost, samples uint64, e
 // storm measures the recorder beside many short processes, and what unwinding adds to each sample.
 func (b *bench) storm() error {
 	const storm = "i=0; while [ $i -lt 5000 ]; do /bin/true; i=$((i+1)); done"
-	calls, err := b.workload("calls")
-	if err != nil {
-		return err
-	}
 	var theirs, ours []cost
 	for range 3 {
 		for tool, costs := range map[string]*[]cost{b.perf: &theirs, b.sideband: &ours} {
@@ -95,14 +91,45 @@ func (b *bench) storm() error {
 	peer, own := median(theirs, cpu), median(ours, cpu)
 	fmt.Printf("\n%-42s %21s %21s\n", "The recorder's CPU time", "perf", "sideband")
 	fmt.Printf("  %-40s %v %v  %s\n", "-g, 5,000 short processes", peer, own, b.verdict("at most 1.5x", 2*own.wall <= 3*peer.wall))
+	return b.unwinding()
+}
 
-	idle, _, err := b.attached(b.sideband, "--call-graph unwind", "true")
+// unwinding measures what each sample adds to the recorder's CPU time, in turns with release 1.
+func (b *bench) unwinding() error {
+	calls, err := b.workload("calls")
 	if err != nil {
 		return err
 	}
-	busy, samples, err := b.attached(b.sideband, "--call-graph unwind", calls+" 5")
-	if err == nil {
-		fmt.Printf("  %-62s %18.1f us\n", "--call-graph unwind, for each sample", (busy.cpu-idle.cpu).Seconds()*1e6/float64(samples))
+	first, err := b.release("1cd8ffb")
+	if err != nil {
+		return err
 	}
-	return err
+	var runs [2][]time.Duration
+	for range 3 {
+		for i, tool := range []string{first, b.sideband} {
+			idle, _, err := b.attached(tool, "--call-graph unwind", "true")
+			if err != nil {
+				return err
+			}
+			busy, samples, err := b.attached(tool, "--call-graph unwind", calls+" 5")
+			if err != nil {
+				return err
+			}
+			runs[i] = append(runs[i], (busy.cpu-idle.cpu)/time.Duration(max(1, samples)))
+		}
+	}
+	same := func(d time.Duration) time.Duration { return d }
+	old, own := median(runs[0], same), median(runs[1], same)
+	fmt.Printf("%-42s %21s %21s\n", "", "release 1", "sideband")
+	fmt.Printf("  %-40s %18.1f us %18.1f us  %s\n", "--call-graph unwind, for each sample",
+		old.Seconds()*1e6, own.Seconds()*1e6, b.verdict("at most half", 2*own <= old))
+	return nil
+}
+
+// release builds sideband as it was at a commit of this repository.
+func (b *bench) release(commit string) (string, error) {
+	const script = `mkdir "$1" && git archive "$2" | tar -x -C "$1" && cd "$1" && CGO_ENABLED=0 go build ./cmd/sideband`
+	dir := filepath.Join(b.dir, commit)
+	_, err := output(exec.Command("sh", "-c", script, "sh", dir, commit))
+	return filepath.Join(dir, "sideband"), err
 }

@@ -14,9 +14,8 @@ const peerPage = "docs/reference/perf.md"
 
 // peerExcused are the tests that perf may pass where sideband does not, each with the reason.
 var peerExcused = map[string]string{
-	"script.sh":                   "runs Python inside perf",
-	"test_task_analyzer.sh":       "runs Python inside perf",
-	"perftool-testsuite_probe.sh": "a known gap: needs five more flags of probe, and perf's wording",
+	"script.sh":             "runs Python inside perf",
+	"test_task_analyzer.sh": "runs Python inside perf",
 }
 
 // peerOutcomes returns the outcome of each TOOL:TEST in the output of peer/run.sh.
