@@ -102,6 +102,9 @@ func (o *output) caveats(rows []result.Row) {
 		if hidesCounts && row.State == result.Counted && row.Running < row.Enabled {
 			o.notice("some events had a counter for only part of the time, so the metrics are estimates.")
 		}
+		if row.Inexact == counting.Mixed {
+			o.notice(counting.MixedNotice)
+		}
 		for _, m := range row.Metrics {
 			if m.Unknown != "" && !showsReasons {
 				o.notice(m.Name + " is unknown: " + m.Unknown + ".")

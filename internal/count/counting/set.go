@@ -56,6 +56,7 @@ type Event struct {
 	Program result.Program
 	Err     error  // why there is no count
 	AtLeast string // why the count is only a lower bound
+	Inexact string // why it may be too high or too low
 
 	raw *rawCounter // if set, it gives the values, and the plain counters only the times
 }

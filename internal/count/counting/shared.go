@@ -10,16 +10,24 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-// MixedNotice is the caveat for shared counts of which [bpf.Shared.Mixed] is true.
-const MixedNotice = "the kernel did not report every context switch, so shared counts of tasks and cgroups " +
+// Mixed is why a shared count is inexact once [bpf.Shared.Mixed] is true.
+const Mixed = "the kernel did not report every context switch"
+
+// MixedNotice says what [Mixed] means for the counts.
+const MixedNotice = Mixed + ", so shared counts of tasks and cgroups " +
 	"may hold some work of others, or lack some of their own. Plain counters are exact."
 
-// Mixed reports whether the counts that were last read need [MixedNotice].
-func (s *Set) Mixed() bool {
-	return slices.ContainsFunc(s.parts, func(p part) bool {
-		shared, ok := p.(*bpf.Shared)
-		return ok && shared.Mixed()
-	})
+// A mixable is a counter that depends on the kernel's reports of context switches.
+type mixable interface{ Mixed() bool }
+
+// inexact returns why the line's last reading may be too high or too low, or "".
+func (l *line) inexact() string {
+	for _, counter := range l.counters {
+		if shared, ok := counter.(mixable); ok && shared.Mixed() {
+			return Mixed
+		}
+	}
+	return ""
 }
 
 // A refusal says why BPF does not count a line.

@@ -32,6 +32,7 @@ func (s *Set) Read() (Snapshot, error) {
 		c := Count{Event: l.Event}
 		if c.Err == nil {
 			c.Readings, c.Err = l.read(snapshot.Span)
+			c.Inexact = l.inexact()
 			if l.raw == nil {
 				c.Missed = l.missed()
 				c.AtLeast = c.Missed.Uncounted

@@ -83,6 +83,7 @@ func (t *Tally) Add(snapshot Snapshot) {
 		}
 		c.Err = cmp.Or(c.Err, s.Err)
 		c.AtLeast = cmp.Or(c.AtLeast, s.AtLeast)
+		c.Inexact = cmp.Or(c.Inexact, s.Inexact)
 		value, ran := s.count.Scaled()
 		if t.NoScale || s.Spec.Snapshot { // a level does not grow with time
 			value = s.count.Value
@@ -129,6 +130,7 @@ func (t *Tally) sums(snapshot Snapshot) map[position]*sum {
 			s := in(t.Places.of(reading))
 			s.count = s.count.Add(reading.Count)
 			s.cpus[reading.CPU] = true
+			s.Inexact = cmp.Or(s.Inexact, c.Inexact)
 		}
 	}
 	return sums
@@ -284,6 +286,7 @@ func (c *cell) row() result.Row {
 		row.Fraction = c.scale() != math.Floor(c.scale())
 		row.Noise = c.value.Noise()
 		row.AtLeast = c.AtLeast
+		row.Inexact = c.Inexact
 	} else if row.State == result.NotCounted && c.Err != nil {
 		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
 	}

@@ -183,11 +183,14 @@ func (c *cgroups) read() (_ map[string]counting.Snapshot, err error) {
 		return nil, err
 	}
 	shared := make([]map[string]perf.Count, len(c.shared))
+	events := make([]counting.Event, len(c.shared))
 	for i, r := range c.shared {
+		events[i].Spec = r.spec
 		if shared[i], err = r.Read(); err != nil {
 			return nil, err
 		}
 		if r.Mixed() {
+			events[i].Inexact = counting.Mixed
 			c.Notice(counting.MixedNotice)
 		}
 	}
@@ -199,9 +202,9 @@ func (c *cgroups) read() (_ map[string]counting.Snapshot, err error) {
 				return nil, err
 			}
 		}
-		for i, r := range c.shared {
+		for i, event := range events {
 			snapshot.Counts = append(snapshot.Counts, counting.Count{
-				Event:    counting.Event{Spec: r.spec},
+				Event:    event,
 				Readings: []perf.Reading{{CPU: perf.Any, Thread: perf.Any, Count: shared[i][m.path]}},
 			})
 		}

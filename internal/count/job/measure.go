@@ -223,17 +223,9 @@ func (m *measurement) obey(order control.Order) (known bool, err error) {
 	return true, err
 }
 
-func (m *measurement) read() (counting.Snapshot, error) {
-	snapshot, err := m.set.Read()
-	if m.set.Mixed() {
-		m.job.Observer.Notice(counting.MixedNotice)
-	}
-	return snapshot, err
-}
-
 func (m *measurement) readInterval() error {
 	at := time.Since(m.started)
-	snapshot, err := m.read()
+	snapshot, err := m.set.Read()
 	if err != nil {
 		return err
 	}
@@ -255,7 +247,7 @@ func (m *measurement) finish() (*Run, error) {
 	if err := m.set.Disable(); err != nil {
 		return nil, err
 	}
-	snapshot, err := m.read()
+	snapshot, err := m.set.Read()
 	if err != nil {
 		return nil, err
 	}

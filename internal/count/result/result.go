@@ -63,6 +63,7 @@ type Row struct {
 	Reason   string // why there is no value, where the state does not say it all
 	Value    float64
 	AtLeast  string // why the value is only a lower bound
+	Inexact  string // why it may be too high or too low
 	Unit     string
 	Fraction bool    // the value is in a unit that is not whole
 	Noise    float64 // the standard error over repeated runs, in percent

@@ -230,6 +230,7 @@ func (n *eventNote) apply(c *counting.Count) {
 	c.Source = n.Source
 	c.Program = result.Program{ID: n.ProgramID, Name: n.ProgramName}
 	c.AtLeast = n.AtLeast
+	c.Inexact = n.Inexact
 	c.Missed = record.Loss{ProbeMissed: n.ProbeMissed, RecursionMissed: n.RecursionMissed}
 	c.Spec.PMU = n.PMU
 	c.Spec.Cgroup = n.Cgroup

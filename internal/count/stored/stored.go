@@ -82,6 +82,7 @@ type eventNote struct {
 
 	Uncounted       string        `json:"uncounted,omitempty"` // why there is no count
 	AtLeast         string        `json:"at_least,omitempty"`
+	Inexact         string        `json:"inexact,omitempty"`
 	ProbeMissed     record.Figure `json:"probe_missed,omitzero"`
 	RecursionMissed record.Figure `json:"recursion_missed,omitzero"`
 }

@@ -28,6 +28,7 @@ func example() Round {
 	return Round{At: time.Second, Final: true, Snapshot: counting.Snapshot{Span: time.Second / 2, Counts: []counting.Count{
 		count("scaled", func(c *counting.Count) { c.Spec.Scale, c.Spec.Unit = 0.5, "Joules" }),
 		count("hidden", func(c *counting.Count) { c.AtLeast = "a BPF program hides hits" }),
+		count("mixed", func(c *counting.Count) { c.Inexact = counting.Mixed }),
 		count("absent", func(c *counting.Count) { c.Err = errors.ErrUnsupported }),
 		count("spoiled", func(c *counting.Count) { c.Err = errors.New("a CPU went offline") }),
 		count("probe", func(c *counting.Count) { c.Spec.Probe, c.Missed.ProbeMissed = new(record.Probe), record.Figure{N: 3} }),
@@ -73,7 +74,7 @@ func TestCaveatsSurvive(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(perCPU().Rows(example().Snapshot), got); diff != "" || len(got) != 12 {
+	if diff := cmp.Diff(perCPU().Rows(example().Snapshot), got); diff != "" || len(got) != 14 {
 		t.Errorf("%d rows (-counted +read):\n%s", len(got), diff)
 	}
 }

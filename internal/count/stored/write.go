@@ -210,6 +210,7 @@ func (w *Writer) noteOf(id uint64, c counting.Count) eventNote {
 		Level:           c.Spec.Snapshot,
 		Probe:           c.Spec.Probe != nil,
 		AtLeast:         c.AtLeast,
+		Inexact:         c.Inexact,
 		ProbeMissed:     c.Missed.ProbeMissed,
 		RecursionMissed: c.Missed.RecursionMissed,
 	}

@@ -38,11 +38,14 @@ func formatValue(r result.Row, decimals int) string {
 	}
 }
 
-// describeMisses says what the value lacks, or is empty.
-func describeMisses(r result.Row) string {
+// describeCaveats says why the value is not to be taken as it stands, or is empty.
+func describeCaveats(r result.Row) string {
 	var parts []string
 	if r.AtLeast != "" {
 		parts = append(parts, "a lower bound: "+safe.Text(r.AtLeast))
+	}
+	if r.Inexact != "" {
+		parts = append(parts, "inexact: "+safe.Text(r.Inexact))
 	}
 	switch f := r.ProbeMissed; {
 	case f == nil:

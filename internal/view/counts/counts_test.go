@@ -116,3 +116,19 @@ func TestTextStaysText(t *testing.T) {
 		t.Errorf("JSON: %q, %v", object, err)
 	}
 }
+
+func TestInexactCountsAreMarked(t *testing.T) {
+	total := result.Total{
+		Rows:    []result.Row{{Event: "faults", Value: 5, Inexact: "a switch is missing"}},
+		Elapsed: []time.Duration{time.Second},
+	}
+	for options, want := range map[Options]string{
+		{}:                            " (inexact: a switch is missing)",
+		{Format: CSV, Separator: ","}: "# faults: inexact: a switch is missing|",
+		{Format: JSON}:                `, "inexact" : "a switch is missing"}`,
+	} {
+		if got := printed(t, options, func(p *Printer) error { return p.Total(total) }); !strings.Contains(got, want) {
+			t.Errorf("%+v: want %q in\n%s", options, want, got)
+		}
+	}
+}

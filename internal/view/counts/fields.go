@@ -45,8 +45,8 @@ func (p *Printer) csvRow(stamp string, row result.Row) {
 		}
 	}
 	// A comment, since scripts find perf's fields by their position.
-	if misses := describeMisses(row); misses != "" {
-		p.printf("# %s\n", safe.Remark(row.Event+": "+misses, p.Separator))
+	if caveats := describeCaveats(row); caveats != "" {
+		p.printf("# %s\n", safe.Remark(row.Event+": "+caveats, p.Separator))
 	}
 }
 
@@ -100,6 +100,9 @@ func (p *Printer) jsonRow(stamp string, row result.Row) {
 		}
 		if row.AtLeast != "" {
 			p.printf(`, "at-least" : %s`, quote(row.AtLeast))
+		}
+		if row.Inexact != "" {
+			p.printf(`, "inexact" : %s`, quote(row.Inexact))
 		}
 		if i == 0 {
 			p.jsonFigure("probe-missed", row.ProbeMissed)

@@ -121,8 +121,8 @@ func (p *Printer) textRow(stamp string, row result.Row, unitWidth int) {
 	if row.Program.ID != 0 && stamp != "" {
 		p.printf(" %s-%d", safe.Text(row.Program.Name), row.Program.ID)
 	}
-	if misses := describeMisses(row); misses != "" {
-		p.printf(" (%s)", misses)
+	if caveats := describeCaveats(row); caveats != "" {
+		p.printf(" (%s)", caveats)
 	}
 	indent := p.out.Len() - start
 	for i, m := range row.Metrics {

@@ -83,9 +83,14 @@ func (p *Page) addCgroups(cgroups *result.CgroupTotals, clocks map[string]bool) 
 		paths[label] = max(paths[label], path)
 	}
 	within := p.eventFamilies("sideband_cgroup_", "in a cgroup and those below it")
+	inexact := p.Family("sideband_cgroup_event_inexact",
+		"1 for a shared count that may be too high or too low, since the kernel did not report every context switch.")
 	for _, label := range slices.Sorted(maps.Keys(paths)) {
 		for _, row := range cgroups.Rows[paths[label]] {
 			within.add(row, clocks[row.Event], label)
+			if row.Inexact != "" {
+				inexact.Add(1, "cgroup", label, "event", row.Event)
+			}
 		}
 	}
 	p.Family("sideband_cgroups", "Cgroups that are counted.").Add(float64(len(paths)))

@@ -66,3 +66,13 @@ func TestCgroupsThatShareALabel(t *testing.T) {
 		t.Errorf("want one cgroup shown and one left out, got:\n%s", got)
 	}
 }
+
+func TestInexactCountsAreMarked(t *testing.T) {
+	rows := []result.Row{{Event: "faults", Value: 1, Inexact: "a switch is missing"}, {Event: "cs", Value: 1}}
+	cgroups := &result.CgroupTotals{Rows: map[string][]result.Row{"/web": rows}}
+	got := series(t, result.Scrape{Events: &result.EventTotals{Cgroups: cgroups}})
+	const want = `sideband_cgroup_event_inexact{cgroup="/web",event="faults"} 1`
+	if strings.Count(got, "_inexact") != 1 || !strings.Contains(got, want) {
+		t.Errorf("want faults marked and cs not, got:\n%s", got)
+	}
+}

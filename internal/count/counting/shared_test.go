@@ -1,0 +1,39 @@
+package counting
+
+import (
+	"testing"
+
+	"github.com/sideband-perf/sideband/bpf"
+	"github.com/sideband-perf/sideband/internal/count/result"
+	"github.com/sideband-perf/sideband/perf"
+	"github.com/sideband-perf/sideband/record"
+)
+
+var _ mixable = (*bpf.Shared)(nil)
+
+// A mixingCounter learns of a missing switch when it is read, as a shared counter does.
+type mixingCounter struct {
+	perf.Counter
+	mixes, mixed bool
+}
+
+func (c *mixingCounter) Mixed() bool { return c.mixed }
+
+func (c *mixingCounter) Readings() ([]perf.Reading, error) {
+	c.mixed = c.mixes
+	return []perf.Reading{wholeReading(5, 1)}, nil
+}
+
+func TestOnlyMixedCountsAreInexact(t *testing.T) {
+	var s Set
+	s.add(record.Spec{Name: "faults"}, sourceBPF).counters = []perf.Counter{&mixingCounter{}, &mixingCounter{mixes: true}}
+	s.add(record.Spec{Name: "cs"}, sourceBPF).counters = []perf.Counter{&mixingCounter{}}
+	snapshot, err := s.Read()
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := Rules{Places: places(t, result.Whole)}.Rows(snapshot.Since(Snapshot{}))
+	if len(rows) != 2 || rows[0].Inexact != Mixed || rows[0].Value != 10 || rows[1].Inexact != "" {
+		t.Errorf("got %+v", rows)
+	}
+}
