@@ -93,10 +93,12 @@ func inThreads(count int, work func()) {
 }
 
 func fault(n int) {
-	const batch = 128 // too few for a huge page
+	const batch = 128
 	size := os.Getpagesize()
 	memory, err := unix.Mmap(-1, 0, batch*size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	check(err)
+	// The threads' mappings can merge into room for a huge page. Only a kernel without those refuses this.
+	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE)
 	for i := range n {
 		if i%batch == 0 {
 			check(unix.Madvise(memory, unix.MADV_DONTNEED))
