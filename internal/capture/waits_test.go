@@ -264,6 +264,7 @@ func TestWaitThatOutlastsTheRecording(t *testing.T) {
 		delete(targets, "cgroup")
 		targets["system"] = func(j *capture.Job) {
 			j.Target.AllCPUs = true
+			j.RingPages = 2048 // Without BPF, the switches of this test's own threads come in bursts of 2 MB.
 			j.Waits.Threshold = 100 * time.Millisecond
 		}
 	}

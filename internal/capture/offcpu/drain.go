@@ -93,7 +93,10 @@ func (t *Tracer) Enable() error {
 	if err := t.mark(noteStart, start); err != nil || t.Open.OnExec {
 		return err
 	}
-	threads := t.threads()
+	threads, err := t.threads()
+	if err != nil {
+		return err
+	}
 	for _, id := range threads {
 		if err := t.note(notePresent, record.Sample{Stamp: id.stamp(start)}); err != nil {
 			return err
@@ -143,8 +146,32 @@ type ringState struct {
 
 type gap struct{ from, until uint64 }
 
+// drain empties the rings. After a gap nothing says where a thread is, so it then looks at them all.
 func (t *Tracer) drain() error {
-	lost := false
+	if err := t.drainRings(); err != nil {
+		return err
+	}
+	if !t.looker.stale || !t.enabled || time.Since(t.lookedAt) <= time.Second {
+		return nil
+	}
+	t.looker.stale = false
+	threads, err := t.threads()
+	if err != nil {
+		return err
+	}
+	return t.lookAtAll(threads)
+}
+
+// keepUp empties the rings now and then during a pass over all threads, which can take longer than they last.
+func (t *Tracer) keepUp() error {
+	if time.Since(t.drainedAt) < LookInterval {
+		return nil
+	}
+	return t.drainRings()
+}
+
+func (t *Tracer) drainRings() error {
+	defer func() { t.drainedAt = time.Now() }()
 	for i, ring := range t.list.Rings() {
 		state := &t.rings[i]
 		state.gaps = state.gaps[:0]
@@ -161,18 +188,12 @@ func (t *Tracer) drain() error {
 			continue
 		}
 		for _, g := range state.gaps {
-			lost = true
+			t.looker.stale = true
 			stamp := record.Stamp{Time: g.from, CPU: int32(ring.CPU())}
 			if err := t.note(noteGap, record.Sample{Stamp: stamp, Addr: g.until}); err != nil {
 				return err
 			}
 		}
-	}
-	// After a gap nothing says where a thread is, until it resumes or is looked at.
-	t.looker.stale = t.looker.stale || lost
-	if t.looker.stale && t.enabled && time.Since(t.lookedAt) > time.Second {
-		t.looker.stale = false
-		return t.lookAtAll(t.threads())
 	}
 	return nil
 }

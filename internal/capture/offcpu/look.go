@@ -92,6 +92,9 @@ func (t *Tracer) Look() error {
 func (t *Tracer) lookAtAll(threads []threadID) error {
 	defer func() { t.lookedAt = time.Now() }()
 	for _, id := range threads {
+		if err := t.keepUp(); err != nil {
+			return err
+		}
 		if err := t.noteLook(id); err != nil {
 			return err
 		}
@@ -193,7 +196,7 @@ func (t *Tracer) readUserStack(id threadID, s *record.Sample) {
 const maxLookedStack = 60 << 10
 
 // threads lists the target's threads as they are now.
-func (t *Tracer) threads() (ids []threadID) {
+func (t *Tracer) threads() (ids []threadID, err error) {
 	var tids []int
 	switch target := t.Target; {
 	case target.Threads.Len() > 0:
@@ -201,18 +204,33 @@ func (t *Tracer) threads() (ids []threadID) {
 	case target.Cgroup != "":
 		tids = cgroupThreads(target.Cgroup)
 	default:
-		paths, _ := filepath.Glob("/proc/[0-9]*/task/*")
-		for _, path := range paths {
-			tid, _ := strconv.Atoi(filepath.Base(path))
-			tids = append(tids, tid)
-		}
+		return t.allThreads()
 	}
 	for _, tid := range tids {
+		if err := t.keepUp(); err != nil {
+			return nil, err
+		}
 		if pid, ok := processOf(tid); ok {
 			ids = append(ids, threadID{pid, int32(tid)})
 		}
 	}
-	return ids
+	return ids, nil
+}
+
+// allThreads lists the threads of the machine.
+func (t *Tracer) allThreads() (ids []threadID, err error) {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		if err := t.keepUp(); err != nil {
+			return nil, err
+		}
+		pid, _ := strconv.Atoi(filepath.Base(dir))
+		threads, _ := perf.ProcessThreads(pid) // A process that has gone has none.
+		for _, tid := range threads.Slice() {
+			ids = append(ids, threadID{int32(pid), int32(tid)})
+		}
+	}
+	return ids, nil
 }
 
 // ownThreads returns those of a target of tasks, with those that have inherited its events.

@@ -83,10 +83,11 @@ type Tracer struct {
 	margin int // a ring with less room than this may have dropped a record
 	size   int // of each ring
 
-	enabled  bool
-	lookedAt time.Time // when all threads were last looked at
-	looker   looker
-	scratch  []byte
+	enabled   bool
+	drainedAt time.Time
+	lookedAt  time.Time // when all threads were last looked at
+	looker    looker
+	scratch   []byte
 }
 
 // traceFields are those of sched_switch and sched_waking. Their ids are of the initial pid namespace.
