@@ -368,12 +368,15 @@ func TestDamagedMemoryCutsStacks(t *testing.T) {
 }
 
 // Py-spy stops its target from another process, so it samples by the wall clock, and less evenly.
+// After a stall it samples one place many times. So it shares its target's CPU, and samples slowly for long.
 func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 	testenv.NeedHost(t)
 	program, spy := interpreter(t, "3.12"), installed(t, "py-spy", "py-spy")
 	folded := filepath.Join(t.TempDir(), "folded")
 	// Py-spy can fail after it has written its file, if its child has ended by then.
-	_, _, stacks := record(t, "sh", "-c", `"$@"; true`, "sh", spy, "record", "-f", "raw", "-r", "300", "-o", folded, "--", program, "testdata/tidy.py")
+	const onOneCPU = `taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" "$@"; true`
+	_, _, stacks := record(t, "sh", "-c", onOneCPU, "sh",
+		spy, "record", "-f", "raw", "-r", "100", "-o", folded, "--", program, "testdata/tidy.py", "40")
 	text, err := os.ReadFile(folded)
 	if err != nil {
 		t.Fatal(err)
