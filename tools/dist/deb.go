@@ -22,6 +22,7 @@ const control = `Package: sideband
 Version: %s
 Architecture: %s
 Maintainer: The Sideband Authors
+Suggests: libcap2-bin
 Section: devel
 Priority: optional
 Description: count and profile on Linux, with perf's commands and files

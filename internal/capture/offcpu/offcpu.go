@@ -13,6 +13,7 @@ package offcpu
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -174,8 +175,9 @@ func (t *Tracer) openSamples() error {
 		if err := t.openInKernel(t.withStack(t.spec(record.PMUSoftware, record.SoftwareContextSwitches))); err != nil {
 			return err
 		}
+		reason, _, _ := strings.Cut(noTracepoints.Error(), "\n") // The rest is about events that the user never typed.
 		t.notice("cannot use the scheduler's tracepoints, so a wait includes its time on the run queue, "+
-			"and its waker and the kind of its sleep are unknown: %v", noTracepoints)
+			"and its waker and the kind of its sleep are unknown: %s", reason)
 	}
 	t.symbols = loadKernelSymbols()
 	return nil

@@ -35,11 +35,13 @@ func (o *options) printCounts(cmd *cobra.Command, r *perfdata.Reader) (err error
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	fmt.Fprintf(out, "%3s %8s %15s %15s %15s %15s %s\n", "CPU", "THREAD", "VAL", "ENA", "RUN", "TIME", "EVENT")
 	counts := stored.NewReader(r)
-	var previous counting.Snapshot
+	var previous, last counting.Snapshot
+	defer func() { warnOfCaveats(cmd, last) }() // The last round has the caveats of all.
 	for round, err := range counts.Rounds() {
 		if err != nil {
 			return err
 		}
+		last = round.Snapshot
 		shown := round.Since(previous)
 		if counts.Settings.Split != result.Whole { // Only then does perf 6.1 print each interval by itself.
 			previous = round.Snapshot
@@ -58,4 +60,16 @@ func (o *options) printCounts(cmd *cobra.Command, r *perfdata.Reader) (err error
 		}
 	}
 	return nil
+}
+
+// warnOfCaveats tells what perf's columns have no place for.
+func warnOfCaveats(cmd *cobra.Command, snapshot counting.Snapshot) {
+	for _, c := range snapshot.Counts {
+		if c.AtLeast != "" {
+			cli.Noticef(cmd, "the count of %s is a lower bound: %s", c.Spec.Name, c.AtLeast)
+		}
+		if c.Inexact != "" {
+			cli.Noticef(cmd, "the count of %s is inexact: %s", c.Spec.Name, c.Inexact)
+		}
+	}
 }

@@ -37,3 +37,11 @@ func TestOnlyMixedCountsAreInexact(t *testing.T) {
 		t.Errorf("got %+v", rows)
 	}
 }
+
+func TestATaskThatLostItsOnlySliceIsMarked(t *testing.T) {
+	robbed := Count{Event: Event{Inexact: Mixed}, Readings: []perf.Reading{wholeReading(0, 0)}}
+	rows := Rules{Places: places(t, result.Whole), HideIdle: true}.Rows(Snapshot{Counts: []Count{robbed}})
+	if len(rows) != 1 || rows[0].State != result.NotCounted || rows[0].Inexact != Mixed {
+		t.Errorf("got %+v", rows)
+	}
+}

@@ -223,8 +223,9 @@ func (t *Tally) Rows() []result.Row {
 	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
 		c := t.cells[at]
-		// An event that could not be counted keeps its first row, to show why.
-		if t.HideIdle && c.value.Mean() == 0 && (c.Err == nil || at.place > 0) {
+		// An event that could not be counted, or not exactly, keeps its first row, to show why.
+		hasCaveat := c.Err != nil || c.Inexact != ""
+		if t.HideIdle && c.value.Mean() == 0 && (!hasCaveat || at.place > 0) {
 			continue
 		}
 		row := c.row()
@@ -277,6 +278,7 @@ func (c *cell) row() result.Row {
 		Event:   c.Spec.Name,
 		Source:  c.Source,
 		State:   c.state(),
+		Inexact: c.Inexact, // A task that seems never to have run may have lost its only slice.
 		Unit:    c.Spec.Unit,
 		Enabled: uint64(math.Round(c.enabled.Mean())),
 		Running: uint64(math.Round(c.running.Mean())),
@@ -286,7 +288,6 @@ func (c *cell) row() result.Row {
 		row.Fraction = c.scale() != math.Floor(c.scale())
 		row.Noise = c.value.Noise()
 		row.AtLeast = c.AtLeast
-		row.Inexact = c.Inexact
 	} else if row.State == result.NotCounted && c.Err != nil {
 		row.Reason, _, _ = strings.Cut(c.Err.Error(), "\n")
 	}

@@ -118,14 +118,20 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestInexactCountsAreMarked(t *testing.T) {
+	rate := []metric.Metric{{Value: 5, Unit: "/sec"}}
 	total := result.Total{
-		Rows:    []result.Row{{Event: "faults", Value: 5, Inexact: "a switch is missing"}},
+		Rows:    []result.Row{{Event: "faults", Value: 5, Inexact: "a switch is missing", Metrics: rate}},
 		Elapsed: []time.Duration{time.Second},
 	}
 	for options, want := range map[Options]string{
 		{}:                            " (inexact: a switch is missing)",
 		{Format: CSV, Separator: ","}: "# faults: inexact: a switch is missing|",
 		{Format: JSON}:                `, "inexact" : "a switch is missing"}`,
+
+		{MetricOnly: true}: "# inexact: a switch is missing|",
+		{Topdown: true}:    "# inexact: a switch is missing|",
+		{MetricOnly: true, Format: CSV, Separator: ","}: "# inexact: a switch is missing|",
+		{MetricOnly: true, Format: JSON}:                `, "inexact" : "a switch is missing"}`,
 	} {
 		if got := printed(t, options, func(p *Printer) error { return p.Total(total) }); !strings.Contains(got, want) {
 			t.Errorf("%+v: want %q in\n%s", options, want, got)

@@ -100,9 +100,10 @@ func (p *Printer) placeFields(row result.Row) (names, values []string) {
 // metricRows writes a line for each sheet, with a column for each figure.
 func (p *Printer) metricRows(stamp string, rows []result.Row) {
 	sheets := sheetsOf(rows)
+	inexact := whyInexact(rows)
 	if p.Format == JSON {
 		for _, s := range sheets {
-			p.jsonSheet(stamp, s)
+			p.jsonSheet(stamp, s, inexact)
 		}
 		return
 	}
@@ -128,6 +129,24 @@ func (p *Printer) metricRows(stamp string, rows []result.Row) {
 	}
 	repeats := p.Format == Text && (stamp == "" || p.Clear || p.intervals%headingIntervals == 1)
 	p.table(lines, repeats || len(p.columns) > known)
+	p.inexactLine(inexact)
+}
+
+// whyInexact returns the reason of the first row that is inexact. Any figure may rest on that row.
+func whyInexact(rows []result.Row) string {
+	for _, row := range rows {
+		if row.Inexact != "" {
+			return row.Inexact
+		}
+	}
+	return ""
+}
+
+// inexactLine marks the figures above it, where their counts are not shown.
+func (p *Printer) inexactLine(reason string) {
+	if reason != "" {
+		p.printf("# %s\n", safe.Remark("inexact: "+reason, p.Separator))
+	}
 }
 
 func (p *Printer) cells(s *sheet) []string {
@@ -175,7 +194,7 @@ func jsonValue(m metric.Metric) string {
 	return fmt.Sprintf("%f", m.Value)
 }
 
-func (p *Printer) jsonSheet(stamp string, s *sheet) {
+func (p *Printer) jsonSheet(stamp string, s *sheet, inexact string) {
 	p.jsonOpen(stamp, s.row)
 	var fields, bottlenecks []string
 	if p.Cgroups {
@@ -192,6 +211,9 @@ func (p *Printer) jsonSheet(stamp string, s *sheet) {
 	}
 	if bottlenecks != nil {
 		fields = append(fields, `"bottleneck" : [`+strings.Join(bottlenecks, ", ")+"]")
+	}
+	if inexact != "" {
+		fields = append(fields, fmt.Sprintf(`"inexact" : %s`, quote(inexact)))
 	}
 	p.printf("%s}\n", strings.Join(fields, ", "))
 }
@@ -219,6 +241,7 @@ func (p *Printer) textTrees(rows []result.Row) {
 			bottleneck = nil
 		}
 	}
+	p.inexactLine(whyInexact(rows))
 }
 
 func (p *Printer) treeLine(m metric.Metric) {
