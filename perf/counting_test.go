@@ -203,7 +203,11 @@ func TestAttachWhileThreadsAreBorn(t *testing.T) {
 func TestAttachGivesUpOnEndlessBirths(t *testing.T) {
 	s, f := serve(t, nil), newFake(t)
 	f.open = func(_ *record.Attr, pid, _ *int, _ int) error {
-		if *pid == s.Process.Pid {
+		if *pid != s.Process.Pid {
+			return nil
+		}
+		// Go gives its idle threads to the first that park.
+		for before := s.process().Threads.Len(); s.process().Threads.Len() <= before; {
 			s.do("park=4")
 		}
 		return nil

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -42,8 +41,8 @@ func recordStacks(t *testing.T, method string, command ...string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "perf.data")
 	event := "cpu-clock/period=250000/u"
-	if runtime.GOARCH == "arm64" && testenv.InGuest() {
-		event = "cpu-clock/period=2000000/u" // emulation is slow
+	if testenv.InGuest() {
+		event = "cpu-clock/period=2000000/u" // Under emulation, a sample can take longer than the usual period.
 	}
 	testenv.Run(t, sideband(t), append([]string{"record", "--no-bpf-event", "-o", path, "-e", event, "--call-graph", method, "--"}, command...)...)
 	return path
@@ -174,8 +173,12 @@ func endingIn(traces []trace, pattern string) []trace {
 }
 
 func checkGoChain(t *testing.T, program string) {
+	milliseconds := "200"
+	if testenv.InGuest() {
+		milliseconds = "1000" // A guest takes the host's stalls for CPU time, and has no samples of them.
+	}
 	inBothModes(t, func(t *testing.T, method string) {
-		traces, _ := readStacks(t, recordStacks(t, method, program, "200"))
+		traces, _ := readStacks(t, recordStacks(t, method, program, milliseconds))
 		expect(t, endingIn(traces, `main\.(leaf|inner)`), goStart+`main.outer;main.middle \(inlined\);main.inner;(main.leaf;)?$`, unwind.Whole)
 	})
 }
