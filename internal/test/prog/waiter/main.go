@@ -14,6 +14,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -37,11 +38,16 @@ const (
 
 var scale int
 
-func cpuTime() time.Duration {
+// clock never enters Go's scheduler. It cannot fail for the clocks that it is given.
+//
+//go:nosplit
+func clock(id uintptr) time.Duration {
 	var now unix.Timespec
-	check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
-	return time.Duration(now.Nano())
+	_, _, _ = syscall.RawSyscall(unix.SYS_CLOCK_GETTIME, id, uintptr(unsafe.Pointer(&now)), 0)
+	return time.Duration(now.Sec)*time.Second + time.Duration(now.Nsec)
 }
+
+func cpuTime() time.Duration { return clock(unix.CLOCK_THREAD_CPUTIME_ID) }
 
 // offCPU returns for how long the thread was not running while it called f.
 func offCPU(f func()) time.Duration {
@@ -58,11 +64,27 @@ func sleep(d time.Duration) {
 	}
 }
 
+// shortWaits keeps out of Go's scheduler, whose waits are on a stack without this function.
+//
 //go:noinline
-func shortWaits() {
+func shortWaits(a *account) {
+	length := unix.NsecToTimespec(int64(scale) * int64(shortWait))
+	began := clock(unix.CLOCK_MONOTONIC)
+	running := clock(unix.CLOCK_THREAD_CPUTIME_ID)
 	for range shortPerRound / scale {
-		sleep(time.Duration(scale) * shortWait)
+		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
 	}
+	running = clock(unix.CLOCK_THREAD_CPUTIME_ID) - running
+	took := clock(unix.CLOCK_MONOTONIC) - began
+	a.Short += took - running
+	a.ShortCalls += took
+}
+
+// refusePreemption blocks the signal with which Go interrupts a thread that has long been out of its scheduler.
+func refusePreemption() {
+	var set unix.Sigset_t
+	set.Val[0] = 1 << (unix.SIGURG - 1)
+	check(unix.PthreadSigmask(unix.SIG_BLOCK, &set, nil))
 }
 
 //go:noinline
@@ -100,14 +122,13 @@ func check(err error) {
 // measure gives its thread a name for as long as it times it, which marks that part of its life.
 func (a *account) measure(rounds, requests, replies int) {
 	a.TID = unix.Gettid()
+	refusePreemption()
 	sleep(longWait) // The sum of earlier short waits is recorded with a long one.
 	began := time.Now()
 	before := cpuTime()
 	rename("timed")
 	for range rounds {
-		calls := time.Now()
-		a.Short += offCPU(shortWaits)
-		a.ShortCalls += time.Since(calls)
+		shortWaits(a)
 		_, _ = unix.Write(requests, []byte{0})
 		a.Long += offCPU(func() { awaitByte(replies) })
 		spin(20 * time.Millisecond)
