@@ -49,7 +49,7 @@ func (c *Cost) Overhead() (Overhead, error) {
 // calibrate returns the time of a run and each counter's count in a run. Of several
 // rounds it takes the fastest, which was disturbed least.
 func calibrate(g gauge, counters []*costCounter) (elapsed float64, counts []float64, err error) {
-	const rounds = 5
+	const rounds = 15 // On a slow CPU, half of them meet an interrupt.
 	tallies := make([]tally, len(counters))
 	set := func(enable bool) (err error) {
 		for i, counter := range counters {
