@@ -367,17 +367,19 @@ func TestDamagedMemoryCutsStacks(t *testing.T) {
 	}
 }
 
-// Py-spy stops its target from another process, so it samples by the wall clock, and less evenly.
-// After a stall it samples one place many times. So it shares its target's CPU, and samples slowly for long.
+// After a stall, py-spy record makes up for lost time by sampling one place many times. Separate dumps
+// do not. They share their target's CPU, so that there are about as many on a busy machine.
 func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 	testenv.NeedHost(t)
 	program, spy := interpreter(t, "3.12"), installed(t, "py-spy", "py-spy")
-	folded := filepath.Join(t.TempDir(), "folded")
-	// Py-spy can fail after it has written its file, if its child has ended by then.
-	const onOneCPU = `taskset -c "$(cut -d ' ' -f 39 /proc/self/stat)" "$@"; true`
-	_, _, stacks := record(t, "sh", "-c", onOneCPU, "sh",
-		spy, "record", "-f", "raw", "-r", "100", "-o", folded, "--", program, "testdata/tidy.py", "40")
-	text, err := os.ReadFile(folded)
+	dumps := filepath.Join(t.TempDir(), "dumps")
+	const script = `
+		taskset -pc "$(cut -d ' ' -f 39 /proc/self/stat)" $$
+		"$1" testdata/tidy.py 40 &
+		while [ -e /proc/$!/exe ]; do "$2" dump --pid $!; done >"$3" 2>/dev/null
+		wait $!`
+	_, _, stacks := record(t, "sh", "-c", script, "sh", program, spy, dumps)
+	text, err := os.ReadFile(dumps)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -387,10 +389,7 @@ func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 		for _, s := range stacks {
 			ours[i] += oneIf(strings.Contains(s.path()+";", ";"+part+";") && strings.HasPrefix(s.path(), "<module>;tidy"))
 		}
-		for line := range strings.Lines(string(text)) {
-			count, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			theirs[i] += count * oneIf(strings.Contains(line, ";"+part+" (tidy.py:"))
-		}
+		theirs[i] = float64(strings.Count(string(text), " "+part+" (tidy.py:"))
 	}
 	for i := 1; i < len(parts); i++ {
 		our, their := 100*ours[i]/ours[0], 100*theirs[i]/theirs[0]
