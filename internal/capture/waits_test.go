@@ -41,7 +41,7 @@ type waiterAccount struct {
 // waiterCommand returns a command line that writes its account to a file.
 func waiterCommand(t *testing.T, file string) []string {
 	if testenv.InGuest() {
-		return []string{testenv.Program(t, waiterProgram), "1", "5", file}
+		return []string{testenv.Program(t, waiterProgram), "1", "7", file}
 	}
 	return []string{testenv.Program(t, waiterProgram), "3", "1", file}
 }

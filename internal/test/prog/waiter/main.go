@@ -5,7 +5,8 @@
 //
 //	waiter ROUNDS SCALE FILE
 //
-// SCALE makes the waits so many times longer and the short ones fewer, for a slow machine.
+// SCALE is for a slow machine. It makes the long waits so many times longer. The short ones become so many
+// times fewer, and longer by its square, so that they outweigh the switches around them.
 package main
 
 import (
@@ -68,7 +69,7 @@ func sleep(d time.Duration) {
 //
 //go:noinline
 func shortWaits(a *account) {
-	length := unix.NsecToTimespec(int64(scale) * int64(shortWait))
+	length := unix.NsecToTimespec(int64(scale*scale) * int64(shortWait))
 	began := clock(unix.CLOCK_MONOTONIC)
 	running := clock(unix.CLOCK_THREAD_CPUTIME_ID)
 	for range shortPerRound / scale {
