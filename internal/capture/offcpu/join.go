@@ -73,7 +73,8 @@ type Joiner struct {
 	inTraces   map[int64]*timeline // by the id that tracepoints have
 	gaps       map[int32]uint64    // by CPU: until when its records may be missing
 	gapsEnd    uint64              // the latest of those
-	named      map[int32]bool      // wakers
+	recorded   map[int32]bool      // live threads whose names the recording follows
+	named      map[int32]bool      // other wakers
 	sample     record.Sample
 }
 
@@ -82,7 +83,7 @@ func newJoiner(t *Tracer, main int) *Joiner {
 		options: t.Options, method: t.method, cpus: t.Target.CPUs, fields: t.fields, symbols: t.symbols,
 		main: int32(main), notes: int32(t.first), sharesIDs: inInitialNamespace(),
 		threads: map[int32]*timeline{}, inTraces: map[int64]*timeline{},
-		gaps: map[int32]uint64{}, named: map[int32]bool{},
+		gaps: map[int32]uint64{}, recorded: map[int32]bool{}, named: map[int32]bool{},
 	}
 }
 
@@ -117,17 +118,20 @@ func (j *Joiner) addRecord(rec record.Record, own bool) {
 			j.addSwitch(r)
 		}
 	case *record.Comm:
+		j.recorded[r.TID] = true
 		// A thread that execs takes the id of its process, whose first thread has exited.
 		if t := j.threads[r.TID]; r.Exec && t != nil && t.phase == exited {
 			delete(j.threads, r.TID)
 			maps.DeleteFunc(j.threads, func(_ int32, other *timeline) bool { return other.pid == r.PID })
 		}
 	case *record.Fork:
+		j.recorded[r.TID] = true
 		t := j.threads[r.TID]
 		if !r.Existing && r.Stamp.Time != 0 && j.method != byBPF && (t == nil || t.phase == exited) {
 			j.threads[r.TID] = &timeline{threadID: threadID{r.PID, r.TID}, phase: born, since: j.now, cpu: r.CPU}
 		}
 	case *record.Exit:
+		delete(j.recorded, r.TID)
 		if t := j.threads[r.TID]; t != nil {
 			if j.method != byBPF { // The programs report each thread that runs, as one must to exit.
 				j.end(t)

@@ -2,6 +2,7 @@ package offcpu
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -112,6 +113,32 @@ func TestJoin(t *testing.T) {
 	} {
 		if got := c.script.note(noteEnd, 1000, record.Sample{}).written; !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+// The name in /proc may be one that the waker took later.
+func TestOnlyAWakerWithoutANameIsNamed(t *testing.T) {
+	id := int32(os.Getpid())
+	for name, c := range map[string]struct {
+		before []record.Record
+		want   int
+	}{
+		"a stranger":             {nil, 1},
+		"named by the kernel":    {[]record.Record{&record.Comm{PID: id, TID: id, Name: "early", Exec: true}}, 0},
+		"named by its parent":    {[]record.Record{&record.Fork{PID: id, TID: id}}, 0},
+		"with an ended one's id": {[]record.Record{&record.Comm{PID: id, TID: id}, &record.Exit{PID: id, TID: id}}, 1},
+	} {
+		s := newScript(Setup{})
+		names := 0
+		s.Write = func(record.Record) { names++ }
+		for _, rec := range c.before {
+			s.Add(&replay.Event{Time: 110, Other: &replay.Other{Record: rec}})
+		}
+		s.nameWaker(threadID{id, id})
+		s.nameWaker(threadID{id, id})
+		if names != c.want {
+			t.Errorf("%s: named %d times, want %d", name, names, c.want)
 		}
 	}
 }

@@ -106,8 +106,9 @@ func (j *Joiner) write(t *timeline, d waits.Details, chain []uint64, length, end
 }
 
 // nameWaker describes a waker that is not of the target, and so has no name in the recording.
+// For one that is, the name in /proc could be a later one, which would then be dated too early.
 func (j *Joiner) nameWaker(waker threadID) {
-	if waker.tid <= 0 || j.threads[waker.tid] != nil || j.named[waker.tid] {
+	if waker.tid <= 0 || j.threads[waker.tid] != nil || j.recorded[waker.tid] || j.named[waker.tid] {
 		return
 	}
 	if len(j.named) >= maxNamed {
