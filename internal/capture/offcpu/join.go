@@ -66,6 +66,7 @@ type Joiner struct {
 	main      int32 // the index of offcpu-time
 	notes     int32 // that of the notes. The list's other events follow.
 	sharesIDs bool  // tracepoints have the same ids as records
+	inherits  bool  // new threads are of the target
 
 	now, start uint64 // start is 0 before the start
 	ended      bool
@@ -73,17 +74,16 @@ type Joiner struct {
 	inTraces   map[int64]*timeline // by the id that tracepoints have
 	gaps       map[int32]uint64    // by CPU: until when its records may be missing
 	gapsEnd    uint64              // the latest of those
-	recorded   map[int32]bool      // live threads whose names the recording follows
-	named      map[int32]bool      // other wakers
+	named      map[int32]bool      // threads that need no name from /proc
 	sample     record.Sample
 }
 
 func newJoiner(t *Tracer, main int) *Joiner {
 	return &Joiner{
 		options: t.Options, method: t.method, cpus: t.Target.CPUs, fields: t.fields, symbols: t.symbols,
-		main: int32(main), notes: int32(t.first), sharesIDs: inInitialNamespace(),
+		main: int32(main), notes: int32(t.first), sharesIDs: inInitialNamespace(), inherits: !t.Open.NoInherit,
 		threads: map[int32]*timeline{}, inTraces: map[int64]*timeline{},
-		gaps: map[int32]uint64{}, recorded: map[int32]bool{}, named: map[int32]bool{},
+		gaps: map[int32]uint64{}, named: map[int32]bool{},
 	}
 }
 
@@ -118,20 +118,25 @@ func (j *Joiner) addRecord(rec record.Record, own bool) {
 			j.addSwitch(r)
 		}
 	case *record.Comm:
-		j.recorded[r.TID] = true
+		if r.Stamp.Time != 0 { // The kernel wrote it, and so reports the thread's next name too.
+			j.markNamed(r.TID)
+		}
 		// A thread that execs takes the id of its process, whose first thread has exited.
 		if t := j.threads[r.TID]; r.Exec && t != nil && t.phase == exited {
 			delete(j.threads, r.TID)
 			maps.DeleteFunc(j.threads, func(_ int32, other *timeline) bool { return other.pid == r.PID })
 		}
 	case *record.Fork:
-		j.recorded[r.TID] = true
+		isNew := !r.Existing && r.Stamp.Time != 0
+		if isNew && j.inherits {
+			j.markNamed(r.TID)
+		}
 		t := j.threads[r.TID]
-		if !r.Existing && r.Stamp.Time != 0 && j.method != byBPF && (t == nil || t.phase == exited) {
+		if isNew && j.method != byBPF && (t == nil || t.phase == exited) {
 			j.threads[r.TID] = &timeline{threadID: threadID{r.PID, r.TID}, phase: born, since: j.now, cpu: r.CPU}
 		}
 	case *record.Exit:
-		delete(j.recorded, r.TID)
+		delete(j.named, r.TID)
 		if t := j.threads[r.TID]; t != nil {
 			if j.method != byBPF { // The programs report each thread that runs, as one must to exit.
 				j.end(t)

@@ -120,16 +120,23 @@ func TestJoin(t *testing.T) {
 // The name in /proc may be one that the waker took later.
 func TestOnlyAWakerWithoutANameIsNamed(t *testing.T) {
 	id := int32(os.Getpid())
+	byKernel := record.Stamp{Time: 110}
+	exec := &record.Comm{Stamp: byKernel, PID: id, TID: id, Exec: true}
+	fork := &record.Fork{Stamp: byKernel, PID: id, TID: id, Time: 110}
 	for name, c := range map[string]struct {
-		before []record.Record
-		want   int
+		before    []record.Record
+		noInherit bool
+		want      int
 	}{
-		"a stranger":             {nil, 1},
-		"named by the kernel":    {[]record.Record{&record.Comm{PID: id, TID: id, Name: "early", Exec: true}}, 0},
-		"named by its parent":    {[]record.Record{&record.Fork{PID: id, TID: id}}, 0},
-		"with an ended one's id": {[]record.Record{&record.Comm{PID: id, TID: id}, &record.Exit{PID: id, TID: id}}, 1},
+		"a stranger":                   {want: 1},
+		"named by the kernel":          {before: []record.Record{exec}},
+		"a child":                      {before: []record.Record{fork}},
+		"a child that is not followed": {before: []record.Record{fork}, noInherit: true, want: 1},
+		"described at the start":       {before: []record.Record{&record.Comm{PID: id, TID: id}}, want: 1},
+		"with an ended one's id":       {before: []record.Record{exec, &record.Exit{PID: id, TID: id}}, want: 1},
 	} {
-		s := newScript(Setup{})
+		s := newScript(Setup{Open: perf.Options{NoInherit: c.noInherit}})
+		s.method = byBPF // Under it a new thread has no timeline yet.
 		names := 0
 		s.Write = func(record.Record) { names++ }
 		for _, rec := range c.before {

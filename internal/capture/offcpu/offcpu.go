@@ -13,7 +13,6 @@ package offcpu
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -175,9 +174,11 @@ func (t *Tracer) openSamples() error {
 		if err := t.openInKernel(t.withStack(t.spec(record.PMUSoftware, record.SoftwareContextSwitches))); err != nil {
 			return err
 		}
-		reason, _, _ := strings.Cut(noTracepoints.Error(), "\n") // The rest is about events that the user never typed.
+		if inList, ok := errors.AsType[*pmu.Error](noTracepoints); ok {
+			noTracepoints = inList.Err // The rest points into a list that the user never typed.
+		}
 		t.notice("cannot use the scheduler's tracepoints, so a wait includes its time on the run queue, "+
-			"and its waker and the kind of its sleep are unknown: %s", reason)
+			"and its waker and the kind of its sleep are unknown: %v", noTracepoints)
 	}
 	t.symbols = loadKernelSymbols()
 	return nil

@@ -9,7 +9,7 @@ import (
 	"github.com/sideband-perf/sideband/record"
 )
 
-// maxNamed bounds the set of wakers that have been named. Naming one again does no harm.
+// maxNamed bounds the set of threads that have been named. Past it, some are named again.
 const maxNamed = 1 << 16
 
 // settle writes a thread's time off the CPU until now.
@@ -108,18 +108,22 @@ func (j *Joiner) write(t *timeline, d waits.Details, chain []uint64, length, end
 // nameWaker describes a waker that is not of the target, and so has no name in the recording.
 // For one that is, the name in /proc could be a later one, which would then be dated too early.
 func (j *Joiner) nameWaker(waker threadID) {
-	if waker.tid <= 0 || j.threads[waker.tid] != nil || j.recorded[waker.tid] || j.named[waker.tid] {
+	if waker.tid <= 0 || j.threads[waker.tid] != nil || j.named[waker.tid] {
 		return
 	}
-	if len(j.named) >= maxNamed {
-		clear(j.named)
-	}
-	j.named[waker.tid] = true
+	j.markNamed(waker.tid)
 	if name, err := perf.ThreadName(int(waker.tid)); err == nil {
 		stamp := waker.stamp(j.now)
 		stamp.Event = int(j.main)
 		j.Write(&record.Comm{Stamp: stamp, PID: waker.pid, TID: waker.tid, Name: name})
 	}
+}
+
+func (j *Joiner) markNamed(tid int32) {
+	if len(j.named) >= maxNamed {
+		clear(j.named)
+	}
+	j.named[tid] = true
 }
 
 // addReport writes what the BPF programs have found.
