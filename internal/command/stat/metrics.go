@@ -102,6 +102,9 @@ func (o *output) caveats(rows []result.Row) {
 		if hidesCounts && row.State == result.Counted && row.Running < row.Enabled {
 			o.notice("some events had a counter for only part of the time, so the metrics are estimates.")
 		}
+		if hidesCounts && row.AtLeast != "" {
+			o.notice("some metrics rest on a count that is only a lower bound: " + row.AtLeast)
+		}
 		if row.Inexact == counting.Mixed {
 			o.notice(counting.MixedNotice)
 		}
