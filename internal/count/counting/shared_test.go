@@ -1,6 +1,7 @@
 package counting
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sideband-perf/sideband/bpf"
@@ -43,5 +44,19 @@ func TestATaskThatLostItsOnlySliceIsMarked(t *testing.T) {
 	rows := Rules{Places: places(t, result.Whole), HideIdle: true}.Rows(Snapshot{Counts: []Count{robbed}})
 	if len(rows) != 1 || rows[0].State != result.NotCounted || rows[0].Inexact != Mixed {
 		t.Errorf("got %+v", rows)
+	}
+}
+
+func TestIdleThreadsAreHiddenIfAnotherHasTheMark(t *testing.T) {
+	for value, want := range map[uint64]string{0: "idle", 5: "other"} {
+		count := Count{Event: Event{Inexact: Mixed}, Readings: []perf.Reading{
+			{Thread: 1, CPU: perf.Any, Count: perf.Count{Enabled: 9, Running: 9}},
+			{Thread: 2, CPU: perf.Any, Count: perf.Count{Value: value, Enabled: 9, Running: 9}},
+		}}
+		threads := SplitNamedThreads([]result.Place{{ID: 1, Name: "idle"}, {ID: 2, Name: "other"}})
+		rows := Rules{Places: threads, HideIdle: true}.Rows(Snapshot{Counts: []Count{count}})
+		if len(rows) != 1 || !strings.HasPrefix(rows[0].Place.Name, want) || rows[0].Inexact != Mixed {
+			t.Errorf("with %d, got %+v", value, rows)
+		}
 	}
 }

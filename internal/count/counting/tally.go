@@ -213,9 +213,11 @@ func (t *Tally) Rows() []result.Row {
 		}
 		return scopes[s]
 	}
+	busy := make(map[int]bool) // the events that have counted something
 	for _, at := range order {
 		if c := t.cells[at]; c.state() == result.Counted {
 			peersOf(at).add(c)
+			busy[at.count] = busy[at.count] || c.value.Mean() != 0
 		}
 	}
 	named := t.namedMetrics()
@@ -223,8 +225,8 @@ func (t *Tally) Rows() []result.Row {
 	told := make(map[int]bool) // misses belong to no place, so an event's first row has them all
 	for _, at := range order {
 		c := t.cells[at]
-		// An event that could not be counted, or not exactly, keeps its first row, to show why.
-		hasCaveat := c.Err != nil || c.Inexact != ""
+		// An event keeps its first row to show why it was not counted, or not exactly if no other row does.
+		hasCaveat := c.Err != nil || c.Inexact != "" && !busy[at.count]
 		if t.HideIdle && c.value.Mean() == 0 && (!hasCaveat || at.place > 0) {
 			continue
 		}
