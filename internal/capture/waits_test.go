@@ -234,9 +234,9 @@ func TestWaitsAsAUser(t *testing.T) {
 		a, all := parseAccount(t, string(text)), readWaits(t, filepath.Join(cmd.Dir, "perf.data"))
 		if runtime.GOARCH != "arm64" {
 			m.near(t, "long", all.of(a.TID, "main.awaitByte"), a.Long, 10)
-		} else if seen := all.of(a.TID, "comm=timed", "Syscall6"); seen < a.Long*9/10 {
+		} else if seen := all.of(a.TID, "comm=timed", "Syscall6"); seen < (a.Long+a.Short)*9/10 {
 			// A look lacks the link register, so it finds only the innermost function.
-			*m = append(*m, fmt.Sprintf("%v of waits has a function, and the long ones took %v", seen, a.Long))
+			*m = append(*m, fmt.Sprintf("%v of waits has a function, of %v", seen, a.Long+a.Short))
 		}
 		m.life(t, a, all)
 	})

@@ -376,7 +376,7 @@ func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 	const script = `
 		taskset -pc "$(cut -d ' ' -f 39 /proc/self/stat)" $$
 		"$1" testdata/tidy.py 40 &
-		while [ -e /proc/$!/exe ]; do "$2" dump --pid $!; done >"$3" 2>/dev/null
+		while [ -e /proc/$!/exe ]; do "$2" dump --pid $!; done >"$3" 2>&1
 		wait $!`
 	_, _, stacks := record(t, "sh", "-c", script, "sh", program, spy, dumps)
 	text, err := os.ReadFile(dumps)
@@ -390,6 +390,9 @@ func TestARealProgramLooksAsItDoesToPySpy(t *testing.T) {
 			ours[i] += oneIf(strings.Contains(s.path()+";", ";"+part+";") && strings.HasPrefix(s.path(), "<module>;tidy"))
 		}
 		theirs[i] = float64(strings.Count(string(text), " "+part+" (tidy.py:"))
+	}
+	if theirs[0] == 0 {
+		t.Fatalf("py-spy saw nothing:\n%.2000s", text)
 	}
 	for i := 1; i < len(parts); i++ {
 		our, their := 100*ours[i]/ours[0], 100*theirs[i]/theirs[0]
