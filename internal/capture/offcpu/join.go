@@ -118,7 +118,7 @@ func (j *Joiner) addRecord(rec record.Record, own bool) {
 			j.addSwitch(r)
 		}
 	case *record.Comm:
-		if r.Stamp.Time != 0 { // The kernel wrote it, and so reports the thread's next name too.
+		if r.Time != 0 { // The kernel wrote it, and so reports the thread's next name too.
 			j.markNamed(r.TID)
 		}
 		// A thread that execs takes the id of its process, whose first thread has exited.
